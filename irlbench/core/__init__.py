@@ -1,0 +1,19 @@
+"""What an estimator is given and what it returns. Imports nothing else of irlbench."""
+
+from irlbench.core.demonstration import Arms, Demonstration, Learner, Oracle, PhaseLog
+from irlbench.core.errors import InputError, Mismatch, Unsupported
+from irlbench.core.estimate import Estimate, Estimator, Posterior
+
+__all__ = [
+    "Arms",
+    "Demonstration",
+    "Estimate",
+    "Estimator",
+    "InputError",
+    "Learner",
+    "Mismatch",
+    "Oracle",
+    "PhaseLog",
+    "Posterior",
+    "Unsupported",
+]
