@@ -1,0 +1,1 @@
+"""Instances, rewards and runs of a learner: the only place where θ is made."""

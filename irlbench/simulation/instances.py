@@ -1,0 +1,86 @@
+"""Bandit instances, and the synthetic families that they are drawn from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from irlbench.core import Arms, InputError, Oracle
+from irlbench.core.arrays import Floats, frozen
+from irlbench.core.checks import check_integer
+from irlbench.core.streams import stream
+
+MAX_DIMENSION = 64
+MAX_ARMS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """Arms and the true θ. `notes` become columns of the results."""
+
+    arms: Arms
+    theta: Floats
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        theta = frozen(self.theta, np.float64)
+        if theta.shape != (self.arms.d,) or not np.isfinite(theta).all():
+            raise InputError(f"theta must be {self.arms.d} finite numbers, one for each feature")
+        object.__setattr__(self, "theta", theta)
+
+    @property
+    def means(self) -> Floats:
+        return self.arms.vectors @ self.theta
+
+    @property
+    def oracle(self) -> Oracle:
+        return Oracle(int(self.means.argmax()), float(self.means.max()))
+
+
+class Family(Protocol):
+    """A frozen dataclass of settings, which gives each trial an instance."""
+
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance: ...
+
+
+def check_size(d: int, n_arms: int) -> None:
+    check_integer("d", d, 1, MAX_DIMENSION)
+    check_integer("n_arms", n_arms, 1, MAX_ARMS)
+    if n_arms < d:
+        raise InputError(f"n_arms={n_arms} is fewer arms than dimensions (d={d})")
+
+
+@dataclass(frozen=True)
+class Ball:
+    """Arms and θ on the unit ℓp sphere, by normalising generalised Gaussian draws."""
+
+    p: ClassVar[int]
+
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
+        rng = stream(seed, "ball", self.p, d, n_arms, trial)
+        powers = rng.gamma(1 / self.p, size=(n_arms + 1, d))
+        points = (powers / powers.sum(axis=1, keepdims=True)) ** (1 / self.p)
+        points *= rng.choice([-1.0, 1.0], size=points.shape)
+        return Instance(Arms(points[1:]), points[0])
+
+
+class L1Ball(Ball):
+    p = 1
+
+
+class L2Ball(Ball):
+    p = 2
+
+
+class L5Ball(Ball):
+    p = 5
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Arms on the unit ℓ2 sphere, and θ from the default prior N(0, I/d)."""
+
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
+        theta = stream(seed, "gaussian", d, n_arms, trial).normal(scale=d**-0.5, size=d)
+        return Instance(L2Ball().draw(d, n_arms, seed, trial).arms, theta)
