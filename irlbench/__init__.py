@@ -1,0 +1,50 @@
+"""What one run of a linear-bandit learner gives away about its reward parameter."""
+
+from pathlib import Path
+
+from irlbench.api import demonstrate, estimate, make_instance, read_demonstration, to_arviz
+from irlbench.core import (
+    Arms,
+    Demonstration,
+    Estimate,
+    Estimator,
+    InputError,
+    Mismatch,
+    Oracle,
+    PhaseLog,
+    Posterior,
+    Unsupported,
+)
+from irlbench.core.version import VERSION
+from irlbench.evaluation.answers import Answers, answers
+from irlbench.evaluation.scores import relative_error
+from irlbench.simulation.instances import Instance
+from irlbench.simulation.run import Run
+
+__version__ = VERSION
+__all__ = [
+    "Answers",
+    "Arms",
+    "Demonstration",
+    "Estimate",
+    "Estimator",
+    "InputError",
+    "Instance",
+    "Mismatch",
+    "Oracle",
+    "PhaseLog",
+    "Posterior",
+    "Run",
+    "Unsupported",
+    "answers",
+    "demonstrate",
+    "estimate",
+    "make_instance",
+    "read_demonstration",
+    "relative_error",
+    "to_arviz",
+]
+
+# In a checkout, `conf` and `baselines` lie beside this package; a wheel has them inside it.
+if not (Path(__file__).parent / "conf").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))

@@ -1,0 +1,1 @@
+"""The estimators under study: the exact posterior, and the paper's."""

@@ -1,0 +1,53 @@
+"""The posterior over θ, given what the learner was seen to do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from irlbench.core import Demonstration, Estimate
+from irlbench.core.checks import check_flag, check_integer
+
+
+@dataclass(frozen=True)
+class Bayes:
+    """`draws` is the least a chain; it doubles up to `max_draws` until the chains converge.
+
+    A prior is a NumPyro distribution or text such as "Laplace(0, 0.3)". `prior` defaults to
+    N(0, I/d). With a `noise_prior`, the demonstration's noise level is treated as unknown.
+    """
+
+    chains: int = 4
+    draws: int = 250
+    max_draws: int = 8000
+    prior: Any = None
+    noise_prior: Any = None
+    oracle: bool = False
+
+    def __post_init__(self) -> None:
+        check_integer("bayes.chains", self.chains, 2, 64)
+        check_integer("bayes.draws", self.draws, 10, 10**6)
+        check_integer("bayes.max_draws", self.max_draws, 10, 10**6)
+        check_flag("bayes.oracle", self.oracle)
+
+    @property
+    def sees(self) -> str:
+        return "oracle" if self.oracle else "behaviour"
+
+    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
+        from irlbench.inference.chains import Chains
+        from irlbench.inference.problem import pose
+        from irlbench.inference.runtime import computing
+        from irlbench.inference.sampling import posterior_estimate, sample_until_converged
+
+        if self.oracle:
+            demonstration.require_oracle()
+        with computing():
+            problem = pose(demonstration, rng, self.chains, self.prior, self.noise_prior)
+            chains = Chains(problem, rng)
+            chains.warm_up()
+            draws = sample_until_converged(chains, self.draws, self.max_draws)
+            return posterior_estimate(
+                draws, problem.prior, problem.noise_prior, rng, problem.note, problem.approximate
+            )

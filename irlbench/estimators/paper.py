@@ -1,0 +1,82 @@
+"""Algorithm 2 of Guha et al.: least squares on d arms eliminated in the last phase."""
+
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import numpy as np
+from scipy.linalg import helmert, null_space
+from scipy.optimize import linear_sum_assignment
+
+from irlbench.core import Demonstration, Estimate, Unsupported
+from irlbench.core.arrays import Floats, Ints
+from irlbench.core.checks import check_between, check_integer
+from irlbench.policies.phased_elimination import PhasedElimination, accuracy
+
+
+@dataclass(frozen=True)
+class Paper:
+    """`beta` is the least angle to the best arm, and `gamma` the greatest distance to a plane.
+
+    The paper's values need ω and ‖θ‖, so by default neither is a threshold. It allows any regular
+    simplex: of `simplices` random ones, the one whose arms are best conditioned is used.
+    """
+
+    sees: ClassVar[str] = "oracle"
+
+    beta: float | None = None
+    gamma: float | None = None
+    simplices: int = 16
+
+    def __post_init__(self) -> None:
+        for key, value in (("paper.beta", self.beta), ("paper.gamma", self.gamma)):
+            if value is not None:
+                check_between(key, value, 0)
+        check_integer("paper.simplices", self.simplices, 1, 10_000)
+
+    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        oracle, eliminated = demonstration.require_oracle(), demonstration.log.require_eliminations()
+        vectors, d = demonstration.arms.vectors, demonstration.arms.d
+        dropped = np.minimum(eliminated.sum(axis=1), d)
+        if not dropped.any():
+            raise Unsupported("no arm was eliminated")
+        phase = int(np.flatnonzero(dropped == dropped.max())[-1]) + 1
+        chosen = self._choose(vectors[eliminated[phase - 1]], vectors[oracle.best_arm], rng)
+
+        iota = cast(PhasedElimination, demonstration.learner).iota
+        reward = oracle.best_mean - 2 * (1 + iota) * accuracy(phase)
+        theta = np.linalg.lstsq(chosen, np.full(len(chosen), reward), rcond=1e-9)[0]
+        notes = []
+        if phase < len(eliminated):
+            notes.append(f"used phase {phase}, as later ones dropped fewer than {d} arms")
+        if len(chosen) < d:
+            notes.append(f"found arms for {len(chosen)} of {d} planes")
+        condition = {"condition_number": min(float(np.linalg.cond(chosen)), 1e18)}
+        return Estimate(theta, detail="; ".join(notes), diagnostics=condition)
+
+    def _choose(self, candidates: Floats, best: Floats, rng: np.random.Generator) -> Floats:
+        d = len(best)
+        if d == 1:
+            return candidates[np.abs(candidates).argmax(axis=0)]
+        axis = best / np.linalg.norm(best) if best.any() else np.eye(d)[0]
+        # A regular simplex of d unit vectors, centred on the best arm's axis.
+        vertices = helmert(d).T * np.sqrt(d / (d - 1))
+        across = null_space(axis[None])
+        choices = []
+        for _ in range(self.simplices):
+            rotation = np.linalg.qr(rng.normal(size=(d - 1, d - 1)))[0]
+            choices.append(candidates[self._assign(candidates, axis, vertices @ rotation @ across.T)])
+        choices = [chosen for chosen in choices if len(chosen)]
+        if not choices:
+            raise Unsupported("no eliminated arm meets beta and gamma")
+        return min(choices, key=lambda chosen: (-len(chosen), np.linalg.cond(chosen)))
+
+    def _assign(self, candidates: Floats, axis: Floats, vertices: Floats) -> Ints:
+        """An arm for each plane: close to it, and far from the best arm on its vertex's side."""
+        along, outward = (candidates @ axis)[:, None], candidates @ vertices.T
+        lengths = np.linalg.norm(candidates, axis=1, keepdims=True)
+        distance = np.sqrt(np.maximum(lengths**2 - along**2 - outward**2, 0))
+        angle = np.arctan2(np.abs(outward), along)
+        allowed = (angle >= (self.beta or 0)) & (distance <= (self.gamma or np.inf))
+        cost = (distance - outward) / np.maximum(lengths, 1e-300)
+        arms, planes = linear_sum_assignment(np.where(allowed, cost, 1e6))
+        return arms[allowed[arms, planes]]

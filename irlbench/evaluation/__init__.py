@@ -1,0 +1,1 @@
+"""Scores, answers drawn from a posterior, and checks of its calibration."""

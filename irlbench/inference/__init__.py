@@ -1,0 +1,1 @@
+"""NumPyro models, constraint regions, kernels, and conversion to ArviZ."""
