@@ -16,7 +16,13 @@ from irlbench.simulation.run import Run
 
 
 def make_instance(
-    name: str = "l2", *, d: int = 6, n_arms: int = 4000, seed: int = 0, trial: int = 0, **settings: Any
+    name: str = "l2",
+    *,
+    d: int = 6,
+    n_arms: int = 4000,
+    seed: int = 0,
+    trial: int = 0,
+    **settings: Any,
 ) -> Instance:
     """The instance that the command line uses for this seed and trial."""
     check_size(d, n_arms)
@@ -77,7 +83,12 @@ def estimate(
 
 
 def to_arviz(
-    demonstration: Demonstration, estimate: Estimate, *, replays: int = 20, seed: int = 0, trial: int = 0
+    demonstration: Demonstration,
+    estimate: Estimate,
+    *,
+    replays: int = 20,
+    seed: int = 0,
+    trial: int = 0,
 ) -> Any:
     """An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.x.
 

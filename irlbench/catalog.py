@@ -9,11 +9,15 @@ from irlbench.core.checks import check_choice
 
 CATALOG = {
     "instance": {
-        "l1": "simulation.instances:L1Ball",
         "l2": "simulation.instances:L2Ball",
+        "l1": "simulation.instances:L1Ball",
         "l5": "simulation.instances:L5Ball",
         "gaussian": "simulation.instances:Gaussian",
         "movielens": "simulation.movielens:MovieLens",
+    },
+    "truth": {
+        "instance": "simulation.truths:FromInstance",
+        "prior": "simulation.truths:FromPrior",
     },
     "demonstrator": {
         "phased_elimination": "policies.phased_elimination:PhasedElimination",
@@ -25,16 +29,21 @@ CATALOG = {
         "best_arm": "baselines.best_arm:BestArm",
         "band": "baselines.band:Band",
         "lp": "baselines.lp:LargestMargin",
-        "nuts": "baselines.nuts:Nuts",
-        "svi": "baselines.svi:Svi",
     },
 }
 
 
+def default_settings(kind: str, name: str) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(_find(kind, name))}
+
+
 def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:
     """The dataclass of that name, with these settings checked and filled in."""
-    check_choice(kind, name, CATALOG[kind])
-    cls = resolve_name(f"irlbench.{CATALOG[kind][name]}")
     for key in settings:
-        check_choice(f"setting of {name}", key, [field.name for field in dataclasses.fields(cls)])
-    return cls(**settings)
+        check_choice(f"{kind} setting of {name},", key, default_settings(kind, name))
+    return _find(kind, name)(**settings)
+
+
+def _find(kind: str, name: str) -> Any:
+    check_choice(kind, name, CATALOG[kind])
+    return resolve_name(f"irlbench.{CATALOG[kind][name]}")

@@ -9,7 +9,11 @@ from irlbench.core.errors import InputError
 
 
 def check_integer(key: str, value: object, least: int, most: float = math.inf) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
+    if (
+        not isinstance(value, Integral)
+        or isinstance(value, bool)
+        or not least <= int(value) <= most
+    ):
         span = f"of at least {least}" if math.isinf(most) else f"from {least} to {most}"
         raise InputError(f"{key} must be a whole number {span}; got {value!r}")
 

@@ -55,7 +55,9 @@ class PhaseLog:
     def __post_init__(self) -> None:
         pulls = frozen(self.pulls, np.int64)
         if pulls.ndim != 2 or pulls.size == 0 or (pulls < 0).any() or not pulls.any(axis=1).all():
-            raise InputError("pulls must be counts of shape (phases, arms), with some in each phase")
+            raise InputError(
+                "pulls must be counts of shape (phases, arms), with some in each phase"
+            )
         object.__setattr__(self, "pulls", pulls)
         if self.eliminated is None:
             return

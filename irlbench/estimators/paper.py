@@ -34,7 +34,10 @@ class Paper:
         check_integer("paper.simplices", self.simplices, 1, 10_000)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        oracle, eliminated = demonstration.require_oracle(), demonstration.log.require_eliminations()
+        oracle, eliminated = (
+            demonstration.require_oracle(),
+            demonstration.log.require_eliminations(),
+        )
         vectors, d = demonstration.arms.vectors, demonstration.arms.d
         dropped = np.minimum(eliminated.sum(axis=1), d)
         if not dropped.any():
@@ -64,7 +67,9 @@ class Paper:
         choices = []
         for _ in range(self.simplices):
             rotation = np.linalg.qr(rng.normal(size=(d - 1, d - 1)))[0]
-            choices.append(candidates[self._assign(candidates, axis, vertices @ rotation @ across.T)])
+            choices.append(
+                candidates[self._assign(candidates, axis, vertices @ rotation @ across.T)]
+            )
         choices = [chosen for chosen in choices if len(chosen)]
         if not choices:
             raise Unsupported("no eliminated arm meets beta and gamma")

@@ -40,7 +40,9 @@ def answers(demonstration: Demonstration, estimate: Estimate, level: float = 0.9
     check_between("level", level, 0, 1)
     posterior, vectors = require_posterior(estimate), demonstration.arms.vectors
     draws = posterior.theta
-    slices = np.array_split(vectors, min(len(vectors), 1 + len(vectors) * len(draws) // SLICE_ENTRIES))
+    slices = np.array_split(
+        vectors, min(len(vectors), 1 + len(vectors) * len(draws) // SLICE_ENTRIES)
+    )
     best = np.max([(part @ draws.T).max(axis=0) for part in slices], axis=0)
     tie = 1e-12 * (1 + np.abs(best))
     ties = sum((best - part @ draws.T <= tie).sum(axis=0) for part in slices)

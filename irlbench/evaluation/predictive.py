@@ -28,7 +28,9 @@ def replay(
 ) -> xr.Dataset:
     """One chain of `count` replays, on draws spread evenly over all the chains."""
     theta = draws["theta"].reshape(-1, demonstration.arms.d)
-    noise_sd = np.broadcast_to(draws.get("noise_sd", demonstration.noise_sd), draws["theta"].shape[:2])
+    noise_sd = np.broadcast_to(
+        draws.get("noise_sd", demonstration.noise_sd), draws["theta"].shape[:2]
+    )
     learner = demonstration.learner.lasting_as(demonstration.log)
     summaries = []
     for index in np.linspace(0, len(theta) - 1, count).astype(int):

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,15 @@ def as_arviz(groups: Mapping[str, xr.Dataset]) -> Any:
     return xr.DataTree.from_dict(dict(groups))
 
 
-def write_netcdf(groups: Mapping[str, xr.Dataset], path: Path) -> None:
+def netcdf_bytes(groups: Mapping[str, xr.Dataset]) -> bytes:
     """Both versions open the file, whichever is installed here."""
     encoding = {
         f"/{group}": {name: {"zlib": True} for name, values in data.items() if values.ndim}
         for group, data in groups.items()
     }
-    xr.DataTree.from_dict(dict(groups)).to_netcdf(path, engine="h5netcdf", encoding=encoding)
+    # HDF5 can crash the process when a disk fills under it, so it writes to memory.
+    tree = xr.DataTree.from_dict(dict(groups))
+    return bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
 
 
 def convergence(draws: np.ndarray) -> dict[str, float]:

@@ -31,14 +31,14 @@ class Gaussian(NamedTuple):
 
     def block(self, index: int, d: int) -> "Gaussian":
         rows = slice(index * d, (index + 1) * d)
-        return Gaussian(self.mean[rows], np.linalg.qr(self.factor[rows].T, mode="r").T)
+        return Gaussian(self.mean[rows], _triangular(self.factor[rows].T).T)
 
     def given(self, observations: list[Floats]) -> "Gaussian":
         """Condition on rows [a, y], each saying that a · x is y with unit noise."""
         rows = np.vstack(observations)
         size = self.factor.shape[1]
         whitened = np.column_stack([rows[:, :-1] @ self.factor, rows @ np.append(-self.mean, 1)])
-        root = np.linalg.qr(np.vstack([np.eye(size + 1), whitened]), mode="r")
+        root = _triangular(np.vstack([np.eye(size + 1), whitened]))
         factor = solve_triangular(root[:size, :size], self.factor.T, trans="T").T
         return Gaussian(self.mean + factor @ root[:size, size], factor)
 
@@ -149,4 +149,9 @@ def _barrier_factor(region: Region, leader: int, cavity: Gaussian, start: Floats
     slack = slack * np.linalg.norm(faces.normals @ cavity.factor, axis=1)
     real = ~hands_over & (slack > 0)
     rows = np.column_stack([faces.normals, faces.offsets + 2 * slack])[real]
-    return np.linalg.qr(rows * (np.sqrt(weights[real]) / slack[real])[:, None], mode="r")
+    return _triangular(rows * (np.sqrt(weights[real]) / slack[real])[:, None])
+
+
+def _triangular(rows: Floats) -> Floats:
+    """The fewest rows with the same Gram matrix."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))

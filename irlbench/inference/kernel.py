@@ -71,7 +71,12 @@ class ReflectiveHMC(MCMCKernel):
         return jnp.asarray(value)
 
     def init(
-        self, rng_key: Array, num_warmup: int, init_params: Array, model_args: Any, model_kwargs: Any
+        self,
+        rng_key: Array,
+        num_warmup: int,
+        init_params: Array,
+        model_args: Any,
+        model_kwargs: Any,
     ) -> ChainState:
         lp = self.log_density(init_params, model_args)
         return ChainState(init_params, lp, rng_key, jnp.ones(()), jnp.zeros((), int), jnp.bool(0))
@@ -91,7 +96,7 @@ class ReflectiveHMC(MCMCKernel):
         )
         smooth = jax.value_and_grad(lambda at: self.log_density(at, model_args, constrained=False))
 
-        def metropolis(position: Array, randomness: Any) -> tuple[Array, tuple[Array, Array]]:
+        def metropolis(position: Array, randomness: Any) -> tuple[Array, Any]:
             momentum, step, count, coin = randomness
             end, chance = _trajectory(smooth, walls, factor, position, momentum, step, count)
             return jnp.where(coin < chance, end.position, position), (chance, end.bounces)

@@ -72,5 +72,7 @@ def _note(demonstration: Demonstration, ambiguous: list[int]) -> str:
         notes.append(f"phase {demonstration.log.phases} is unfinished, so it is no evidence")
     if ambiguous:
         phases = ", ".join(map(str, ambiguous))
-        notes.append(f"approximate: ignores the choice among equally good designs in phase {phases}")
+        notes.append(
+            f"approximate: ignores the choice among equally good designs in phase {phases}"
+        )
     return "; ".join(notes)

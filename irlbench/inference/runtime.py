@@ -7,8 +7,6 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from irlbench.core.folders import cache_folder
-
 
 @contextmanager
 def computing() -> Iterator[None]:
@@ -19,12 +17,6 @@ def computing() -> Iterator[None]:
     jax.config.update("jax_enable_x64", True)
     with jax.default_device(jax.devices("cpu")[0]), threadpool_limits(1):
         yield
-
-
-def keep_compilations() -> None:
-    """Store compiled kernels on disk, unless JAX has been given a cache already."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder("jax")))
 
 
 def draw_key(rng: np.random.Generator) -> jax.Array:

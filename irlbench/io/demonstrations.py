@@ -12,7 +12,9 @@ from irlbench.io.tables import read_table, write_table
 
 def read_files(arms: Path, log: Path, learner: Any, noise_sd: float, view: str) -> Demonstration:
     known = read_arms(arms)
-    return Demonstration(known, read_phase_log(log, known, learner), learner, noise_sd).seen_as(view)
+    return Demonstration(known, read_phase_log(log, known, learner), learner, noise_sd).seen_as(
+        view
+    )
 
 
 def write_files(folder: Path, demonstration: Demonstration) -> None:
@@ -32,6 +34,8 @@ def read_arms(path: Path) -> Arms:
         if not name:
             raise table.error(row, "the arm has no id")
         if first_row.setdefault(name, row) != row:
-            raise table.error(row, f"arm {name!r} is already on line {table.lines[first_row[name]]}")
+            raise table.error(
+                row, f"arm {name!r} is already on line {table.lines[first_row[name]]}"
+            )
     vectors = np.column_stack([table.numbers(name) for name in features])
     return Arms(vectors, tuple(first_row), tuple(features))

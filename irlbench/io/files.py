@@ -1,7 +1,7 @@
 """Hashing files, and writing them whole or not at all."""
 
 import hashlib
-import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,7 +12,9 @@ from irlbench.core import InputError
 
 def require_file(path: Path) -> Path:
     if not path.is_file():
-        raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
+        raise InputError(
+            f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}"
+        )
     return path
 
 
@@ -31,7 +33,7 @@ def _hash(path: Path, size: int, changed: int) -> str:
 def written_atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.tmp")
     try:
         yield temporary
         temporary.replace(path)

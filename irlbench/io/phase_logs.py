@@ -14,7 +14,7 @@ def write_phase_log(path: Path, arms: Arms, log: PhaseLog) -> None:
     columns = {"pulls": log.pulls}
     if log.eliminated is not None:
         columns["eliminated"] = log.eliminated.astype(np.int64)
-    phases, rows = np.nonzero(sum(columns.values()))
+    phases, rows = np.nonzero(np.any(list(columns.values()), axis=0))
     cells = {name: values[phases, rows] for name, values in columns.items()}
     if log.cut_short:
         cells["cut_short"] = (phases == log.phases - 1).astype(np.int64)
@@ -58,7 +58,12 @@ def _check_places(table: Table, phases: Ints, rows: Ints) -> None:
 
 
 def _is_cut_short(
-    table: Table, phases: Ints, pulls: Ints, eliminated: Bools, arms: Arms, learner: PhasedElimination
+    table: Table,
+    phases: Ints,
+    pulls: Ints,
+    eliminated: Bools,
+    arms: Arms,
+    learner: PhasedElimination,
 ) -> bool:
     """Without a column that says so, a last phase is trusted only if it shows that it finished."""
     if "cut_short" in table:

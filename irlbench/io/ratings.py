@@ -96,7 +96,12 @@ def _layout(path: Path, lines: list[str]) -> dict[str, Any]:
         index, delimiter, names = header
         keys = [column_key(name) for name in names]
         columns = [keys.index(key) for key in COLUMNS]
-        return {"sep": delimiter, "skiprows": index + 1, "usecols": columns, "names": range(len(keys))}
+        return {
+            "sep": delimiter,
+            "skiprows": index + 1,
+            "usecols": columns,
+            "names": range(len(keys)),
+        }
     first = next((line for line in lines if line.strip()), "")
     # Splitting "::" on single colons keeps pandas on its fast parser.
     for delimiter, columns in ((":", [0, 2, 4]), ("\t", [0, 1, 2])):
@@ -122,6 +127,8 @@ def _numbers(path: Path, frame: Any, skipped: int) -> list[np.ndarray]:
         if bad.any():
             line, kind = skipped + 1 + cells.index[bad.argmax()], "whole" if is_id else "finite"
             found = cells.iloc[bad.argmax()]
-            raise InputError(f"{path}, line {line}: the {name} must be a {kind} number; got {found}")
+            raise InputError(
+                f"{path}, line {line}: the {name} must be a {kind} number; got {found}"
+            )
         columns.append(values.astype(np.int64) if is_id else values)
     return columns

@@ -57,7 +57,9 @@ def find_header(lines: Sequence[str], required: Sequence[str]) -> tuple[int, str
     """The index, delimiter and cells of the first line that names all the required columns."""
     for index, line in enumerate(lines[:HEADER_LINES]):
         for delimiter in DELIMITERS:
-            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
             if set(required) <= set(map(column_key, cells)):
                 return index, delimiter, [cell.strip() for cell in cells]
     return None

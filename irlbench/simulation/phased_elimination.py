@@ -1,19 +1,16 @@
 """Run phased elimination on counts and mean rewards, never round by round."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import numpy as np
 
 from irlbench.core import Demonstration, PhaseLog
-from irlbench.core.arrays import Floats, Ints
-from irlbench.core.checks import check_between, check_choice
-from irlbench.core.demonstration import VIEWS
-from irlbench.policies.design import RANK_TOLERANCE
-from irlbench.policies.phased_elimination import MAX_LOGGED_PHASES, PhasedElimination, accuracy, survives
+from irlbench.policies.phased_elimination import (
+    MAX_LOGGED_PHASES,
+    PhasedElimination,
+    accuracy,
+    survives,
+)
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run, least_squares
-
 
 
 def run_phased_elimination(
@@ -45,4 +42,4 @@ def run_phased_elimination(
             break
     log = PhaseLog(np.array(pulls), np.array(eliminated), cut_short)
     demonstration = Demonstration(instance.arms, log, learner, noise_sd)
-    return Run(demonstration, instance, forward, np.sum(totals, axis=0), {"phases": log.phases})
+    return Run(demonstration, instance, forward, np.sum(totals, axis=0))

@@ -1,0 +1,32 @@
+defaults:
+  - _self_
+  - instance: l2
+  - truth: instance
+  - demonstrator: phased_elimination
+  - estimator: bayes
+  - experiment: null
+
+d: 6
+n_arms: 4000
+noise_sd: 0.2
+seed: 0
+trials: 5
+view: decisions
+compare: [paper, band, lp, best_arm, prior]
+# Settings by estimator, such as estimators.paper.simplices=4. The keys are those under estimator/.
+estimators: {}
+data:
+  arms: null
+  log: null
+  best_arm: null
+  best_mean: null
+keep: 5
+replays: 20
+workers: null
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: ${hydra.run.dir}
+    subdir: jobs/${hydra.job.num}

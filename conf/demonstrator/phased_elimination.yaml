@@ -1,0 +1,5 @@
+name: phased_elimination
+phases: 6
+horizon: null  # in rounds; it replaces phases
+iota: 0.8
+delta: 0.01

@@ -1,0 +1,7 @@
+name: bayes
+chains: 4
+draws: 250  # the least a chain
+max_draws: 8000
+prior: null  # N(0, I/d), or a NumPyro distribution such as Laplace(0, 0.3)
+noise_prior: null  # the noise level is known unless this is given
+oracle: false

@@ -1,0 +1,4 @@
+name: paper
+beta: null
+gamma: null
+simplices: 16

@@ -1,0 +1,7 @@
+name: movielens
+path: null  # a zip, a folder or the ratings file
+users: 6000
+movies: most_rated  # or random
+ridge: 0.05
+sweeps: 30
+centre: false

@@ -1,0 +1,130 @@
+"""Compose a job's config with Hydra, and turn it into a checked `Job`."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from irlbench.catalog import CATALOG, default_settings
+from irlbench.core import InputError
+from irlbench.core.checks import check_choice, suggestion
+from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
+from irlbench.running.trials import checked
+
+GROUPS = ("instance", "truth", "demonstrator", "estimator")
+PLAIN_KEYS = (
+    *("d", "n_arms", "noise_sd", "seed", "trials", "view", "compare", "keep", "replays"),
+    *("workers", "experiment", *GROUPS),
+    *(f"data.{name}" for name in Data.__dataclass_fields__),
+)
+
+
+class Composer:
+    def __init__(self) -> None:
+        setup_globals()
+        self.loader = ConfigLoaderImpl(create_config_search_path("pkg://irlbench.conf"))
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        """A group's settings are added here whatever they are; its dataclass then checks them."""
+        words = [self._admitted(word) for word in overrides]
+        try:
+            return self.loader.load_configuration("config", words, RunMode.RUN)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(str(error).split("\n\nConfig search path")[0]) from error
+
+    def _admitted(self, word: str) -> str:
+        key, _, value = word.lstrip("+").partition("=")
+        if key.startswith("hydra"):
+            return word
+        if key in GROUPS:
+            check_choice(key, value, CATALOG[key])
+        elif key == "experiment":
+            check_choice(key, value, ["null", *self.loader.get_group_options(key)])
+        elif re.fullmatch(rf"({'|'.join(GROUPS)}|estimators\.[^.]+)\.(?!name$)[^.]+", key):
+            return f"++{key}={value}"
+        elif key not in PLAIN_KEYS:
+            known = [*PLAIN_KEYS, *_group_keys()]
+            raise InputError(f"unknown key {key!r}.{suggestion(key, known)} See --help")
+        return f"{key}={value}"
+
+
+def _group_keys() -> Iterator[str]:
+    for group in GROUPS:
+        for name in CATALOG[group]:
+            yield from (f"{group}.{key}" for key in default_settings(group, name))
+
+
+def resolved(config: DictConfig, key: str | None = None) -> Any:
+    """Plain values: of one key, or of all but Hydra's own."""
+    try:
+        keys = [key] if key else [str(name) for name in config if name != "hydra"]
+        nodes = {name: OmegaConf.select(config, name, throw_on_missing=True) for name in keys}
+        values = {
+            name: OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
+            for name, node in nodes.items()
+        }
+    except OmegaConfBaseException as error:
+        raise InputError(str(error).splitlines()[0]) from error
+    return values[key] if key else values
+
+
+def make_job(config: DictConfig, given: Sequence[str]) -> Job:
+    """`given` lists the keys that the overrides set."""
+    values = resolved(config)
+    estimators = _estimators(values, given)
+    demonstrator = _choice("demonstrator", values["demonstrator"])
+    source = _source(values, estimators[0], given)
+    cell = Cell(source, demonstrator, values["view"], values["noise_sd"], values["seed"])
+    return checked(Job(cell, estimators, values["trials"], values["keep"], values["replays"]))
+
+
+def _choice(kind: str, node: Mapping[str, Any]) -> Choice:
+    settings = {key: value for key, value in node.items() if key != "name"}
+    if settings.get("path") is not None:
+        settings["path"] = _absolute(settings["path"])
+    return Choice(kind, node["name"], default_settings(kind, node["name"]) | settings)
+
+
+def _absolute(path: object) -> str:
+    return str(Path(str(path)).expanduser().absolute())
+
+
+def _estimators(values: Mapping[str, Any], given: Sequence[str]) -> tuple[Choice, ...]:
+    """The one under study comes first, and `estimator.*` wins over `estimators.<name>.*`."""
+    compare = values["compare"] or []
+    compare = [compare] if isinstance(compare, str) else compare
+    if not isinstance(compare, list):
+        raise InputError(f"compare must be a list, such as compare=[paper,lp]; got {compare!r}")
+    for name, settings in values["estimators"].items():
+        Choice("estimator", name, settings).build()
+    studied = values["estimator"]["name"]
+    own = {key: value for key, value in values["estimator"].items() if f"estimator.{key}" in given}
+    choices = []
+    for name in dict.fromkeys([studied, *map(str, compare)]):
+        settings = values["estimators"].get(name, {}) | (own if name == studied else {})
+        choices.append(_choice("estimator", {"name": name, **settings}))
+    return tuple(choices)
+
+
+def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) -> Simulation | Data:
+    data = values["data"]
+    if not any(key.startswith("data.") for key in given):
+        truth = dict(values["truth"])
+        for key in {"prior", "noise_prior"} & set(truth):
+            if f"truth.{key}" not in given:
+                truth[key] = studied.settings.get(key)
+        instance = _choice("instance", values["instance"])
+        return Simulation(instance, _choice("truth", truth), values["d"], values["n_arms"])
+    if data["arms"] is None or data["log"] is None:
+        raise InputError("a log from a file needs both data.arms and data.log")
+    best_arm = None if data["best_arm"] is None else str(data["best_arm"])
+    paths = {"arms": _absolute(data["arms"]), "log": _absolute(data["log"])}
+    return Data(**data | paths | {"best_arm": best_arm})

@@ -1,0 +1,55 @@
+"""Read the command, do its work, and say how it went."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from irlbench.cli.usage import usage
+from irlbench.core import InputError
+from irlbench.core.version import VERSION
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+RESUME = "Finished trials are stored: repeat the command with hydra.run.dir set to its folder"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m irlbench", add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("--version", action="version", version=f"irlbench {VERSION}")
+    options = parser.parse_intermixed_args(arguments)
+    if options.help:
+        print(usage())
+        return 0
+    try:
+        return _run(options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except OSError as error:
+        print(f"error: {error}. {RESUME}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, PermissionError | NotADirectoryError) else FAILED
+    except KeyboardInterrupt:
+        print(f"interrupted. {RESUME}", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _run(options: argparse.Namespace) -> int:
+    from irlbench.running.pool import prepare_process
+
+    prepare_process()
+    from irlbench.cli.planning import plan_command
+
+    command = plan_command(options.overrides, options.multirun)
+    if options.cfg:
+        from omegaconf import OmegaConf
+
+        from irlbench.cli.config import resolved
+
+        print(OmegaConf.to_yaml(resolved(command.config)), end="")
+        return 0
+    from irlbench.cli.execution import execute
+
+    return FAILED if (execute(command).table["status"] == "failed").any() else 0

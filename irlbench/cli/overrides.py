@@ -1,0 +1,70 @@
+"""From the words on the command line to one list of overrides for each job."""
+
+import re
+from collections.abc import Sequence
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from irlbench.core import InputError
+
+# Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
+TEXT_KEY = re.compile(r".*prior|.*\.path|data\.(arms|log|best_arm)|hydra\.(run|sweep)\.dir")
+MAX_JOBS = 10_000
+
+
+def parse(words: Sequence[str], sweep: bool) -> list[Override]:
+    overrides = []
+    for word in words:
+        try:
+            overrides.append(OverridesParser.create().parse_override(_protected(word, sweep)))
+        except HydraException as error:
+            key, equals, value = word.partition("=")
+            hint = f"; to pass it as text, write \"{key}='{value}'\"" if equals else ""
+            raise InputError(f"cannot read {word!r} as key=value{hint}") from error
+        if overrides[-1].is_sweep_override() and not sweep:
+            raise InputError(f"{word} has several values; add -m to sweep over them")
+    return overrides
+
+
+def key_of(override: Override) -> str:
+    return str(override.key_or_group)
+
+
+def expand(overrides: Sequence[Override]) -> list[list[str]]:
+    """Every combination of the swept values. A key's last override wins."""
+    latest = list({key_of(override): override for override in overrides}.values())
+    count = 1
+    for override in filter(Override.is_sweep_override, latest):
+        if not override.is_discrete_sweep() or override.is_hydra_override():
+            raise InputError(f"{override.input_line} cannot be swept")
+        count *= sum(1 for _ in zip(override.sweep_iterator(), range(MAX_JOBS + 1), strict=False))
+    if not 0 < count <= MAX_JOBS:
+        raise InputError(f"a sweep must have from 1 to {MAX_JOBS} jobs")
+    return [list(job) for job in BasicSweeper.split_arguments(latest, None)[0]]
+
+
+def _protected(word: str, sweep: bool) -> str:
+    key, _, value = word.partition("=")
+    if not TEXT_KEY.fullmatch(key.lstrip("+")) or value[:1] in ("", "'", '"'):
+        return word
+    values = _split(value) if sweep and not key.startswith("hydra.") else [value]
+    return f"{key}={','.join(map(_quoted, values))}"
+
+
+def _quoted(text: str) -> str:
+    return text if text == "null" else QuotedString(text, Quote.single).with_quotes()
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets."""
+    parts, depth = [""], 0
+    for letter in text:
+        depth += (letter in "([") - (letter in ")]")
+        if letter == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    return [part.strip() for part in parts]

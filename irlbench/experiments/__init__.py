@@ -1,0 +1,1 @@
+"""Jobs, their runner, and the named studies."""

@@ -1,0 +1,115 @@
+"""A store's records, merged into tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from irlbench.io.store import Store, settings_of
+from irlbench.io.tables import write_table
+
+COLUMNS = (
+    *("cell", "instance", "demonstrator", "view", "d", "n_arms", "phases", "seed", "trial"),
+    *("rounds", "estimator", "sees", "status", "detail", "rel_error", "seconds", "method"),
+    *("approximate", "noise_sd", "regret", "abs_error", "coverage_90", "max_z", "r_hat"),
+    *("ess_bulk", "posterior"),
+)
+ESTIMATES = ("feature", "mean", "low", "high", "truth", "sd")
+WHOLE = ("d", "n_arms", "phases", "rounds")
+MEASURED = (
+    "rel_error",
+    "seconds",
+    "regret",
+    "abs_error",
+    "coverage_90",
+    "max_z",
+    "r_hat",
+    "ess_bulk",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`table` is `results.csv` and `estimates` is `estimates.csv`. `records` follows `table`.
+
+    `varying` lists the settings that differ between cells.
+    """
+
+    folder: Path
+    manifest: Mapping[str, Any]
+    table: pd.DataFrame
+    estimates: pd.DataFrame
+    records: Sequence[Mapping[str, Any]]
+    varying: list[str]
+
+    @property
+    def studied(self) -> list[str]:
+        """The methods that a job named as its `estimator`."""
+        entries = (
+            e for cell in self.manifest["cells"].values() for e in cell["estimators"].values()
+        )
+        return list(dict.fromkeys(entry["label"] for entry in entries if entry["studied"]))
+
+    def settings(self, cell: str) -> Mapping[str, Any]:
+        return self.manifest["cells"][cell]["settings"]
+
+
+def load_results(store: Store) -> Results:
+    manifest = store.manifest()
+    varying = _varying([cell["settings"] for cell in manifest["cells"].values()])
+    swept = list(dict.fromkeys([*manifest["swept"], *varying]))
+    rows, estimates, records = [], [], []
+    for place, settings, record in _records(store, manifest):
+        labels = place | {key: settings.get(key) for key in swept if key not in place}
+        known = {key: settings.get(key) for key in COLUMNS}
+        rows.append(known | {"instance": settings.get("instance", "data")} | labels | record["row"])
+        records.append(record)
+        values = record.get("estimates", {"feature": []})
+        for index in range(len(values["feature"])):
+            cells = {key: values[key][index] if values.get(key) else None for key in ESTIMATES}
+            estimates.append(labels | cells)
+    table = _frame(rows, COLUMNS).astype(
+        dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
+    )
+    by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method"))
+    by_feature = by_feature.astype(dict.fromkeys(ESTIMATES[1:], float))
+    return Results(store.folder, manifest, table, by_feature, records, varying)
+
+
+def write_results(results: Results) -> None:
+    write_frame(results.folder / "results.csv", results.table)
+    write_frame(results.folder / "estimates.csv", results.estimates)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    cells = frame.astype(object).where(frame.notna(), None)
+    write_table(path, list(frame.columns), cells.itertuples(index=False))
+
+
+def _records(store: Store, manifest: Mapping[str, Any]) -> Iterator[tuple[dict, dict, dict]]:
+    for key, cell in manifest["cells"].items():
+        methods = {entry["label"]: settings_of(entry) for entry in cell["estimators"].values()}
+        methods |= {name: {"estimator": name} for name in cell["yardsticks"]}
+        for trial in range(cell["trials"]):
+            for label, settings in methods.items():
+                record = store.read_record(key, trial, label)
+                if record is not None:
+                    names = {"estimator": settings["estimator"], "method": label}
+                    yield (
+                        {"cell": key, "trial": trial, **names},
+                        cell["settings"] | settings,
+                        record,
+                    )
+
+
+def _varying(cells: list[Mapping[str, Any]]) -> list[str]:
+    """A key that only some cells have varies if it differs among those."""
+    keys = dict.fromkeys(key for cell in cells for key in cell)
+    return [key for key in keys if len({str(cell[key]) for cell in cells if key in cell}) > 1]
+
+
+def _frame(rows: list[dict[str, Any]], first: tuple[str, ...]) -> pd.DataFrame:
+    columns = dict.fromkeys([*first, *(key for row in rows for key in row)])
+    return pd.DataFrame(rows, columns=list(columns))

@@ -1,0 +1,55 @@
+"""One line for each cell and method."""
+
+import pandas as pd
+
+from irlbench.io.results import Results
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """Errors are over every trial that gave an estimate, converged or not."""
+    lines = []
+    for (cell, method), rows in results.table.groupby(["cell", "method"], sort=False):
+        settings = results.settings(cell)
+        lines.append(
+            {
+                "cell": cell,
+                **{key: settings.get(key) for key in results.varying},
+                "method": method,
+                "sees": rows["sees"].iloc[0],
+                "approximate": bool(rows["approximate"].any()),
+                "trials": len(rows),
+                "not_ok": int((rows["status"] != "ok").sum()),
+                "mean": rows["rel_error"].mean(),
+                "median": rows["rel_error"].dropna().median(),
+                "r_hat": rows["r_hat"].max(),
+                "ess_bulk": rows["ess_bulk"].min(),
+                "seconds": rows["seconds"].mean(),
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def cell_title(results: Results, cell: str) -> str:
+    settings, first = results.settings(cell), results.table[results.table["cell"] == cell].iloc[0]
+    shown = ("instance", "demonstrator", "view", "d", "n_arms")
+    others = {key: settings[key] for key in results.varying if key in settings and key not in shown}
+    return " ".join(f"{k}={v}" for k, v in ({key: first[key] for key in shown} | others).items())
+
+
+def warnings(results: Results) -> list[str]:
+    """Every row that is not `ok`. Rows that differ in their trial alone share a line."""
+    lines, troubled = [], results.table[results.table["status"] != "ok"]
+    for (cell, method, status, detail), rows in troubled.groupby(
+        ["cell", "method", "status", "detail"], sort=False
+    ):
+        where = f" at {cell_title(results, cell)}" if results.varying else ""
+        trials = f"trial{'s' * (len(rows) > 1)} {_ranges(rows['trial'].tolist())}"
+        lines.append(f"{method} is {status} in {trials}{where}: {detail}")
+    return lines
+
+
+def _ranges(numbers: list[int]) -> str:
+    present = set(numbers)
+    starts = [number for number in numbers if number - 1 not in present]
+    ends = [number for number in numbers if number + 1 not in present]
+    return ", ".join(f"{a}" if a == b else f"{a}-{b}" for a, b in zip(starts, ends, strict=True))

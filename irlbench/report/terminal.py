@@ -1,0 +1,67 @@
+"""The results as tables in the terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from irlbench.io.results import Results
+from irlbench.report.summary import cell_title, summarise, warnings
+
+
+def show_results(results: Results) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    for cell, lines in summarise(results).groupby("cell", sort=False):
+        console.print(f"\n{cell_title(results, cell)}", style="bold", soft_wrap=True)
+        header = ["estimator", "sees", "ok", "mean error", "median", "max R̂", "min ESS", "s/trial"]
+        console.print(_table(header, [_cells(line) for line in lines.itertuples()]))
+        if "data.log" in results.settings(cell):
+            _show_theta(console, results, cell)
+    for warning in warnings(results):
+        Console(stderr=True).out(f"warning: {warning}", highlight=False)
+    if (results.table["status"] == "failed").any():
+        console.out(f"Tracebacks: {results.folder / 'irlbench.log'}")
+    console.out(f"Results: {results.folder / 'results.csv'}")
+    studied = results.table[results.table["method"].isin(results.studied)]
+    for path in studied["posterior"].dropna()[:1]:
+        console.out(f"Posterior, for arviz.from_netcdf: {results.folder / path}")
+
+
+def _cells(line: Any) -> list[str]:
+    name = line.method + " (approx.)" * line.approximate
+    numbers = zip(
+        (line.mean, line.median, line.r_hat, line.ess_bulk, line.seconds),
+        (".4f", ".4f", ".3f", ".0f", ".2f"),
+        strict=True,
+    )
+    ok = f"{line.trials - line.not_ok}/{line.trials}"
+    return [name, line.sees, ok, *("" if pd.isna(x) else format(x, spec) for x, spec in numbers)]
+
+
+def _show_theta(console: Console, results: Results, cell: str) -> None:
+    estimates = results.estimates.dropna(subset="mean")
+    estimates = estimates[(estimates["cell"] == cell) & estimates["method"].isin(results.studied)]
+    for (_, method), rows in estimates.groupby(["trial", "method"], sort=False):
+        cells = [
+            [
+                row.feature,
+                f"{row.mean:.4g}",
+                "" if pd.isna(row.low) else f"{row.low:.4g} to {row.high:.4g}",
+            ]
+            for row in rows.itertuples()
+        ]
+        console.print(_table(["feature", f"θ by {method}", "90% interval"], cells))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table

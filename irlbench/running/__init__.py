@@ -1,0 +1,1 @@
+"""Jobs, and the work that turns them into stored results."""

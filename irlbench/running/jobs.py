@@ -1,0 +1,121 @@
+"""What is to be computed, as plain settings that can be hashed, stored and sent to a worker."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from irlbench.catalog import build
+from irlbench.core.streams import fingerprint
+from irlbench.io.files import file_hash
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An instance, truth, demonstrator or estimator, by name."""
+
+    kind: str
+    name: str
+    settings: Settings = field(default_factory=dict)
+
+    def build(self) -> Any:
+        return build(self.kind, self.name, self.settings)
+
+    def flat(self) -> dict[str, Any]:
+        """The settings under their keys on the command line."""
+        return {self.kind: self.name} | {f"{self.kind}.{k}": v for k, v in self.settings.items()}
+
+    def inputs(self) -> dict[str, str]:
+        """The hash of each file that it reads, by the key that names the file."""
+        source = getattr(self.build(), "source", None)
+        return {} if source is None else {f"{self.kind}.path": file_hash(source)}
+
+    @classmethod
+    def from_flat(cls, kind: str, flat: Settings) -> "Choice":
+        return cls(kind, flat[kind], _under(kind, flat))
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Demonstrations that irlbench makes, so that θ is known."""
+
+    instance: Choice
+    truth: Choice
+    d: int
+    n_arms: int
+
+    def flat(self) -> dict[str, Any]:
+        return self.instance.flat() | self.truth.flat() | {"d": self.d, "n_arms": self.n_arms}
+
+    def inputs(self) -> dict[str, str]:
+        return self.instance.inputs()
+
+
+@dataclass(frozen=True)
+class Data:
+    """A user's files, and the oracle if they know it."""
+
+    arms: str
+    log: str
+    best_arm: str | None = None
+    best_mean: float | None = None
+
+    def flat(self) -> dict[str, Any]:
+        return {f"data.{key}": value for key, value in asdict(self).items()}
+
+    def inputs(self) -> dict[str, str]:
+        return {"data.arms": file_hash(Path(self.arms)), "data.log": file_hash(Path(self.log))}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The settings that decide the demonstrations."""
+
+    source: Simulation | Data
+    demonstrator: Choice
+    view: str
+    noise_sd: float
+    seed: int
+
+    def flat(self) -> dict[str, Any]:
+        common = {"view": self.view, "noise_sd": self.noise_sd, "seed": self.seed}
+        return self.source.flat() | self.demonstrator.flat() | common
+
+    def inputs(self) -> dict[str, str]:
+        return self.source.inputs() | self.demonstrator.inputs()
+
+    @classmethod
+    def from_flat(cls, flat: Settings) -> "Cell":
+        source: Simulation | Data
+        if "data.log" in flat:
+            source = Data(**_under("data", flat))
+        else:
+            choices = (Choice.from_flat(kind, flat) for kind in ("instance", "truth"))
+            source = Simulation(next(choices), next(choices), flat["d"], flat["n_arms"])
+        demonstrator = Choice.from_flat("demonstrator", flat)
+        return cls(source, demonstrator, flat["view"], flat["noise_sd"], flat["seed"])
+
+
+@dataclass(frozen=True)
+class Job:
+    """The first estimator is the one under study."""
+
+    cell: Cell
+    estimators: tuple[Choice, ...]
+    trials: int
+    keep: int = 5
+    replays: int = 20
+
+
+def identity(item: Cell | Choice) -> str:
+    """A hash in which a file counts by its content, and 1.0 is 1."""
+    settings = item.flat() | item.inputs()
+    whole = {k: int(v) for k, v in settings.items() if isinstance(v, float) and v.is_integer()}
+    return fingerprint(settings | whole)[:12]
+
+
+def _under(prefix: str, flat: Settings) -> dict[str, Any]:
+    start = f"{prefix}."
+    return {key.removeprefix(start): flat[key] for key in flat if key.startswith(start)}

@@ -1,0 +1,97 @@
+"""Enter jobs in a store's `run.json`, unless they contradict the results that it holds."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from irlbench.core import InputError
+from irlbench.core.version import VERSION
+from irlbench.io.store import FORMAT, YARDSTICKS, Store, settings_of
+from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
+
+PACKAGES = ("jax", "numpyro", "arviz", "numpy", "scipy", "hydra-core")
+Entry = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A command's jobs. In a sweep or an experiment, each cell has a folder of its own."""
+
+    jobs: Sequence[Job]
+    swept: Sequence[str] = ()
+    is_sweep: bool = False
+    experiment: str | None = None
+    arguments: Sequence[str] = ()
+
+
+def register(store: Store, plan: Plan) -> None:
+    with store.locked():
+        manifest = store.manifest() if store.exists() else _empty(plan)
+        for field, asked in (("is_sweep", plan.is_sweep), ("experiment", plan.experiment)):
+            if manifest[field] != asked:
+                raise _refusal(store, f"{field} was {manifest[field]}, and is now {asked}")
+        swept = manifest["swept"] = list(dict.fromkeys([*manifest["swept"], *plan.swept]))
+        for job in plan.jobs:
+            cell = _enter(store, manifest["cells"], job.cell, swept)
+            cell["trials"] = max(cell.get("trials", 0), job.trials)
+            cell["yardsticks"] = list(YARDSTICKS) if isinstance(job.cell.source, Simulation) else []
+            estimators = cell.setdefault("estimators", {})
+            for choice in job.estimators:
+                entry = _enter(store, estimators, choice, swept)
+                taken = {other.get("label") for other in estimators.values()} | set(YARDSTICKS)
+                suffix = f"-{identity(choice)[:6]}" if choice.name in taken else ""
+                entry.setdefault("label", choice.name + suffix)
+                entry["trials"] = max(entry.get("trials", 0), job.trials)
+                entry["studied"] = entry.get("studied", False) or choice is job.estimators[0]
+        command = {"arguments": list(plan.arguments), "versions": _versions()}
+        if command not in manifest["commands"]:
+            manifest["commands"].append(command)
+        store.write_manifest(manifest)
+
+
+def _empty(plan: Plan) -> dict[str, Any]:
+    kind = {"is_sweep": plan.is_sweep, "experiment": plan.experiment}
+    return {"format": FORMAT, **kind, "swept": [], "commands": [], "cells": {}}
+
+
+def _versions() -> dict[str, str]:
+    ours = {"irlbench": VERSION, "python": platform.python_version()}
+    return ours | {package: version(package) for package in PACKAGES}
+
+
+def _enter(store: Store, entries: dict[str, Any], item: Cell | Choice, swept: list[str]) -> Any:
+    """Entries may differ only if a swept key, which has a column, tells their rows apart."""
+    key, entry = identity(item), {"settings": item.flat(), "inputs": item.inputs()}
+    if key not in entries:
+        telling = ["estimator", *swept]
+        new = settings_of(entry)
+        for other in entries.values():
+            old = settings_of(other)
+            if all(old.get(name) == new.get(name) for name in telling):
+                raise _refusal(store, _changes(other, entry))
+    return entries.setdefault(key, entry)
+
+
+def _changes(old: Entry, new: Entry) -> str:
+    before, after = old["settings"], new["settings"]
+    changes = [
+        f"{key} was {before.get(key)}, and is now {after.get(key)}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ]
+    changes += [
+        f"the content of {key} ({after.get(key)}) has changed"
+        for key, content in new["inputs"].items()
+        if old["inputs"].get(key, content) != content
+    ]
+    whose = f"for {after['estimator']}, " if "estimator" in after else ""
+    return whose + "; ".join(changes[:4])
+
+
+def _refusal(store: Store, change: str) -> InputError:
+    return InputError(
+        f"{store.folder} holds the results of other settings: {change}. "
+        "They are untouched; choose another folder"
+    )

@@ -1,0 +1,58 @@
+"""The stored record of one estimate: its row of results, and its values by feature."""
+
+from typing import Any
+
+import numpy as np
+
+from irlbench.core import Estimate
+from irlbench.evaluation.calibration import calibration_record
+from irlbench.evaluation.scores import score
+from irlbench.running.jobs import Cell, Simulation
+from irlbench.running.trials import Trial
+
+
+def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) -> dict[str, Any]:
+    """`trial` is None if the demonstration itself failed."""
+    row: dict[str, Any] = {
+        "sees": sees,
+        "status": estimate.status,
+        "detail": estimate.detail,
+        "approximate": estimate.approximate,
+    }
+    if trial is None:
+        return {"row": row}
+    demonstration, run = trial.demonstration, trial.run
+    truth = None if run is None else run.instance.theta
+    low, high = (None, None) if (interval := estimate.interval()) is None else interval
+    record: dict[str, Any] = {
+        "row": {**estimate.diagnostics, **score(estimate, truth), **_describe(trial), **row},
+        "estimates": {
+            "feature": demonstration.arms.features,
+            "mean": estimate.theta,
+            "low": low,
+            "high": high,
+            "truth": truth,
+        },
+    }
+    if estimate.posterior is None:
+        return record
+    record["estimates"]["sd"] = estimate.posterior.theta.std(axis=0, ddof=1)
+    if "noise_sd" in estimate.posterior.draws:
+        record["row"]["noise_sd_mean"] = np.mean(estimate.posterior.draws["noise_sd"])
+    if run and isinstance(cell.source, Simulation) and cell.source.truth.name == "prior":
+        record["calibration"] = calibration_record(estimate.posterior, run)
+    return record
+
+
+def _describe(trial: Trial) -> dict[str, object]:
+    arms, log = trial.demonstration.arms, trial.demonstration.log
+    columns = {
+        "view": trial.demonstration.view,
+        "d": arms.d,
+        "n_arms": len(arms),
+        "phases": getattr(log, "phases", None),
+        "rounds": log.rounds,
+    }
+    if trial.run is None:
+        return columns
+    return columns | {"regret": trial.run.regret, **trial.run.outcome, **trial.run.instance.notes}

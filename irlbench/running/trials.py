@@ -1,0 +1,102 @@
+"""The demonstration of one trial, simulated or read."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from irlbench.core import Demonstration, InputError, Oracle
+from irlbench.core.checks import check_between, check_choice, check_integer
+from irlbench.core.demonstration import VIEWS
+from irlbench.core.streams import stream
+from irlbench.io.demonstrations import read_files
+from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
+from irlbench.simulation.instances import check_size
+from irlbench.simulation.learners import run_learner
+from irlbench.simulation.run import Run
+from irlbench.simulation.truths import Setting
+
+MAX_TRIALS = 1_000_000
+
+
+class Trial(NamedTuple):
+    """Only `demonstration` reaches every estimator. `run` is None for a user's log."""
+
+    demonstration: Demonstration
+    oracle: Oracle | None
+    run: Run | None
+
+
+def make_trial(cell: Cell, trial: int) -> Trial:
+    if isinstance(cell.source, Data):
+        demonstration = _read(cell, cell.source)
+        return Trial(demonstration, _stated_oracle(cell.source, demonstration), None)
+    setting = _setting(cell, cell.source)
+    instance, noise_sd = cell.source.truth.build().draw(setting, trial)
+    rng = stream(cell.seed, "rewards", trial)
+    run = run_learner(instance, setting.learner, noise_sd, rng, cell.view)
+    # A noise level that was drawn is part of the truth: the observer has only the stated one.
+    return Trial(replace(run.demonstration, noise_sd=cell.noise_sd), instance.oracle, run)
+
+
+def checked(job: Job) -> Job:
+    """Refuse what is wrong before any work starts. A user's log sets the number of trials."""
+    cell = job.cell
+    check_choice("view", cell.view, VIEWS)
+    check_between("noise_sd", cell.noise_sd, 0)
+    check_integer("seed", cell.seed, 0)
+    check_integer("trials", job.trials, 1, MAX_TRIALS)
+    check_integer("keep", job.keep, 0)
+    check_integer("replays", job.replays, 0, 10_000)
+    estimators = [choice.build() for choice in job.estimators]
+    if isinstance(cell.source, Data):
+        arms, job = make_trial(cell, 0).demonstration.arms, replace(job, trials=1)
+    else:
+        check_size(cell.source.d, cell.source.n_arms)
+        setting = _setting(cell, cell.source)
+        arms = cell.source.truth.build().draw(setting, 0)[0].arms
+        setting.learner.check_arms(arms)
+    for estimator in estimators:
+        _check_priors(estimator, arms.d)
+    return job
+
+
+def _check_priors(estimator: object, d: int) -> None:
+    prior, noise_prior = (getattr(estimator, key, None) for key in ("prior", "noise_prior"))
+    if prior is None and noise_prior is None:
+        return
+    from irlbench.inference import priors
+
+    priors.theta_prior(prior, d)
+    if noise_prior is not None:
+        priors.noise_prior(noise_prior)
+
+
+def _setting(cell: Cell, source: Simulation) -> Setting:
+    family, learner = source.instance.build(), cell.demonstrator.build()
+    return Setting(family, learner, source.d, source.n_arms, cell.noise_sd, cell.seed)
+
+
+def _read(cell: Cell, data: Data) -> Demonstration:
+    kept = _memory(identity(cell))
+    if not kept:
+        learner = cell.demonstrator.build()
+        kept.append(read_files(Path(data.arms), Path(data.log), learner, cell.noise_sd, cell.view))
+    return kept[0]
+
+
+@lru_cache(maxsize=1)
+def _memory(cell: str) -> list[Demonstration]:
+    """Holds the latest cell's files, so that they are read once and not for every trial."""
+    return []
+
+
+def _stated_oracle(data: Data, demonstration: Demonstration) -> Oracle | None:
+    if data.best_arm is None and data.best_mean is None:
+        return None
+    if data.best_arm is None or data.best_mean is None:
+        raise InputError("data.best_arm and data.best_mean go together; give both or neither")
+    check_between("data.best_mean", data.best_mean, -float("inf"))
+    if data.best_arm not in demonstration.arms.ids:
+        raise InputError(f"data.best_arm={data.best_arm!r} is not an arm in {data.arms}")
+    return Oracle(demonstration.arms.ids.index(data.best_arm), data.best_mean)

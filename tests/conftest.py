@@ -1,0 +1,39 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+# Kernels compiled by one test serve the next, and the user's own cache is left alone.
+os.environ.setdefault("IRLBENCH_CACHE", str(Path(tempfile.gettempdir()) / "irlbench-tests"))
+
+from irlbench.cli.main import main
+from irlbench.running.pool import prepare_process
+
+prepare_process()
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+class Command:
+    """The command line, run in this process on a scratch folder."""
+
+    def __init__(self, folder, capsys):
+        self.folder, self._capsys = folder, capsys
+
+    def __call__(self, *words, status=0):
+        self._capsys.readouterr()
+        actual = main(["workers=1", f"hydra.run.dir={self.folder}", *map(str, words)])
+        self.out, self.err = self._capsys.readouterr()
+        assert actual == status, self.err
+        return self.read("results.csv") if status < 2 else None
+
+    def read(self, name):
+        return pd.read_csv(self.folder / name, dtype={"cell": str})
+
+
+@pytest.fixture
+def cli(tmp_path, capsys):
+    return Command(tmp_path / "run", capsys)

@@ -1,0 +1,142 @@
+"""The posterior against brute force: keep the prior draws on which the learner repeats the log."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import moment_errors, run_on
+
+import irlbench
+from irlbench import Instance
+from irlbench.estimators.bayes import Bayes
+from irlbench.policies.phased_elimination import PhasedElimination
+from irlbench.simulation.phased_elimination import run_phased_elimination
+
+# Of 4 to 6 comparisons, each is this many standard errors off once in 15,000.
+LIMIT = 4.0
+LEARNER = {"phases": 3, "noise_sd": 1.5}
+
+
+def circle(count, seed):
+    angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, count)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+CASES = {
+    "circle": (circle(10, 1), [0.7, -0.5]),
+    "uneven norms": (np.random.default_rng(2).normal(size=(10, 2)) / 2, [-0.6, 0.8]),
+    "three dimensions": (np.random.default_rng(3).normal(size=(9, 3)) / 2, [0.3, -0.6, 0.5]),
+}
+
+
+def replay_many(demonstration, theta, noise_sd, rng):
+    """Which of many θ give the log. The rule is written out here, apart from the product's."""
+    vectors, log, learner = demonstration.arms.vectors, demonstration.log, demonstration.learner
+    groups = [(np.arange(len(theta)), np.ones(len(vectors), dtype=bool))]
+    noise_sd = np.broadcast_to(noise_sd, len(theta))
+    for phase in range(log.phases):
+        following = []
+        for rows, active in groups:
+            pulls = learner.pulls(phase + 1, vectors, active)
+            if (pulls != log.pulls[phase]).any():
+                continue
+            noise = rng.normal(size=(len(rows), len(vectors))) * noise_sd[rows, None]
+            totals = theta[rows] @ vectors.T * pulls + noise * np.sqrt(pulls)
+            fit = totals @ vectors @ np.linalg.pinv((vectors.T * pulls) @ vectors, rcond=1e-10)
+            scores = np.where(active, fit @ vectors.T, -np.inf)
+            kept = scores.max(axis=1, keepdims=True) - scores <= 2 * 0.5 ** (phase + 1)
+            codes = kept @ 2 ** np.arange(len(vectors))
+            for code, first in zip(*np.unique(codes, return_index=True), strict=True):
+                if log.eliminated is None or (log.eliminated[phase] == active & ~kept[first]).all():
+                    following.append((rows[codes == code], kept[first]))
+        groups = following
+    return np.concatenate([rows for rows, _ in groups])
+
+
+def rejection_sample(demonstration, draw_theta=None, count=600_000):
+    rng, d = np.random.default_rng(0), demonstration.arms.d
+    theta = draw_theta(rng, (count, d)) if draw_theta else rng.normal(0, d**-0.5, (count, d))
+    accepted = theta[replay_many(demonstration, theta, demonstration.noise_sd, rng)]
+    assert len(accepted) >= 500
+    return accepted
+
+
+def chains_of(demonstration, **settings):
+    estimate = irlbench.estimate(demonstration, draws=1500, **settings)
+    assert estimate.status == "ok"
+    return estimate.posterior.draws
+
+
+@pytest.mark.parametrize("view", ["decisions", "actions"])
+@pytest.mark.parametrize("case", CASES)
+def test_posterior_matches_rejection_sampling(case, view):
+    demonstration = run_on(*CASES[case], view=view, **LEARNER).demonstration
+    errors = moment_errors(chains_of(demonstration)["theta"], rejection_sample(demonstration))
+    assert errors.max() < LIMIT
+
+
+def test_posterior_matches_rejection_sampling_through_the_simulator_itself():
+    demonstration = run_on(circle(10, 1), [0.7, -0.5], phases=3, noise_sd=1.5).demonstration
+
+    class Remembering(PhasedElimination):
+        def pulls(self, phase, vectors, active, known={}):  # noqa: B006
+            key = phase, active.tobytes()
+            if key not in known:
+                known[key] = super().pulls(phase, vectors, active)
+            return known[key]
+
+    rng, learner, accepted = np.random.default_rng(1), Remembering(phases=3), []
+    for theta in rng.normal(0, 2**-0.5, (25_000, 2)):
+        log = run_phased_elimination(
+            Instance(demonstration.arms, theta), learner, 1.5, rng
+        ).demonstration.log
+        if (log.eliminated == demonstration.log.eliminated).all():
+            accepted.append(theta)
+    assert len(accepted) >= 100
+    assert moment_errors(chains_of(demonstration)["theta"], np.array(accepted)).max() < LIMIT
+
+
+def test_the_comparison_catches_a_model_with_the_wrong_noise():
+    demonstration = run_on(*CASES["circle"], **LEARNER).demonstration
+    planted = chains_of(replace(demonstration, noise_sd=0.75))["theta"]
+    assert moment_errors(planted, rejection_sample(demonstration)).max() > LIMIT
+
+
+@pytest.mark.parametrize(
+    ("prior", "draw"),
+    [
+        ("Laplace(0, 0.3)", lambda rng, shape: rng.laplace(0, 0.3, shape)),
+        ("HalfNormal(1)", lambda rng, shape: abs(rng.normal(size=shape))),
+    ],
+)
+def test_a_users_prior_gives_the_exact_posterior(prior, draw):
+    demonstration = run_on(circle(10, 1), [0.8, 0.05], **LEARNER).demonstration
+    reference = rejection_sample(demonstration, draw)
+    assert moment_errors(chains_of(demonstration, prior=prior)["theta"], reference).max() < LIMIT
+    assert moment_errors(chains_of(demonstration)["theta"], reference).max() > LIMIT
+
+
+def test_an_unknown_noise_level_gives_the_exact_posterior():
+    demonstration = run_on(*CASES["circle"], **LEARNER).demonstration
+    rng = np.random.default_rng(0)
+    theta, noise_sd = rng.normal(0, 2**-0.5, (600_000, 2)), rng.lognormal(0.5, 0.8, 600_000)
+    accepted = replay_many(demonstration, theta, noise_sd, rng)
+    draws = chains_of(demonstration, noise_prior="LogNormal(0.5, 0.8)")
+    ours = np.dstack([draws["theta"], np.log(draws["noise_sd"])])
+    assert moment_errors(ours, np.column_stack([theta, np.log(noise_sd)])[accepted]).max() < LIMIT
+
+
+def test_the_oracle_gives_the_exact_posterior_on_its_plane():
+    run = run_on(*CASES["three dimensions"], **LEARNER)
+    oracle, vectors = run.instance.oracle, run.instance.arms.vectors
+    best = vectors[oracle.best_arm]
+
+    def on_the_plane(rng, shape):
+        theta = rng.normal(0, 3**-0.5, shape)
+        theta += np.outer(oracle.best_mean - theta @ best, best) / (best @ best)
+        return theta[(theta @ vectors.T).argmax(axis=1) == oracle.best_arm]
+
+    estimate = irlbench.estimate(run.demonstration, Bayes(oracle=True, draws=1500), oracle=oracle)
+    reference = rejection_sample(run.demonstration, on_the_plane)
+    assert np.allclose(estimate.posterior.theta @ best, oracle.best_mean)
+    assert moment_errors(estimate.posterior.draws["theta"], reference).max() < LIMIT
