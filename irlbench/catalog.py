@@ -29,6 +29,8 @@ CATALOG = {
         "best_arm": "baselines.best_arm:BestArm",
         "band": "baselines.band:Band",
         "lp": "baselines.lp:LargestMargin",
+        "nuts": "baselines.nuts:Nuts",
+        "svi": "baselines.svi:Svi",
     },
 }
 

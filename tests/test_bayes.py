@@ -29,7 +29,7 @@ def test_one_dimension():
 
 
 def test_a_single_survivor():
-    run = run_on(ARMS, 30 * ARMS[0], phases=3)
+    run = run_on(np.vstack([2 * ARMS[0], ARMS[1:]]), ARMS[0], phases=3)
     assert run.demonstration.log.active[-1].sum() == 1
     estimate = irlbench.estimate(run.demonstration)
     assert estimate.status == "ok"

@@ -18,8 +18,9 @@ def estimate(run, name, **settings):
     return irlbench.estimate(run.demonstration, name, oracle=run.instance.oracle, **settings)
 
 
+# The last design pulls the rim of the survivors, at a distance of √(2 · 4ε) = 0.35 from θ.
 @pytest.mark.parametrize(
-    ("name", "most"), [("paper", 0.15), ("band", 0.05), ("lp", 0.03), ("best_arm", 0.3)]
+    ("name", "most"), [("paper", 0.15), ("band", 0.05), ("lp", 0.03), ("best_arm", 0.36)]
 )
 def test_each_estimator_recovers_theta(runs, name, most):
     errors = [irlbench.relative_error(estimate(r, name).theta, r.instance.theta) for r in runs]

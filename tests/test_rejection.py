@@ -53,12 +53,15 @@ def replay_many(demonstration, theta, noise_sd, rng):
     return np.concatenate([rows for rows, _ in groups])
 
 
-def rejection_sample(demonstration, draw_theta=None, count=600_000):
-    rng, d = np.random.default_rng(0), demonstration.arms.d
-    theta = draw_theta(rng, (count, d)) if draw_theta else rng.normal(0, d**-0.5, (count, d))
-    accepted = theta[replay_many(demonstration, theta, demonstration.noise_sd, rng)]
-    assert len(accepted) >= 500
-    return accepted
+def rejection_sample(demonstration, draw_theta=None, least=500):
+    rng, d, accepted = np.random.default_rng(0), demonstration.arms.d, []
+    for _ in range(20):
+        shape = (500_000, d)
+        theta = draw_theta(rng, shape) if draw_theta else rng.normal(0, d**-0.5, shape)
+        accepted.extend(theta[replay_many(demonstration, theta, demonstration.noise_sd, rng)])
+        if len(accepted) >= least:
+            return np.array(accepted)
+    pytest.fail(f"only {len(accepted)} draws were accepted")
 
 
 def chains_of(demonstration, **settings):
@@ -75,8 +78,10 @@ def test_posterior_matches_rejection_sampling(case, view):
     assert errors.max() < LIMIT
 
 
-def test_posterior_matches_rejection_sampling_through_the_simulator_itself():
-    demonstration = run_on(circle(10, 1), [0.7, -0.5], phases=3, noise_sd=1.5).demonstration
+@pytest.mark.parametrize("case", CASES)
+def test_posterior_matches_rejection_sampling_through_the_simulator_itself(case):
+    demonstration = run_on(*CASES[case], phases=2, noise_sd=1.5).demonstration
+    d = demonstration.arms.d
 
     class Remembering(PhasedElimination):
         def pulls(self, phase, vectors, active, known={}):  # noqa: B006
@@ -85,14 +90,16 @@ def test_posterior_matches_rejection_sampling_through_the_simulator_itself():
                 known[key] = super().pulls(phase, vectors, active)
             return known[key]
 
-    rng, learner, accepted = np.random.default_rng(1), Remembering(phases=3), []
-    for theta in rng.normal(0, 2**-0.5, (25_000, 2)):
+    rng, learner, accepted = np.random.default_rng(1), Remembering(phases=2), []
+    for theta in rng.normal(0, d**-0.5, (100_000, d)):
         log = run_phased_elimination(
             Instance(demonstration.arms, theta), learner, 1.5, rng
         ).demonstration.log
         if (log.eliminated == demonstration.log.eliminated).all():
             accepted.append(theta)
-    assert len(accepted) >= 100
+        if len(accepted) == 150:
+            break
+    assert len(accepted) == 150
     assert moment_errors(chains_of(demonstration)["theta"], np.array(accepted)).max() < LIMIT
 
 

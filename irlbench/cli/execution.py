@@ -6,8 +6,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from irlbench.cli.planning import Command
+from irlbench.experiments import study
 from irlbench.io.results import Results, load_results, write_results
 from irlbench.io.store import Store
+from irlbench.report.export import export
 from irlbench.report.terminal import show_results
 from irlbench.running.manifest import register
 from irlbench.running.pool import perform_all
@@ -25,7 +27,9 @@ def execute(command: Command) -> Results:
     with store.locked():
         results = load_results(store)
         write_results(results)
-    show_results(results)
+        findings = study(results)
+        export(findings, store.folder)
+    show_results(results, findings)
     return results
 
 

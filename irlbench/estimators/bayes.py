@@ -36,18 +36,9 @@ class Bayes:
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
-        from irlbench.inference.chains import Chains
-        from irlbench.inference.problem import pose
-        from irlbench.inference.runtime import computing
-        from irlbench.inference.sampling import posterior_estimate, sample_until_converged
+        from irlbench.inference.chains import elimination_posterior
+        from irlbench.inference.runtime import timed
 
         if self.oracle:
             demonstration.require_oracle()
-        with computing():
-            problem = pose(demonstration, rng, self.chains, self.prior, self.noise_prior)
-            chains = Chains(problem, rng)
-            chains.warm_up()
-            draws = sample_until_converged(chains, self.draws, self.max_draws)
-            return posterior_estimate(
-                draws, problem.prior, problem.noise_prior, rng, problem.note, problem.approximate
-            )
+        return timed(lambda: elimination_posterior(demonstration, self, rng))

@@ -9,14 +9,21 @@ import numpy as np
 from jax import lax
 from numpyro.infer import MCMC
 
+from irlbench.core import Demonstration, Estimate
 from irlbench.inference.evidence import Evidence
 from irlbench.inference.guide import Gaussian
 from irlbench.inference.kernel import ReflectiveHMC, Tuning
 from irlbench.inference.model import elimination_model
-from irlbench.inference.problem import Problem
+from irlbench.inference.problem import Problem, pose
 from irlbench.inference.runtime import draw_key
-from irlbench.inference.sampling import Draws, concatenate
-from irlbench.inference.walls import nearest_walls
+from irlbench.inference.sampling import (
+    Draws,
+    SamplerSettings,
+    concatenate,
+    posterior_estimate,
+    sample_until_converged,
+)
+from irlbench.inference.walls import nearest_walls, usual_width
 
 # Warm-up and sampling of any length repeat one compiled block of this many draws.
 BLOCK = 25
@@ -58,8 +65,7 @@ class Chains:
         self._evidence = jax.device_put(problem.evidence)
         self._positions, self._guide = problem.starts, problem.guide
         self._step_size = 0.3
-        d = len(problem.evidence.arms)
-        self._width = 16 * max(2, round(d * d / 16))
+        self._width = usual_width(len(problem.evidence.arms))
         self._place_walls(problem.starts)
 
     def warm_up(self) -> None:
@@ -107,3 +113,15 @@ class Chains:
         worst = acceptance.mean(axis=1).min()
         change = np.exp(3 * (worst - TARGET_ACCEPTANCE))
         self._step_size = float(min(self._step_size * change, MAX_STEP_SIZE))
+
+
+def elimination_posterior(
+    demonstration: Demonstration, settings: SamplerSettings, rng: np.random.Generator
+) -> Estimate:
+    problem = pose(demonstration, rng, settings.chains, settings.prior, settings.noise_prior)
+    chains = Chains(problem, rng)
+    chains.warm_up()
+    draws = sample_until_converged(chains, settings.draws, settings.max_draws)
+    return posterior_estimate(
+        draws, problem.prior, problem.noise_prior, rng, problem.note, problem.approximate
+    )

@@ -79,7 +79,11 @@ def dispersed_start(
     target = Gaussian(guide.mean + guide.factor @ shift, guide.factor)
     parts = []
     for index, region in enumerate(regions):
-        leader, _ = _nearest_leader(index, region, target.block(index, d), leaders[index])
+        leader = leaders[index]
+        if region.ranking(target.block(index, d).mean)[0] != leader:
+            leader, _ = _nearest_leader(
+                index, region, target.block(index, d), leaders[index], tried=1
+            )
         parts.append(region.polytope(leader)[0])
     joint = Polytope(
         block_diag(*(part.normals for part in parts)),
@@ -122,10 +126,12 @@ def _feasible_leader(index: int, region: Region) -> int:
     return int(region.ranking(direction)[0])
 
 
-def _nearest_leader(index: int, region: Region, near: Gaussian, known: int) -> tuple[int, Floats]:
+def _nearest_leader(
+    index: int, region: Region, near: Gaussian, known: int, tried: int = LEADERS_TRIED
+) -> tuple[int, Floats]:
     """The leader whose polytope comes closest to the Gaussian, and a whitened point inside."""
     found = []
-    for leader in dict.fromkeys([*region.ranking(near.mean)[:LEADERS_TRIED].tolist(), known]):
+    for leader in dict.fromkeys([*region.ranking(near.mean)[:tried].tolist(), known]):
         point = _inner_point(region.polytope(leader)[0].whitened(*near))
         if point is not None:
             found.append((leader, point))

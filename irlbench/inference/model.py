@@ -17,7 +17,8 @@ def elimination_model(evidence: Evidence, prior: dist.Distribution, noise_sd: An
 
     `noise_sd` is a number, or a distribution if the noise level is unknown.
     """
-    theta, fits = learner_fits(evidence, prior, noise_sd)
+    theta, z = learner_fits(evidence, prior, noise_sd)
+    fits = (evidence.axes * z[:, None, :]).sum(axis=2)
     require("support", prior.support(theta))
 
     active = jnp.ones(evidence.arms.shape[1], dtype=bool)
@@ -35,7 +36,7 @@ def elimination_model(evidence: Evidence, prior: dist.Distribution, noise_sd: An
 
 
 def learner_fits(evidence: Evidence, prior: dist.Distribution, noise_sd: Any) -> tuple[Any, Any]:
-    """θ, and the learner's least-squares estimate of it in each phase."""
+    """θ, and the learner's least-squares estimate of it along each phase's axes."""
     theta = numpyro.sample("theta", prior)
     if isinstance(noise_sd, dist.Distribution):
         noise_sd = numpyro.sample("noise_sd", noise_sd)
@@ -43,7 +44,7 @@ def learner_fits(evidence: Evidence, prior: dist.Distribution, noise_sd: Any) ->
     spread = jnp.where(evidence.error > 0, noise_sd * evidence.error, 1.0)
     along_axes = (theta[:, None] * evidence.axes).sum(axis=1)
     z = numpyro.sample("z", dist.Normal(along_axes, spread).to_event(2))
-    return theta, (evidence.axes * z[:, None, :]).sum(axis=2)
+    return theta, z
 
 
 def require(name: str, holds: Any) -> None:

@@ -19,6 +19,19 @@ STATISTICS = ("lp", "acceptance_rate", "bounces", "missed_wall", "diverging", "n
 Draws = dict[str, np.ndarray]
 
 
+class SamplerSettings(Protocol):
+    @property
+    def chains(self) -> int: ...
+    @property
+    def draws(self) -> int: ...
+    @property
+    def max_draws(self) -> int: ...
+    @property
+    def prior(self) -> Any: ...
+    @property
+    def noise_prior(self) -> Any: ...
+
+
 class Sampler(Protocol):
     def run(self, length: int) -> Draws:
         """Continue every chain by at least `length` draws."""
@@ -75,7 +88,7 @@ def posterior_estimate(
         {name: draws[name] for name in STATISTICS if name in draws},
         np.asarray(prior.log_prob(draws["theta"])),
     )
-    diagnostics = {} if independent else diagnose(draws)
+    diagnostics = {"ess_bulk": float(len(posterior.theta))} if independent else diagnose(draws)
     converged = independent or has_converged(diagnostics)
     notes = [note] if note else []
     if not converged:

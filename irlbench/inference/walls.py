@@ -37,6 +37,11 @@ class Walls(NamedTuple):
         return ((self.contender | (self.low <= gaps)) & (gaps <= self.high)).all()
 
 
+def usual_width(d: int) -> int:
+    """Walls a region that are enough for most posteriors."""
+    return 16 * max(2, round(d * d / 16))
+
+
 def nearest_walls(regions: list[Region], guide: Gaussian, visited: np.ndarray, width: int) -> Walls:
     """Rank each region's rows by how many standard deviations they are from a bound.
 

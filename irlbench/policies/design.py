@@ -1,5 +1,7 @@
 """Sparse G-optimal designs in the span of a set of arms."""
 
+from functools import cache
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -27,8 +29,14 @@ def whiten(vectors: Floats, support: Floats, weights: Floats) -> Floats:
 
 def second_moments(vectors: Floats) -> Floats:
     """Each a·aᵀ as a row, packed so that dot products are Frobenius products."""
-    rows, columns = np.triu_indices(vectors.shape[1])
-    return vectors[:, rows] * vectors[:, columns] * np.where(rows == columns, 1.0, np.sqrt(2.0))
+    rows, columns, scale = _packing(vectors.shape[1])
+    return vectors[:, rows] * vectors[:, columns] * scale
+
+
+@cache
+def _packing(size: int) -> tuple[Ints, Ints, Floats]:
+    rows, columns = np.triu_indices(size)
+    return rows, columns, np.where(rows == columns, 1.0, np.sqrt(2.0))
 
 
 def g_optimal_design(vectors: Floats) -> Floats:
@@ -63,12 +71,19 @@ def g_optimal_design(vectors: Floats) -> Floats:
 
 def _spanning_rows(points: Floats) -> Ints:
     """Greedy pivoting: each row is the farthest from the span of those before it."""
-    chosen = []
-    for _ in range(points.shape[1]):
-        lengths = np.einsum("ij,ij->i", points, points)
+    rank, chosen = points.shape[1], []
+    remainder, lengths = np.eye(rank), np.einsum("ij,ij->i", points, points)
+    longest = lengths.max()
+    for _ in range(rank):
         chosen.append(int(lengths.argmax()))
-        pivot = points[chosen[-1]]
-        points = points - np.outer(points @ pivot, pivot / lengths[chosen[-1]])
+        pivot = remainder @ points[chosen[-1]]
+        pivot /= np.linalg.norm(pivot)
+        remainder -= np.outer(pivot, pivot)
+        lengths -= (points @ pivot) ** 2
+        # Subtraction loses what is small beside the first lengths, so measure that afresh.
+        if len(chosen) < rank and lengths.max() < 1e-6 * longest:
+            points = points @ remainder
+            lengths = np.einsum("ij,ij->i", points, points)
     return np.sort(chosen)
 
 

@@ -9,11 +9,10 @@ def summarise(results: Results) -> pd.DataFrame:
     """Errors are over every trial that gave an estimate, converged or not."""
     lines = []
     for (cell, method), rows in results.table.groupby(["cell", "method"], sort=False):
-        settings = results.settings(cell)
         lines.append(
             {
                 "cell": cell,
-                **{key: settings.get(key) for key in results.varying},
+                **varying_columns(results, cell),
                 "method": method,
                 "sees": rows["sees"].iloc[0],
                 "approximate": bool(rows["approximate"].any()),
@@ -27,6 +26,11 @@ def summarise(results: Results) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(lines)
+
+
+def varying_columns(results: Results, cell: str) -> dict[str, object]:
+    """The settings that tell this cell from the others."""
+    return {key: results.settings(cell).get(key) for key in results.varying}
 
 
 def cell_title(results: Results, cell: str) -> str:

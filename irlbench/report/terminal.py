@@ -9,19 +9,18 @@ from rich.console import Console
 from rich.table import Table
 
 from irlbench.io.results import Results
+from irlbench.report.findings import Findings
 from irlbench.report.summary import cell_title, summarise, warnings
 
 
-def show_results(results: Results) -> None:
+def show_results(results: Results, findings: Findings) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
-    for cell, lines in summarise(results).groupby("cell", sort=False):
-        console.print(f"\n{cell_title(results, cell)}", style="bold", soft_wrap=True)
-        header = ["estimator", "sees", "ok", "mean error", "median", "max R̂", "min ESS", "s/trial"]
-        console.print(_table(header, [_cells(line) for line in lines.itertuples()]))
-        if "data.log" in results.settings(cell):
-            _show_theta(console, results, cell)
+    if results.manifest["experiment"] is None:
+        _show_cells(console, results)
+    else:
+        _show_findings(console, findings)
     for warning in warnings(results):
         Console(stderr=True).out(f"warning: {warning}", highlight=False)
     if (results.table["status"] == "failed").any():
@@ -30,6 +29,23 @@ def show_results(results: Results) -> None:
     studied = results.table[results.table["method"].isin(results.studied)]
     for path in studied["posterior"].dropna()[:1]:
         console.out(f"Posterior, for arviz.from_netcdf: {results.folder / path}")
+
+
+def _show_cells(console: Console, results: Results) -> None:
+    header = ["estimator", "sees", "ok", "mean error", "median", "max R̂", "min ESS", "s/trial"]
+    for cell, lines in summarise(results).groupby("cell", sort=False):
+        console.print(f"\n{cell_title(results, cell)}", style="bold", soft_wrap=True)
+        console.print(_table(header, [_cells(line) for line in lines.itertuples()]))
+        if "data.log" in results.settings(cell):
+            _show_theta(console, results, cell)
+
+
+def _show_findings(console: Console, findings: Findings) -> None:
+    for table in findings.tables:
+        console.print(f"\n{table.title}", style="bold")
+        console.print(_table(list(table.frame.columns), table.text()))
+    for sentence in findings.headline:
+        console.print(sentence, soft_wrap=True)
 
 
 def _cells(line: Any) -> list[str]:

@@ -1,0 +1,56 @@
+"""Tables as CSV, Markdown and LaTeX, and figures as PDF and PNG."""
+
+import re
+from pathlib import Path
+
+from pylatexenc.latexencode import unicode_to_latex
+
+from irlbench.io.files import written_atomically
+from irlbench.io.results import write_frame
+from irlbench.report.findings import Findings, Table
+from irlbench.report.style import rendered
+
+
+def export(findings: Findings, folder: Path) -> None:
+    for table in findings.tables:
+        write_frame(folder / "tables" / f"{table.name}.csv", table.frame)
+        _write(folder / "tables" / f"{table.name}.md", markdown(table).encode())
+        _write(folder / "tables" / f"{table.name}.tex", latex(table).encode())
+    for picture in findings.pictures:
+        for kind in ("png", "pdf"):
+            _write(folder / "figures" / f"{picture.name}.{kind}", rendered(picture.figure, kind))
+
+
+def markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        escaped = (
+            re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", " ".join(c.split())) for c in cells
+        )
+        return f"| {' | '.join(escaped)} |\n"
+
+    header = list(map(str, table.frame.columns))
+    return "".join(map(line, [header, ["---"] * len(header), *table.text()]))
+
+
+def latex(table: Table) -> str:
+    """A tabular that needs no package."""
+
+    def line(cells: list[str]) -> str:
+        escaped = (
+            unicode_to_latex(
+                " ".join(c.split()), unknown_char_policy="unihex", unknown_char_warning=False
+            )
+            for c in cells
+        )
+        # The empty group keeps a leading [ or * from being read as part of the last line's end.
+        return "{}" + " & ".join(escaped) + " \\\\\n"
+
+    alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.frame.dtypes)
+    header, body = line(list(map(str, table.frame.columns))), "".join(map(line, table.text()))
+    rows = f"\\hline\n{header}\\hline\n{body}\\hline\n"
+    return f"\\begin{{tabular}}{{{alignment}}}\n{rows}\\end{{tabular}}\n"
+
+
+def _write(path: Path, content: bytes) -> None:
+    with written_atomically(path) as temporary:
+        temporary.write_bytes(content)

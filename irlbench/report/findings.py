@@ -1,0 +1,60 @@
+"""What a study found, apart from the form in which it is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`name` is the stem of its files."""
+
+    name: str
+    title: str
+    frame: pd.DataFrame
+    note: str = ""
+
+    def text(self) -> list[list[str]]:
+        return [
+            list(map(as_cell, row)) for row in self.frame.astype(object).itertuples(index=False)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """`figure` is Matplotlib's."""
+
+    name: str
+    title: str
+    figure: Any
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """`headline` says it in plain sentences."""
+
+    title: str
+    headline: Sequence[str] = ()
+    blocks: Sequence[Table | Picture] = ()
+
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table) and len(block.frame)]
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [block for block in self.blocks if isinstance(block, Picture)]
+
+
+def as_cell(value: Any) -> str:
+    """Three significant digits, and whole numbers in full."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value is None or (not isinstance(value, list) and pd.isna(value)):
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) and abs(value) >= 10_000 else str(value)

@@ -1,0 +1,71 @@
+"""The look of every figure."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = "osD^vPX<>"
+BAND = "#DDDDDD"
+YARDSTICK_LOOKS = {"pooled": ("#000000", "x"), "forward": ("#888888", "+")}
+SETTINGS: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,
+    # A user's feature name may hold dollar signs.
+    "text.parse_math": False,
+}
+
+
+def styled() -> Any:
+    """A context, or a decorator, for drawing."""
+    return matplotlib.rc_context(SETTINGS)
+
+
+def panels(
+    count: int, columns: int = 3, height: float = 2.4, **shared: Any
+) -> tuple[Figure, list[Any]]:
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure((max(4.8, min(7.6, 3.2 * columns)), height * rows + 0.5), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def look(name: str, names: Sequence[str]) -> dict[str, Any]:
+    """The colour and marker of one of several series."""
+    if name in YARDSTICK_LOOKS:
+        colour, marker = YARDSTICK_LOOKS[name]
+        return {"color": colour, "marker": marker, "label": f"{name} (sees rewards)"}
+    index = [other for other in names if other not in YARDSTICK_LOOKS].index(name)
+    colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
+    return {"color": colour, "marker": marker, "label": name}
+
+
+def shared_legend(figure: Figure, columns: int = 4) -> None:
+    found: dict[str, Any] = {}
+    for axis in figure.axes:
+        handles, labels = axis.get_legend_handles_labels()
+        found.update(zip(labels, handles, strict=True))
+    if found:
+        figure.legend(list(found.values()), list(found), loc="outside lower center", ncols=columns)
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    content = io.BytesIO()
+    with styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(content, format=kind, dpi=150)
+    return content.getvalue()
