@@ -18,7 +18,7 @@ class Band:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         oracle, eliminated = (
             demonstration.require_oracle(),
-            demonstration.log.require_eliminations(),
+            demonstration.phase_log.require_eliminations(),
         )
         phases, arms = np.nonzero(eliminated)
         epsilon = accuracy(phases + 1)

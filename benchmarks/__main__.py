@@ -6,9 +6,10 @@ from pathlib import Path
 
 from irlbench.running.pool import prepare_process
 
+NAMES = ("design", "learners", "scaling", "many_fits", "sampler")
+
 if __name__ == "__main__":
     prepare_process()
-    names = sys.argv[1:] or sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
-    for name in names:
+    for name in sys.argv[1:] or NAMES:
         print(f"\n{name}", flush=True)
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

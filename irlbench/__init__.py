@@ -13,6 +13,7 @@ from irlbench.core import (
     Oracle,
     PhaseLog,
     Posterior,
+    StepLog,
     Unsupported,
 )
 from irlbench.core.version import VERSION
@@ -35,6 +36,7 @@ __all__ = [
     "PhaseLog",
     "Posterior",
     "Run",
+    "StepLog",
     "Unsupported",
     "answers",
     "demonstrate",

@@ -14,6 +14,8 @@ CATALOG = {
         "l5": "simulation.instances:L5Ball",
         "gaussian": "simulation.instances:Gaussian",
         "movielens": "simulation.movielens:MovieLens",
+        "hard": "simulation.instances:Hard",
+        "canonical": "simulation.instances:Canonical",
     },
     "truth": {
         "instance": "simulation.truths:FromInstance",
@@ -21,6 +23,10 @@ CATALOG = {
     },
     "demonstrator": {
         "phased_elimination": "policies.phased_elimination:PhasedElimination",
+        "lingape": "policies.lingape:LinGapE",
+        "xy_static": "policies.xy_static:XYStatic",
+        "linucb": "policies.linucb:LinUCB",
+        "lints": "policies.lints:LinTS",
     },
     "estimator": {
         "bayes": "estimators.bayes:Bayes",

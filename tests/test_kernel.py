@@ -13,7 +13,7 @@ import irlbench
 from irlbench.inference.kernel import ReflectiveHMC, Tuning
 from irlbench.inference.model import elimination_model
 from irlbench.inference.problem import pose
-from irlbench.inference.runtime import computing
+from irlbench.core.computing import computing
 from irlbench.inference.walls import nearest_walls
 
 

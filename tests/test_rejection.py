@@ -10,7 +10,6 @@ import irlbench
 from irlbench import Instance
 from irlbench.estimators.bayes import Bayes
 from irlbench.policies.phased_elimination import PhasedElimination
-from irlbench.simulation.phased_elimination import run_phased_elimination
 
 # Of 4 to 6 comparisons, each is this many standard errors off once in 15,000.
 LIMIT = 4.0
@@ -92,9 +91,7 @@ def test_posterior_matches_rejection_sampling_through_the_simulator_itself(case)
 
     rng, learner, accepted = np.random.default_rng(1), Remembering(phases=2), []
     for theta in rng.normal(0, d**-0.5, (100_000, d)):
-        log = run_phased_elimination(
-            Instance(demonstration.arms, theta), learner, 1.5, rng
-        ).demonstration.log
+        log = learner.play(demonstration.arms.vectors, theta, 1.5, rng).log
         if (log.eliminated == demonstration.log.eliminated).all():
             accepted.append(theta)
         if len(accepted) == 150:

@@ -5,3 +5,4 @@ movies: most_rated  # or random
 ridge: 0.05
 sweeps: 30
 centre: false
+rescale: true  # so that θ has the scale of the default prior

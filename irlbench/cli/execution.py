@@ -7,6 +7,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from irlbench.cli.planning import Command
 from irlbench.experiments import study
+from irlbench.core.progress import listener
 from irlbench.io.results import Results, load_results, write_results
 from irlbench.io.store import Store
 from irlbench.report.export import export
@@ -37,4 +38,8 @@ def _perform_here(tasks: list[Task], workers: int | None, console: Console) -> N
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, speed_estimate_period=600) as progress:
         bar = progress.add_task("trials", total=len(tasks))
-        perform_all(tasks, workers, lambda: progress.advance(bar))
+        token = listener.set(lambda message: progress.update(bar, description=message))
+        try:
+            perform_all(tasks, workers, lambda: progress.update(bar, advance=1, description="trials"))
+        finally:
+            listener.reset(token)

@@ -1,6 +1,7 @@
 """What an estimator is given and what it returns. Imports nothing else of irlbench."""
 
-from irlbench.core.demonstration import Arms, Demonstration, Learner, Oracle, PhaseLog
+from irlbench.core.demonstration import Arms, Demonstration, Learner, Oracle, Play
+from irlbench.core.logs import PhaseLog, StepLog
 from irlbench.core.errors import InputError, Mismatch, Unsupported
 from irlbench.core.estimate import Estimate, Estimator, Posterior
 
@@ -14,6 +15,8 @@ __all__ = [
     "Mismatch",
     "Oracle",
     "PhaseLog",
+    "Play",
     "Posterior",
+    "StepLog",
     "Unsupported",
 ]

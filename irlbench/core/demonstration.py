@@ -1,12 +1,13 @@
 """What an observer sees of one run of a learner."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from irlbench.core.arrays import Bools, Floats, Ints, frozen
 from irlbench.core.checks import check_between, check_choice, check_integer
+from irlbench.core.logs import PhaseLog, StepLog
 from irlbench.core.errors import InputError, Unsupported
 
 VIEWS = ("decisions", "actions")
@@ -40,77 +41,6 @@ class Arms:
         return int(self.vectors.shape[1])
 
 
-@dataclass(frozen=True, eq=False)
-class PhaseLog:
-    """Pulls and eliminations, each with a row a phase and a column an arm.
-
-    `eliminated` is None when only the pulls were seen. `cut_short` says that the last phase
-    stopped before its decision, so that its lack of eliminations is no evidence.
-    """
-
-    pulls: Ints
-    eliminated: Bools | None = None
-    cut_short: bool = False
-
-    def __post_init__(self) -> None:
-        pulls = frozen(self.pulls, np.int64)
-        if pulls.ndim != 2 or pulls.size == 0 or (pulls < 0).any() or not pulls.any(axis=1).all():
-            raise InputError(
-                "pulls must be counts of shape (phases, arms), with some in each phase"
-            )
-        object.__setattr__(self, "pulls", pulls)
-        if self.eliminated is None:
-            return
-        eliminated = frozen(self.eliminated, np.bool_)
-        if eliminated.shape != pulls.shape:
-            raise InputError("eliminated must have the same shape as pulls")
-        object.__setattr__(self, "eliminated", eliminated)
-        if (((pulls > 0) | eliminated) & ~self.active).any():
-            raise InputError("an arm is pulled or eliminated after its elimination")
-        if self.cut_short and eliminated[-1].any():
-            raise InputError("a phase that was cut short cannot eliminate an arm")
-
-    @property
-    def phases(self) -> int:
-        return len(self.pulls)
-
-    @property
-    def finished_phases(self) -> int:
-        return self.phases - self.cut_short
-
-    @property
-    def rounds(self) -> int:
-        return int(self.pulls.sum())
-
-    @property
-    def counts(self) -> Ints:
-        """Each arm's pulls in all."""
-        return self.pulls.sum(axis=0)
-
-    @property
-    def final_counts(self) -> Ints:
-        """Each arm's pulls at the end of the log."""
-        return self.pulls[-1]
-
-    @property
-    def has_decisions(self) -> bool:
-        return self.eliminated is not None
-
-    def pulls_alone(self) -> "PhaseLog":
-        return replace(self, eliminated=None)
-
-    @property
-    def active(self) -> Bools:
-        """Which arms were in play at the start of each phase."""
-        eliminated = self.require_eliminations()
-        return np.cumsum(eliminated, axis=0) - eliminated == 0
-
-    def require_eliminations(self) -> Bools:
-        if self.eliminated is None:
-            raise Unsupported("needs the eliminations, and this log has pulls alone")
-        return self.eliminated
-
-
 @dataclass(frozen=True)
 class Oracle:
     """The best arm's row and its mean reward, which Guha et al. assume known."""
@@ -119,13 +49,29 @@ class Oracle:
     best_mean: float
 
 
-class Learner(Protocol):
-    """The public settings of the algorithm that made a log."""
+class Play(NamedTuple):
+    """One run of a learner: its log, its own last estimate, and each arm's summed rewards."""
 
-    name: ClassVar[str]
+    log: PhaseLog | StepLog
+    forward: Floats | None
+    reward_totals: Floats
+    recommended: int | None = None
+
+
+class Learner(Protocol):
+    """The algorithm that made a log, with its public settings."""
+
+    @property
+    def name(self) -> str: ...
+
+    def check_arms(self, arms: Arms) -> None:
+        """Raise `InputError` if it cannot run on these."""
+
+    def play(self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator) -> Play:
+        """Run on rewards from any θ. An estimator may try it on guesses of its own."""
 
     def lasting_as(self, log: Any) -> "Learner":
-        """The same learner, with the stopping point of the one that made this log."""
+        """The same learner, for replays of this log: it runs as long, or not much longer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +79,7 @@ class Demonstration:
     """All that an estimator is given. It holds neither θ nor a reward."""
 
     arms: Arms
-    log: PhaseLog
+    log: PhaseLog | StepLog
     learner: Learner
     noise_sd: float
     oracle: Oracle | None = None
@@ -149,6 +95,20 @@ class Demonstration:
     @property
     def view(self) -> str:
         return "decisions" if self.log.has_decisions else "actions"
+
+    @property
+    def phase_log(self) -> PhaseLog:
+        """The log, for an estimator that needs phases."""
+        if not isinstance(self.log, PhaseLog):
+            raise Unsupported(f"needs a log of phased elimination, not of {self.learner.name}")
+        return self.log
+
+    @property
+    def step_log(self) -> StepLog:
+        """The log, for an estimator that needs the order of the pulls."""
+        if not isinstance(self.log, StepLog):
+            raise Unsupported(f"needs a step-by-step log, which {self.learner.name} does not make")
+        return self.log
 
     def seen_as(self, view: str) -> "Demonstration":
         """Hide the decisions if the view is `actions`."""

@@ -36,7 +36,7 @@ class Paper:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         oracle, eliminated = (
             demonstration.require_oracle(),
-            demonstration.log.require_eliminations(),
+            demonstration.phase_log.require_eliminations(),
         )
         vectors, d = demonstration.arms.vectors, demonstration.arms.d
         dropped = np.minimum(eliminated.sum(axis=1), d)

@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
 
 def gather_evidence(demonstration: Demonstration) -> tuple[Evidence, list[int]]:
     """The evidence, and the phases whose choice among equally good designs it leaves unused."""
-    vectors, log = demonstration.arms.vectors, demonstration.log
+    vectors, log = demonstration.arms.vectors, demonstration.phase_log
     if log.eliminated is None:
         kept, gone, ambiguous = _fates_from_pulls(vectors, log.pulls[: log.finished_phases])
     else:

@@ -67,9 +67,9 @@ def barrier_centre(polytope: Polytope, start: Floats, cap: Floats) -> tuple[Floa
         step = covariance @ (normals.T @ (weights / slack) - point)
         slack_step = normals @ step
         dual_step = (weights - duals * slack_step) / slack - duals
-        length = _longest_step(slack, slack_step)
+        length = longest_step(slack, slack_step)
         point, slack = point + length * step, slack + length * slack_step
-        duals = duals + _longest_step(duals, dual_step) * dual_step
+        duals = duals + longest_step(duals, dual_step) * dual_step
         variance = np.maximum(np.einsum("ij,ij->i", normals @ covariance, normals), 0)
         revised = np.clip(weights * np.minimum(2 * np.sqrt(variance) / slack, 2), LEAST_WEIGHT, cap)
         settled = np.abs(duals * slack - revised).max(initial=0) < 0.05
@@ -79,6 +79,6 @@ def barrier_centre(polytope: Polytope, start: Floats, cap: Floats) -> tuple[Floa
     return slack, np.minimum(duals * slack, cap)
 
 
-def _longest_step(values: Floats, change: Floats) -> float:
+def longest_step(values: Floats, change: Floats) -> float:
     """At most 1, and short of where a positive value would reach zero."""
     return 0.9 / max(0.9, float(np.max(-change / values, initial=0)))

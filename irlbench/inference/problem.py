@@ -69,7 +69,7 @@ def pose(
 def _note(demonstration: Demonstration, ambiguous: list[int]) -> str:
     notes = []
     if demonstration.log.cut_short:
-        notes.append(f"phase {demonstration.log.phases} is unfinished, so it is no evidence")
+        notes.append(f"phase {demonstration.phase_log.phases} is unfinished, so it is no evidence")
     if ambiguous:
         phases = ", ".join(map(str, ambiguous))
         notes.append(

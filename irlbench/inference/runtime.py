@@ -1,4 +1,4 @@
-"""The settings of JAX that inference relies on."""
+"""JAX's random keys, and a clock that leaves compilation out."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,21 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import jax
+from irlbench.core.computing import computing
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from irlbench.core import Estimate
-
-
-@contextmanager
-def computing() -> Iterator[None]:
-    """Float64 on one CPU thread: the work is long chains of very small operations.
-
-    Float64 is set here, and stays set, because a setting made at import is lost in workers.
-    """
-    jax.config.update("jax_enable_x64", True)
-    with jax.default_device(jax.devices("cpu")[0]), threadpool_limits(1):
-        yield
 
 
 def draw_key(rng: np.random.Generator) -> jax.Array:

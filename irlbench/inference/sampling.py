@@ -13,6 +13,10 @@ MIN_ESS = 400
 # Chains this far apart are still warming up, so their draws serve for tuning alone.
 RETUNE_R_HAT = 1.05
 PRIOR_DRAWS = 1000
+PRIOR_CONFLICT = (
+    "the posterior lies far in the tail of the prior, so its intervals may be wrong: "
+    "give a prior on the scale of θ"
+)
 PARAMETERS = ("theta", "noise_sd")
 STATISTICS = ("lp", "acceptance_rate", "bounces", "missed_wall", "diverging", "n_steps")
 
@@ -91,6 +95,8 @@ def posterior_estimate(
     diagnostics = {"ess_bulk": float(len(posterior.theta))} if independent else diagnose(draws)
     converged = independent or has_converged(diagnostics)
     notes = [note] if note else []
+    if np.median(np.asarray(posterior.log_prior)) < prior.log_prob(posterior.prior["theta"]).min():
+        notes.append(PRIOR_CONFLICT)
     if not converged:
         notes.append(
             f"R̂ {diagnostics['r_hat']:.3f} and bulk ESS {diagnostics['ess_bulk']:.0f} after "

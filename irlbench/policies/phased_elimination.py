@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from irlbench.core import Arms, InputError, PhaseLog
+from irlbench.core import Arms, InputError, PhaseLog, Play
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.checks import check_between, check_integer
 from irlbench.policies.design import g_optimal_design, span_basis
@@ -62,6 +62,11 @@ class PhasedElimination:
         if log.cut_short or log.phases > MAX_PHASES:
             return replace(self, horizon=log.rounds)
         return replace(self, phases=log.phases, horizon=None)
+
+    def play(self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator) -> Play:
+        from irlbench.policies.phased_play import play_phases
+
+        return play_phases(self, vectors, vectors @ theta, noise_sd, rng)
 
     def check_arms(self, arms: Arms) -> None:
         self.budget(1 if self.horizon else self.phases, len(arms), arms.d)

@@ -41,8 +41,9 @@ def cell_title(results: Results, cell: str) -> str:
 
 
 def warnings(results: Results) -> list[str]:
-    """Every row that is not `ok`. Rows that differ in their trial alone share a line."""
-    lines, troubled = [], results.table[results.table["status"] != "ok"]
+    """Every row that is not `ok`, or is in doubt. Rows that differ in their trial alone share a line."""
+    lines, troubled = [], results.table
+    troubled = troubled[(troubled["status"] != "ok") | troubled["detail"].str.contains("may be wrong")]
     for (cell, method, status, detail), rows in troubled.groupby(
         ["cell", "method", "status", "detail"], sort=False
     ):

@@ -8,7 +8,7 @@ import numpy as np
 
 from irlbench.core import Arms, InputError, Oracle
 from irlbench.core.arrays import Floats, frozen
-from irlbench.core.checks import check_integer
+from irlbench.core.checks import check_between, check_integer
 from irlbench.core.streams import stream
 
 MAX_DIMENSION = 64
@@ -84,3 +84,37 @@ class Gaussian:
     def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
         theta = stream(seed, "gaussian", d, n_arms, trial).normal(scale=d**-0.5, size=d)
         return Instance(L2Ball().draw(d, n_arms, seed, trial).arms, theta)
+
+
+@dataclass(frozen=True)
+class Hard:
+    """Xu, Honda and Sugiyama's: the d axes, and an arm at a small `angle` to the first and best."""
+
+    angle: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_between("instance.angle", self.angle, 0, np.pi)
+
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
+        check_integer("d of instance=hard", d, 2)
+        axes = np.eye(d)
+        rival = np.cos(self.angle) * axes[0] + np.sin(self.angle) * axes[1]
+        return Instance(_numbered(np.vstack([axes, rival])), 2 * axes[0])
+
+
+@dataclass(frozen=True)
+class Canonical:
+    """An ordinary bandit: the d axes, of which the first is better by `gap`."""
+
+    gap: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_between("instance.gap", self.gap, 0)
+
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
+        return Instance(_numbered(np.eye(d)), self.gap * np.eye(d)[0])
+
+
+def _numbered(vectors: Floats) -> Arms:
+    """From 1, as their authors do."""
+    return Arms(vectors, tuple(str(number + 1) for number in range(len(vectors))))

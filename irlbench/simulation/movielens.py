@@ -24,7 +24,11 @@ CACHE_VERSION = 1
 
 @dataclass(frozen=True)
 class MovieLens:
-    """Up to `users` random users, and `n_arms` of the movies that they rated."""
+    """Up to `users` random users, and `n_arms` of the movies that they rated.
+
+    `rescale` moves a constant from the users' factors to the movies', so that θ has the default
+    prior's mean square norm of 1. That changes no reward, and so no log of phased elimination.
+    """
 
     path: str | None = None
     users: int = 6000
@@ -32,6 +36,7 @@ class MovieLens:
     ridge: float = 0.05
     sweeps: int = 30
     centre: bool = False
+    rescale: bool = True
 
     def __post_init__(self) -> None:
         check_integer("instance.users", self.users, 1)
@@ -39,6 +44,7 @@ class MovieLens:
         check_between("instance.ridge", self.ridge, 0)
         check_integer("instance.sweeps", self.sweeps, 1, 10_000)
         check_flag("instance.centre", self.centre)
+        check_flag("instance.rescale", self.rescale)
 
     @property
     def source(self) -> Path:
@@ -86,9 +92,10 @@ class MovieLens:
         if matrix.nnz != len(values):
             raise InputError(f"{self.source} has more than one rating of a movie by the same user")
         user_factors, movie_factors = factorise(matrix, d, self.ridge, self.sweeps, rng)
+        scale = (np.sqrt((user_factors**2).sum(axis=1).mean()) if self.rescale else 0.0) or 1.0
         return {
-            "users": user_factors,
-            "movies": movie_factors,
+            "users": user_factors / scale,
+            "movies": movie_factors * scale,
             "user_ids": user_ids,
             "movie_ids": movie_ids,
         }

@@ -7,7 +7,7 @@ import numpy as np
 
 from irlbench.core import Demonstration
 from irlbench.core.arrays import Floats, Ints
-from irlbench.policies.design import RANK_TOLERANCE
+from irlbench.policies.least_squares import least_squares
 from irlbench.simulation.instances import Instance
 
 
@@ -17,7 +17,7 @@ class Run:
 
     demonstration: Demonstration
     instance: Instance
-    forward: Floats
+    forward: Floats | None
     reward_totals: Floats
     outcome: Mapping[str, object] = field(default_factory=dict)
 
@@ -33,11 +33,3 @@ class Run:
         return float(self.demonstration.log.counts @ (means.max() - means))
 
 
-def least_squares(vectors: Floats, counts: Ints, reward_totals: Floats) -> Floats:
-    """The fit in the span of the pulled arms."""
-    pulled = counts > 0
-    root = np.sqrt(counts[pulled])
-    design, response = vectors[pulled] * root[:, None], reward_totals[pulled] / root
-    return np.asarray(
-        np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0], float
-    )

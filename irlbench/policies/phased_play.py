@@ -2,24 +2,15 @@
 
 import numpy as np
 
-from irlbench.core import Demonstration, PhaseLog
-from irlbench.policies.phased_elimination import (
-    MAX_LOGGED_PHASES,
-    PhasedElimination,
-    accuracy,
-    survives,
-)
-from irlbench.simulation.instances import Instance
-from irlbench.simulation.run import Run, least_squares
+from irlbench.core import PhaseLog, Play
+from irlbench.core.arrays import Floats
+from irlbench.policies.least_squares import least_squares
+from irlbench.policies.phased_elimination import MAX_LOGGED_PHASES, PhasedElimination, accuracy, survives
 
 
-def run_phased_elimination(
-    instance: Instance,
-    learner: PhasedElimination,
-    noise_sd: float,
-    rng: np.random.Generator,
-) -> Run:
-    vectors, means = instance.arms.vectors, instance.means
+def play_phases(
+    learner: PhasedElimination, vectors: Floats, means: Floats, noise_sd: float, rng: np.random.Generator
+) -> Play:
     active = np.ones(len(vectors), dtype=bool)
     pulls, totals, eliminated = [], [], []
     rounds_left, cut_short = learner.horizon, False
@@ -41,5 +32,4 @@ def run_phased_elimination(
         if rounds_left == 0:
             break
     log = PhaseLog(np.array(pulls), np.array(eliminated), cut_short)
-    demonstration = Demonstration(instance.arms, log, learner, noise_sd)
-    return Run(demonstration, instance, forward, np.sum(totals, axis=0))
+    return Play(log, forward, np.sum(totals, axis=0))

@@ -1,0 +1,2 @@
+name: canonical
+gap: 0.5

@@ -1,0 +1,2 @@
+name: hard
+angle: 0.01

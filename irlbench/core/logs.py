@@ -1,0 +1,154 @@
+"""The two shapes of a log: by phase, and by round."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irlbench.core.arrays import Bools, Ints, frozen
+from irlbench.core.errors import InputError, Unsupported
+
+# Counting widens the indices, so it takes this many at a time.
+COUNTED_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseLog:
+    """Pulls and eliminations, each with a row a phase and a column an arm.
+
+    `eliminated` is None when only the pulls were seen. `cut_short` says that the last phase
+    stopped before its decision, so that its lack of eliminations is no evidence.
+    """
+
+    pulls: Ints
+    eliminated: Bools | None = None
+    cut_short: bool = False
+
+    def __post_init__(self) -> None:
+        pulls = frozen(self.pulls, np.int64)
+        if pulls.ndim != 2 or pulls.size == 0 or (pulls < 0).any() or not pulls.any(axis=1).all():
+            raise InputError(
+                "pulls must be counts of shape (phases, arms), with some in each phase"
+            )
+        object.__setattr__(self, "pulls", pulls)
+        if self.eliminated is None:
+            return
+        eliminated = frozen(self.eliminated, np.bool_)
+        if eliminated.shape != pulls.shape:
+            raise InputError("eliminated must have the same shape as pulls")
+        object.__setattr__(self, "eliminated", eliminated)
+        if (((pulls > 0) | eliminated) & ~self.active).any():
+            raise InputError("an arm is pulled or eliminated after its elimination")
+        if self.cut_short and eliminated[-1].any():
+            raise InputError("a phase that was cut short cannot eliminate an arm")
+
+    @property
+    def phases(self) -> int:
+        return len(self.pulls)
+
+    @property
+    def finished_phases(self) -> int:
+        return self.phases - self.cut_short
+
+    @property
+    def rounds(self) -> int:
+        return int(self.pulls.sum())
+
+    @property
+    def counts(self) -> Ints:
+        """Each arm's pulls in all."""
+        return self.pulls.sum(axis=0)
+
+    @property
+    def final_counts(self) -> Ints:
+        """Each arm's pulls at the end of the log."""
+        return self.pulls[-1]
+
+    @property
+    def has_decisions(self) -> bool:
+        return self.eliminated is not None
+
+    def pulls_alone(self) -> "PhaseLog":
+        return replace(self, eliminated=None)
+
+    @property
+    def active(self) -> Bools:
+        """Which arms were in play at the start of each phase."""
+        eliminated = self.require_eliminations()
+        return np.cumsum(eliminated, axis=0) - eliminated == 0
+
+    def require_eliminations(self) -> Bools:
+        if self.eliminated is None:
+            raise Unsupported("needs the eliminations, and this log has pulls alone")
+        return self.eliminated
+
+
+@dataclass(frozen=True, eq=False)
+class StepLog:
+    """The row of the arm pulled in each round, in the smallest integers that hold it.
+
+    `pairs` has each round's leader and challenger, or −1 twice before the learner has any. It is
+    None when only the pulls were seen. `cut_short` says that a horizon ended the run, and not the
+    learner's stopping rule.
+    """
+
+    pulled: NDArray[Any]
+    n_arms: int
+    pairs: NDArray[Any] | None = None
+    cut_short: bool = False
+
+    def __post_init__(self) -> None:
+        pulled = np.asarray(self.pulled)
+        if pulled.ndim != 1 or not _are_rows(pulled, 0, self.n_arms):
+            raise InputError(f"pulled must list at least one row, from 0 to {self.n_arms - 1}")
+        object.__setattr__(self, "pulled", frozen(pulled, row_type(self.n_arms)))
+        if self.pairs is None:
+            return
+        pairs = np.asarray(self.pairs)
+        if pairs.shape != (len(pulled), 2) or not _are_rows(pairs, -1, self.n_arms):
+            raise InputError("pairs must hold the rows of a leader and a challenger for each round")
+        object.__setattr__(self, "pairs", frozen(pairs, row_type(self.n_arms)))
+
+    @property
+    def rounds(self) -> int:
+        return len(self.pulled)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Each arm's pulls in all."""
+        return frozen(self.counts_between(0, self.rounds), np.int64)
+
+    @property
+    def final_counts(self) -> Ints:
+        """Each arm's pulls in the last tenth of the rounds."""
+        return self.counts_between(9 * self.rounds // 10, self.rounds)
+
+    def counts_between(self, start: int, end: int) -> Ints:
+        counts = np.zeros(self.n_arms, dtype=np.int64)
+        for first in range(start, end, COUNTED_AT_ONCE):
+            part = self.pulled[first : min(first + COUNTED_AT_ONCE, end)]
+            counts += np.bincount(part, minlength=self.n_arms)
+        return counts
+
+    def counts_before(self, rounds: Ints) -> Ints:
+        """Each arm's pulls among the first so many, for an increasing list of lengths."""
+        spans = zip([0, *rounds[:-1]], rounds, strict=True)
+        return np.cumsum([self.counts_between(*span) for span in spans], axis=0)
+
+    @property
+    def has_decisions(self) -> bool:
+        return self.pairs is not None
+
+    def pulls_alone(self) -> "StepLog":
+        return replace(self, pairs=None) if self.has_decisions else self
+
+
+def row_type(n_arms: int) -> np.dtype:
+    return np.min_scalar_type(-n_arms)
+
+
+def _are_rows(values: NDArray[Any], least: int, n_arms: int) -> bool:
+    whole = values.size > 0 and values.dtype.kind in "iu"
+    return bool(whole and least <= values.min() and int(values.max()) < n_arms)

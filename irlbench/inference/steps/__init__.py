@@ -1,0 +1,1 @@
+"""Posteriors for the learners that decide round by round."""

@@ -1,0 +1,171 @@
+"""Chosen rounds of a step-by-step log, and what each decision says about the learner's estimate.
+
+A decision confines the estimate to a cell: a polytope with a wall for each rival arm. A pull
+whose leader and challenger are unseen confines it to a union of cells.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
+from irlbench.core.arrays import Floats, Ints
+from irlbench.core.computing import computing
+from irlbench.policies.lingape import LinGapE
+from irlbench.policies.linucb import LinUCB
+from irlbench.policies.lints import LinTS
+from irlbench.policies.stepwise import Board, Geometry
+
+# The arm and the challenger of the round in which the learner stopped.
+STOP = -1
+# Rounds are looked at in batches of this many, so that one compilation serves any number.
+BATCH = 64
+LEVELS = 12
+
+Learner = LinGapE | LinUCB | LinTS
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoints:
+    """`rounds` counts the pulls before each decision. `complete` if no decision is left out."""
+
+    learner: Learner
+    board: Board
+    rounds: Ints
+    geometry: Geometry
+    arm: Ints
+    pairs: Ints | None
+    complete: bool
+
+    def __len__(self) -> int:
+        return len(self.rounds)
+
+    def each(self, function: Any, *columns: Any) -> Any:
+        """`function(learner, board, geometry, *row)` at every checkpoint."""
+        return _in_batches(function, self.learner, self.board, self.geometry, *columns)
+
+    def shrinkage(self) -> Floats:
+        """The matrices that take θ to the mean of each estimate."""
+        return np.eye(self.board.vectors.shape[1]) - self.learner.ridge * self.geometry.inverse
+
+    def possible_pairs(self) -> list[Ints]:
+        """Each checkpoint's possible (leader, challenger), one a row."""
+        n_arms = len(self.board.vectors)
+        if not self.learner.shows_pairs:
+            return [np.array([[arm, arm]]) for arm in self.arm]
+        if self.pairs is None:
+            pulls = self.each(_pulls_by_pair)
+            found = [np.argwhere((each == arm) & ~np.eye(n_arms, dtype=bool)) for each, arm in zip(pulls, self.arm, strict=True)]
+        else:
+            agrees = self.each(_pull, self.pairs) == self.arm
+            agrees &= (self.pairs >= 0).all(axis=1) & (self.pairs[:, 0] != self.pairs[:, 1])
+            found = [pair[None][: int(ok)] for pair, ok in zip(self.pairs, agrees, strict=True)]
+        if self.arm[-1] == STOP:
+            found[-1] = np.column_stack([np.arange(n_arms), np.full(n_arms, STOP)])
+        for pairs, before in zip(found, self.rounds, strict=True):
+            if len(pairs) == 0:
+                raise Mismatch(f"{self.learner.name} would not make the pull of round {before + 1}")
+        return found
+
+    def walls(self, pairs: Ints, at: Ints | None = None) -> tuple[Floats, Floats]:
+        """The cell of each pair, as normals · estimate ≥ offsets. `at` gives their checkpoints."""
+        geometry = self.geometry if at is None else Geometry(*(x[at] for x in self.geometry))
+        normals, offsets = _in_batches(_walls, self.learner, self.board, geometry, pairs)
+        # A wall between copies of an arm, or one that no reward can move, holds by the tie rule.
+        return normals, np.where(normals.any(axis=2), offsets, -np.inf)
+
+
+def checkpoints(demonstration: Demonstration, most: int, complete_up_to: int = 0) -> Checkpoints:
+    """Every decision if there are at most `complete_up_to`, or else the `most` telling."""
+    learner, log = demonstration.learner, demonstration.step_log
+    if not isinstance(learner, Learner):
+        raise Unsupported(f"needs the decision rule of LinGapE, LinUCB or LinTS, not {learner.name}")
+    first = min(len(demonstration.arms), log.rounds) if learner.identifies else 0
+    for index in np.flatnonzero(log.pulled[:first] != np.arange(first))[:1]:
+        raise Mismatch(f"{learner.name} starts with each arm in turn, but round {index + 1} differs")
+    stopped = learner.identifies and not log.cut_short
+    complete = log.rounds - first + stopped <= max(most, complete_up_to)
+    rounds = np.arange(first, log.rounds) if complete else _telling_rounds(log, first, most - stopped)
+    return checkpoints_at(demonstration, np.append(rounds, [log.rounds] * stopped).astype(int), complete)
+
+
+def checkpoints_at(demonstration: Demonstration, rounds: Ints, complete: bool = False) -> Checkpoints:
+    learner, log = demonstration.learner, demonstration.step_log
+    assert isinstance(learner, Learner)
+    if len(rounds) == 0:
+        raise Unsupported(f"the log ends before {learner.name} makes a decision")
+    learner = replace(learner, horizon=1)
+    board = learner.board(demonstration.arms.vectors, demonstration.noise_sd)
+    geometry = _in_batches(_geometry, learner, board, log.counts_before(rounds).astype(float))
+    within = np.minimum(rounds, log.rounds - 1)
+    arm = np.where(rounds < log.rounds, log.pulled[within], STOP).astype(int)
+    pairs = log.pairs[within].astype(int) if log.pairs is not None and learner.shows_pairs else None
+    return Checkpoints(learner, board, rounds, geometry, arm, pairs, complete)
+
+
+def _telling_rounds(log: StepLog, first: int, most: int) -> Ints:
+    """The rounds on both sides of a change of decision, which pin the estimate between two walls.
+
+    The last change of each kind comes first, then the last in each span of ever finer spans.
+    """
+    columns = [log.pulled] if log.pairs is None else list(log.pairs.T)
+    changed = np.any([column[first + 1 :] != column[first:-1] for column in columns], axis=0)
+    changes = first + 1 + np.flatnonzero(changed)[::-1]
+    codes = sum(column[[changes - 1, changes]] * np.int64(log.n_arms) ** k for k, column in enumerate(columns))
+    arrivals = np.unique(np.asarray(codes)[1], return_inverse=True)[1]
+    kinds = np.unique(np.sort(codes, axis=0), axis=1, return_inverse=True)[1].ravel()
+    age = np.log(log.rounds / changes)
+    levels = [arrivals, kinds, *(kinds + len(changes) * (age * 2**k).astype(int) for k in range(LEVELS))]
+    chosen = dict.fromkeys([log.rounds - 1])
+    for level in levels:
+        for change in changes[np.sort(np.unique(level, return_index=True)[1])][:most].tolist():
+            chosen.update(dict.fromkeys([change, change - 1]))
+    chosen.update(dict.fromkeys(np.geomspace(log.rounds, first + 1, most).astype(int) - 1))
+    return np.sort([index for index in chosen if index >= first][:most])
+
+
+def _in_batches(function: Any, learner: Learner, board: Board, *columns: Any) -> Any:
+    count, parts = len(jax.tree.leaves(columns)[0]), []
+    with computing():
+        for start in range(0, count, BATCH):
+            rows = np.minimum(np.arange(start, start + BATCH), count - 1)
+            batch = jax.tree.map(lambda column, rows=rows: column[rows], columns)
+            parts.append(jax.device_get(_batch(function, learner, board, batch)))
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _batch(function: Any, learner: Learner, board: Board, columns: Any) -> Any:
+    return jax.vmap(partial(function, learner, board))(*columns)
+
+
+def _geometry(learner: Learner, board: Board, counts: Any) -> Geometry:
+    return learner.geometry(board.vectors, counts)
+
+
+def _pull(learner: LinGapE, board: Board, geometry: Geometry, pair: Any) -> Any:
+    return learner.pull(board, geometry, pair[0], pair[1])
+
+
+def _pulls_by_pair(learner: LinGapE, board: Board, geometry: Geometry) -> Any:
+    arms = jnp.arange(len(board.vectors))
+    pull = partial(learner.pull, board, geometry)
+    return jax.lax.map(lambda leader: jax.vmap(partial(pull, leader))(arms), arms)
+
+
+def _walls(learner: Learner, board: Board, geometry: Geometry, pair: Any) -> tuple[Any, Any]:
+    vectors, (leader, challenger) = board.vectors, pair
+    ahead, zeros = vectors[leader] - vectors, jnp.zeros(len(vectors))
+    if isinstance(learner, LinTS):
+        return ahead, zeros
+    if isinstance(learner, LinUCB):
+        bonuses = learner.bonuses(board, geometry)
+        return ahead, bonuses - bonuses[leader]
+    # The bound that is highest is the challenger's or, at the stop, ε in the leader's place.
+    bounds = learner.widths(board, geometry, leader).at[leader].set(learner.epsilon)
+    highest = jnp.where(challenger == STOP, leader, challenger)
+    return jnp.vstack([ahead, vectors[highest] - vectors]), jnp.append(zeros, bounds - bounds[highest])
