@@ -6,22 +6,25 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import linprog
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Demonstration, Estimate, StepLog, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.policies.phased_elimination import accuracy
 
 LEADERS_TRIED = 8
+ROUNDS_USED = 512
 # Breaks ties towards zero along the directions that the log leaves free.
 SHRINKAGE = 1e-4
 
 
 @dataclass(frozen=True)
 class LargestMargin:
-    """The margin is in units of each phase's ε. Noise can make it negative."""
+    """The margin is in units of each phase's ε, or of a round's interval. Noise can make it negative."""
 
     sees: ClassVar[str] = "behaviour"
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        if isinstance(demonstration.log, StepLog):
+            return _over_intervals(demonstration)
         log, vectors = demonstration.log, demonstration.arms.vectors
         eliminated = log.require_eliminations()[: log.finished_phases]
         if not eliminated.any():
@@ -46,6 +49,23 @@ class LargestMargin:
             fits.append(fit(leader))
             theta, margin = max(fits, key=lambda pair: pair[1])
         return Estimate(theta, diagnostics={"margin": margin})
+
+
+def _over_intervals(demonstration: Demonstration) -> Estimate:
+    """Each decision of LinGapE or LinUCB bounds the gaps that the learner had estimated."""
+    from irlbench.policies.checkpoints import STOP, checkpoints
+
+    points = checkpoints(demonstration, ROUNDS_USED)
+    if points.hides_pairs or points.learner.perturbs:
+        raise Unsupported("needs a log of LinUCB, or LinGapE's leaders and challengers")
+    normals, offsets = points.walls(np.array([pairs[0] for pairs in points.possible_pairs()]))
+    errors = demonstration.noise_sd * np.sqrt(
+        (normals @ points.geometry.inverse * normals).sum(axis=2)
+    )
+    normals = normals @ points.shrinkage()
+    used = np.isfinite(offsets) & (points.arm != STOP)[:, None] & (abs(normals).max(axis=2) > 1e-9)
+    theta, margin = largest_margin(normals[used] / errors[used, None], offsets[used] / errors[used])
+    return Estimate(theta, diagnostics={"margin": margin})
 
 
 def largest_margin(normals: Floats, limits: Floats, most: float = 1.0) -> tuple[Floats, float]:

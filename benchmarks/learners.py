@@ -27,7 +27,9 @@ def main() -> None:
         started = time.perf_counter()
         pulls = plain_learners.lingape(hard.arms.vectors, hard.theta, 1.0, noise, len(noise), 0)
         plain += (time.perf_counter() - started) / len(pulls) / REPEATS
-    print(f"  hard: {1 / ours:,.0f} steps a second, NumPy {1 / plain:,.0f}: {plain / ours:.1f} times")
+    print(
+        f"  hard: {1 / ours:,.0f} steps a second, NumPy {1 / plain:,.0f}: {plain / ours:.1f} times"
+    )
     for n_arms in (100, 1000, 10_000):
         step = seconds_a_step(irlbench.make_instance(d=5, n_arms=n_arms), n_arms + 5000)
         print(f"  {n_arms} arms: {step * 1e6:.1f} µs a step, {step * 1e9 / n_arms:.0f} ns an arm")

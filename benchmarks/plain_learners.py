@@ -43,7 +43,9 @@ def lingape(x, theta, sigma, noise, horizon, epsilon=0.05, delta=0.05, rule="gre
         inverse = np.linalg.inv(gram)
         scores = x @ inverse @ moment
         i = first_best(scores)
-        bounds = scores - scores[i] + radius(gram, sigma, delta / len(x) ** 2) * norms(x - x[i], inverse)
+        bounds = (
+            scores - scores[i] + radius(gram, sigma, delta / len(x) ** 2) * norms(x - x[i], inverse)
+        )
         bounds[i] = -np.inf
         j = first_best(bounds)
         if bounds[j] <= epsilon:
@@ -51,7 +53,11 @@ def lingape(x, theta, sigma, noise, horizon, epsilon=0.05, delta=0.05, rule="gre
         y = x[i] - x[j]
         if rule == "greedy":
             return first_best((x @ inverse @ y) ** 2 / (1 + norms(x, inverse) ** 2), 0)
-        w = linprog(np.ones(2 * len(x)), A_eq=np.hstack([x.T, -x.T]), b_eq=y).x.reshape(2, -1).sum(0)
+        w = (
+            linprog(np.ones(2 * len(x)), A_eq=np.hstack([x.T, -x.T]), b_eq=y)
+            .x.reshape(2, -1)
+            .sum(0)
+        )
         used = np.flatnonzero(w > 1e-12)
         return int(used[first_best(-np.bincount(pulls)[used] / (w[used] / w.sum()), 0)])
 

@@ -20,6 +20,11 @@ data:
   log: null
   best_arm: null
   best_mean: null
+  columns: {}  # our name: yours, such as data.columns.arm=item
+  features: null  # every column of numbers
+  categories: []
+  time_format: null
+  repair: false
 keep: 5
 replays: 20
 workers: null

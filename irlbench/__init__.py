@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from irlbench.api import demonstrate, estimate, make_instance, read_demonstration, to_arviz
+from irlbench.api import (
+    demonstrate,
+    estimate,
+    make_instance,
+    read_demonstration,
+    read_demonstrations,
+    to_arviz,
+)
 from irlbench.core import (
     Arms,
     Demonstration,
@@ -19,6 +26,7 @@ from irlbench.core import (
 from irlbench.core.version import VERSION
 from irlbench.evaluation.answers import Answers, answers
 from irlbench.evaluation.scores import relative_error
+from irlbench.io.layout import Layout
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run
 
@@ -31,6 +39,7 @@ __all__ = [
     "Estimator",
     "InputError",
     "Instance",
+    "Layout",
     "Mismatch",
     "Oracle",
     "PhaseLog",
@@ -43,6 +52,7 @@ __all__ = [
     "estimate",
     "make_instance",
     "read_demonstration",
+    "read_demonstrations",
     "relative_error",
     "to_arviz",
 ]

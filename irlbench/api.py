@@ -4,12 +4,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from irlbench.catalog import build
-from irlbench.core import Demonstration, Estimate, Estimator, InputError, Oracle
+from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
 from irlbench.core.checks import check_integer
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
-from irlbench.io.demonstrations import read_files
+from irlbench.io import demonstrations
+from irlbench.io.layout import Layout
 from irlbench.simulation.instances import Instance, check_size
 from irlbench.simulation.learners import run_learner
 from irlbench.simulation.run import Run
@@ -44,18 +47,49 @@ def demonstrate(
     return run_learner(instance, learner, noise_sd, stream(seed, "rewards", trial), view)
 
 
-def read_demonstration(
-    arms: str | PathLike[str],
-    log: str | PathLike[str],
+def read_demonstrations(
+    arms: Any,
+    log: Any,
     demonstrator: str = "phased_elimination",
     *,
     noise_sd: float = 0.2,
     view: str = "decisions",
+    layout: Layout | None = None,
     **settings: Any,
-) -> Demonstration:
-    """Read `arms.csv` and `log.csv`. The keywords describe the learner that made the log."""
+) -> dict[str, Demonstration]:
+    """A demonstration for each group of a log. The settings describe the learner that made it.
+
+    `arms` is a path, a data frame, a matrix or `Arms`. `log` is a path, a data frame, a mapping of
+    columns, or a list of the ids that were pulled. A matrix's rows have the ids 0, 1, …
+    """
     learner = build("demonstrator", demonstrator, settings)
-    return read_files(Path(arms), Path(log), learner, noise_sd, view)
+    arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
+    log = {"arm": log} if isinstance(log, np.ndarray | list | tuple) else log
+    found = demonstrations.read_demonstrations(
+        _source(arms), _source(log), layout or Layout(), learner, settings, noise_sd
+    )
+    return {each.notes.get("group", ""): each.seen_as(view) for each in found}
+
+
+def read_demonstration(
+    arms: Any, log: Any, demonstrator: str = "phased_elimination", **options: Any
+) -> Demonstration:
+    """As `read_demonstrations`, for a log of one run."""
+    found = read_demonstrations(arms, log, demonstrator, **options)
+    if len(found) > 1:
+        raise InputError(f"the log has {len(found)} groups; use read_demonstrations")
+    return next(iter(found.values()))
+
+
+def _source(table: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(table, str | PathLike):
+        return Path(table).expanduser()
+    try:
+        return table if isinstance(table, Arms) else pd.DataFrame(table)
+    except ValueError as error:
+        raise InputError(f"a {type(table).__name__} cannot be read as a table: {error}") from error
 
 
 def estimate(

@@ -10,10 +10,10 @@ from numpyro.infer.util import log_density
 from scipy.stats import multivariate_normal, norm
 
 import irlbench
+from irlbench.core.computing import computing
 from irlbench.inference.kernel import ReflectiveHMC, Tuning
 from irlbench.inference.model import elimination_model
 from irlbench.inference.problem import pose
-from irlbench.core.computing import computing
 from irlbench.inference.walls import nearest_walls
 
 

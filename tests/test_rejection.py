@@ -7,7 +7,6 @@ import pytest
 from helpers import moment_errors, run_on
 
 import irlbench
-from irlbench import Instance
 from irlbench.estimators.bayes import Bayes
 from irlbench.policies.phased_elimination import PhasedElimination
 

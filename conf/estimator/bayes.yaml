@@ -5,3 +5,5 @@ max_draws: 8000
 prior: null  # N(0, I/d), or a NumPyro distribution such as Laplace(0, 0.3)
 noise_prior: null  # the noise level is known unless this is given
 oracle: false
+exact_rounds: 300  # a step-by-step log with more decisions takes an approximate route
+checkpoints: 128  # the decisions that this route uses

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,12 @@ class Composer:
             check_choice(key, value, CATALOG[key])
         elif key == "experiment":
             check_choice(key, value, ["null", *self.loader.get_group_options(key)])
-        elif re.fullmatch(rf"({'|'.join(GROUPS)}|estimators\.[^.]+)\.(?!name$)[^.]+", key):
+        elif (
+            re.fullmatch(
+                rf"({'|'.join(GROUPS)}|estimators\.[^.]+|data\.columns)\.(?!name$)[^.]+", key
+            )
+            or key == "data.columns"
+        ):
             return f"++{key}={value}"
         elif key not in PLAIN_KEYS:
             known = [*PLAIN_KEYS, *_group_keys()]
@@ -82,6 +88,10 @@ def make_job(config: DictConfig, given: Sequence[str]) -> Job:
     estimators = _estimators(values, given)
     demonstrator = _choice("demonstrator", values["demonstrator"])
     source = _source(values, estimators[0], given)
+    if isinstance(source, Data) and demonstrator.name == "phased_elimination":
+        inferred = {key for key in ("iota", "delta") if f"demonstrator.{key}" not in given}
+        stated = {k: v for k, v in demonstrator.settings.items() if k not in inferred}
+        demonstrator = replace(demonstrator, settings=stated)
     cell = Cell(source, demonstrator, values["view"], values["noise_sd"], values["seed"])
     return checked(Job(cell, estimators, values["trials"], values["keep"], values["replays"]))
 
@@ -127,4 +137,5 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
         raise InputError("a log from a file needs both data.arms and data.log")
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
     paths = {"arms": _absolute(data["arms"]), "log": _absolute(data["log"])}
-    return Data(**data | paths | {"best_arm": best_arm})
+    repair = data["repair"] or getattr(studied.build(), "tolerates_errors", False)
+    return Data(**data | paths | {"best_arm": best_arm, "repair": repair})

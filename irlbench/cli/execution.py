@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from irlbench.cli.planning import Command
-from irlbench.experiments import study
 from irlbench.core.progress import listener
+from irlbench.experiments import study
 from irlbench.io.results import Results, load_results, write_results
 from irlbench.io.store import Store
 from irlbench.report.export import export
@@ -40,6 +40,8 @@ def _perform_here(tasks: list[Task], workers: int | None, console: Console) -> N
         bar = progress.add_task("trials", total=len(tasks))
         token = listener.set(lambda message: progress.update(bar, description=message))
         try:
-            perform_all(tasks, workers, lambda: progress.update(bar, advance=1, description="trials"))
+            perform_all(
+                tasks, workers, lambda: progress.update(bar, advance=1, description="trials")
+            )
         finally:
             listener.reset(token)

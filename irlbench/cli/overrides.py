@@ -11,7 +11,9 @@ from hydra.errors import HydraException
 from irlbench.core import InputError
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
-TEXT_KEY = re.compile(r".*prior|.*\.path|data\.(arms|log|best_arm)|hydra\.(run|sweep)\.dir")
+TEXT_KEY = re.compile(
+    r".*prior|.*\.path|data\.(arms|log|best_arm|time_format|columns\..*)|hydra\.(run|sweep)\.dir"
+)
 MAX_JOBS = 10_000
 
 

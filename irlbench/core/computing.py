@@ -16,5 +16,3 @@ def computing() -> Iterator[None]:
     jax.config.update("jax_enable_x64", True)
     with jax.default_device(jax.devices("cpu")[0]), threadpool_limits(1):
         yield
-
-

@@ -1,15 +1,18 @@
 """What an observer sees of one run of a learner."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from irlbench.core.arrays import Bools, Floats, Ints, frozen
+from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_choice, check_integer
-from irlbench.core.logs import PhaseLog, StepLog
 from irlbench.core.errors import InputError, Unsupported
+from irlbench.core.logs import PhaseLog, StepLog
 
+MAX_DIMENSION = 64
+MAX_ARMS = 1_000_000
 VIEWS = ("decisions", "actions")
 
 
@@ -26,12 +29,12 @@ class Arms:
         if vectors.ndim != 2 or vectors.size == 0 or not np.isfinite(vectors).all():
             raise InputError("arms must be a matrix of finite numbers, with one row an arm")
         object.__setattr__(self, "vectors", vectors)
-        for field, size, prefix in (("ids", len(vectors), ""), ("features", self.d, "x")):
-            names = tuple(map(str, getattr(self, field)))
+        for name, size, prefix in (("ids", len(vectors), ""), ("features", self.d, "x")):
+            names = tuple(map(str, getattr(self, name)))
             names = names or tuple(f"{prefix}{index}" for index in range(size))
             if len(names) != size or len(set(names)) != size:
-                raise InputError(f"these arms need {size} distinct {field}")
-            object.__setattr__(self, field, names)
+                raise InputError(f"these arms need {size} distinct {name}")
+            object.__setattr__(self, name, names)
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -67,7 +70,9 @@ class Learner(Protocol):
     def check_arms(self, arms: Arms) -> None:
         """Raise `InputError` if it cannot run on these."""
 
-    def play(self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator) -> Play:
+    def play(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
         """Run on rewards from any θ. An estimator may try it on guesses of its own."""
 
     def lasting_as(self, log: Any) -> "Learner":
@@ -76,13 +81,18 @@ class Learner(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Demonstration:
-    """All that an estimator is given. It holds neither θ nor a reward."""
+    """All that an estimator is given. It holds neither θ nor a reward.
+
+    A `recorded` log is a user's, so the learner may not have made it. `notes` become columns.
+    """
 
     arms: Arms
     log: PhaseLog | StepLog
     learner: Learner
     noise_sd: float
     oracle: Oracle | None = None
+    recorded: bool = False
+    notes: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_between("noise_sd", self.noise_sd, 0)

@@ -137,6 +137,14 @@ class StepLog:
         spans = zip([0, *rounds[:-1]], rounds, strict=True)
         return np.cumsum([self.counts_between(*span) for span in spans], axis=0)
 
+    def last_rounds(self, rows: NDArray[Any]) -> Ints:
+        """The last round, from 0, at which each arm is in a column of this log, or else −1."""
+        last = np.full(self.n_arms + 1, -1)
+        for first in range(0, self.rounds, COUNTED_AT_ONCE):
+            part = rows[first : first + COUNTED_AT_ONCE]
+            np.maximum.at(last, part, first + np.arange(len(part)))
+        return last[:-1]
+
     @property
     def has_decisions(self) -> bool:
         return self.pairs is not None

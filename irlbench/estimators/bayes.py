@@ -15,6 +15,7 @@ class Bayes:
 
     A prior is a NumPyro distribution or text such as "Laplace(0, 0.3)". `prior` defaults to
     N(0, I/d). With a `noise_prior`, the demonstration's noise level is treated as unknown.
+    A step-by-step log of more than `exact_rounds` decisions is cut down to `checkpoints` of them.
     """
 
     chains: int = 4
@@ -23,12 +24,16 @@ class Bayes:
     prior: Any = None
     noise_prior: Any = None
     oracle: bool = False
+    exact_rounds: int = 300
+    checkpoints: int = 128
 
     def __post_init__(self) -> None:
         check_integer("bayes.chains", self.chains, 2, 64)
         check_integer("bayes.draws", self.draws, 10, 10**6)
         check_integer("bayes.max_draws", self.max_draws, 10, 10**6)
         check_flag("bayes.oracle", self.oracle)
+        check_integer("bayes.exact_rounds", self.exact_rounds, 0, 1200)
+        check_integer("bayes.checkpoints", self.checkpoints, 8, 1200)
 
     @property
     def sees(self) -> str:
@@ -36,9 +41,9 @@ class Bayes:
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
-        from irlbench.inference.chains import elimination_posterior
+        from irlbench.inference.routes import posterior
         from irlbench.inference.runtime import timed
 
         if self.oracle:
             demonstration.require_oracle()
-        return timed(lambda: elimination_posterior(demonstration, self, rng))
+        return timed(lambda: posterior(demonstration, self, rng))

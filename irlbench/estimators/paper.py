@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import helmert, null_space
 from scipy.optimize import linear_sum_assignment
 
-from irlbench.core import Demonstration, Estimate, Unsupported
+from irlbench.core import Demonstration, Estimate, StepLog, Unsupported
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.checks import check_between, check_integer
 from irlbench.policies.phased_elimination import PhasedElimination, accuracy
@@ -34,6 +34,10 @@ class Paper:
         check_integer("paper.simplices", self.simplices, 1, 10_000)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        if isinstance(demonstration.log, StepLog):
+            from irlbench.estimators.adapted_paper import adapted_estimate
+
+            return adapted_estimate(demonstration)
         oracle, eliminated = (
             demonstration.require_oracle(),
             demonstration.phase_log.require_eliminations(),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Demonstration, Estimate, StepLog
 from irlbench.core.version import VERSION
 from irlbench.evaluation.answers import answers, require_posterior
 from irlbench.evaluation.predictive import log_summary, replay
@@ -52,6 +52,11 @@ def _draws(arrays: Mapping[str, np.ndarray], features: tuple[str, ...]) -> xr.Da
 
 def _observed(demonstration: Demonstration) -> xr.Dataset:
     log, observed = demonstration.log, log_summary(demonstration)
+    if isinstance(log, StepLog):
+        observed["pulled"] = ("round", log.pulled)
+        if log.pairs is not None:
+            observed["leader"], observed["challenger"] = (("round", x) for x in log.pairs.T)
+        return observed
     observed["pulls"] = (("phase", "arm"), log.pulls)
     if log.eliminated is not None:
         observed["eliminated"] = (("phase", "arm"), log.eliminated.astype(np.int8))

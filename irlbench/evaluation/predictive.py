@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from irlbench.core import Demonstration
+from irlbench.core import Demonstration, PhaseLog
 from irlbench.core.arrays import Floats
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.learners import run_learner
@@ -17,7 +17,7 @@ def log_summary(demonstration: Demonstration) -> xr.Dataset:
         {"arm_pulls": ("arm", log.counts), "rounds": log.rounds},
         coords={"arm": list(demonstration.arms.ids)},
     )
-    if log.eliminated is not None:
+    if isinstance(log, PhaseLog) and log.eliminated is not None:
         survivors = (log.active & ~log.eliminated).sum(axis=1)
         summary["survivors"] = xr.DataArray(survivors, {"phase": 1 + np.arange(log.phases)})
     return summary

@@ -25,18 +25,26 @@ def run_nuts(
 ) -> dict[str, Any]:
     """The dense mass matrix is adapted from that of `factor`."""
     evidence, phases, noise_sd = data
+    initial = jax.vmap(partial(unconstrained, prior))(starts)
+    arguments = evidence, phases, prior, noise_sd
+    return nuts_chains(
+        soft_model, key, arguments, initial, warmup, draws, inverse_mass_matrix=factor @ factor.T
+    )
+
+
+def nuts_chains(
+    model: Any, key: Any, arguments: Any, starts: Any, warmup: int, draws: int, **options: Any
+) -> dict[str, Any]:
+    """Draws of θ and their statistics. The chains run in turn, and are compiled once."""
     mcmc = MCMC(
-        NUTS(soft_model, dense_mass=True, inverse_mass_matrix=factor @ factor.T),
+        NUTS(model, dense_mass=True, **options),
         num_warmup=warmup,
         num_samples=draws,
-        num_chains=len(starts),
+        num_chains=len(jax.tree.leaves(starts)[0]),
         chain_method=lambda one_chain: partial(lax.map, one_chain),
         progress_bar=False,
     )
-    initial = jax.vmap(partial(unconstrained, prior))(starts)
-    mcmc.run(
-        key, evidence, phases, prior, noise_sd, init_params=initial, extra_fields=["num_steps"]
-    )
+    mcmc.run(key, *arguments, init_params=starts, extra_fields=["num_steps"])
     fields = mcmc.get_extra_fields(group_by_chain=True)
     theta = mcmc.get_samples(group_by_chain=True)["theta"]
     return {"theta": theta, "diverging": fields["diverging"], "n_steps": fields["num_steps"]}

@@ -12,8 +12,8 @@ from numpyro.distributions import constraints
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import suggestion
-from irlbench.inference.runtime import draw_key
 from irlbench.core.computing import computing
+from irlbench.inference.runtime import draw_key
 
 # A NumPyro distribution, or a call that makes one, as text: "Laplace(0, 0.3)".
 PriorSpec = Any

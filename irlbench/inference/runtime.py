@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import jax
-from irlbench.core.computing import computing
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from irlbench.core import Estimate
+from irlbench.core.computing import computing
 
 
 def draw_key(rng: np.random.Generator) -> jax.Array:

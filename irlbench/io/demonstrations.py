@@ -1,41 +1,103 @@
-"""`arms.csv` and `log.csv`, in both directions."""
+"""Demonstrations from a user's arms and log, and back to files."""
 
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from irlbench.core import Arms, Demonstration, InputError
+from irlbench.core import Arms, Demonstration, InputError, PhaseLog, StepLog
+from irlbench.io.arms import read_arms, write_arms
+from irlbench.io.layout import LOG_COLUMNS, Layout, position
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
-from irlbench.io.tables import read_table, write_table
+from irlbench.io.sources import opened
+from irlbench.io.step_logs import read_step_log, write_step_log
+from irlbench.io.tables import Table, read_table
+from irlbench.io.timestamps import Clock
+from irlbench.policies.phased_elimination import PhasedElimination
+from irlbench.policies.schedule import fit_schedule, is_cut_short, split_into_phases
 
-
-def read_files(arms: Path, log: Path, learner: Any, noise_sd: float, view: str) -> Demonstration:
-    known = read_arms(arms)
-    return Demonstration(known, read_phase_log(log, known, learner), learner, noise_sd).seen_as(
-        view
-    )
+MAX_ROWS = 100_000_000
+MAX_GROUPS = 100_000
 
 
 def write_files(folder: Path, demonstration: Demonstration) -> None:
-    arms = demonstration.arms
-    rows = ([name, *vector] for name, vector in zip(arms.ids, arms.vectors.tolist(), strict=True))
-    write_table(folder / "arms.csv", ["arm", *arms.features], rows)
-    write_phase_log(folder / "log.csv", arms, demonstration.log)
+    arms, log = demonstration.arms, demonstration.log
+    write_arms(folder / "arms.csv", arms)
+    if isinstance(log, PhaseLog):
+        write_phase_log(folder / "log.csv", arms, log)
+    else:
+        write_step_log(folder / "log.csv", arms, log)
 
 
-def read_arms(path: Path) -> Arms:
-    table = read_table(path, ["arm"])
-    features = [name for key, name in table.names.items() if key != "arm"]
-    if not features:
-        raise InputError(f"{path} has no feature columns beside `arm`")
-    first_row: dict[str, int] = {}
-    for row, name in enumerate(table.text("arm")):
-        if not name:
-            raise table.error(row, "the arm has no id")
-        if first_row.setdefault(name, row) != row:
-            raise table.error(
-                row, f"arm {name!r} is already on line {table.lines[first_row[name]]}"
+def read_demonstrations(
+    arms: Any, log: Any, layout: Layout, learner: Any, stated: Collection[str], noise_sd: float
+) -> list[Demonstration]:
+    """One for each group, in the order of their names. `stated` lists the learner's given settings."""
+    known = arms if isinstance(arms, Arms) else read_arms(arms, layout)
+    learner.check_arms(known)
+    found = []
+    for notes, table in _groups(_log_table(log, layout)):
+        demonstration = _demonstration(table, known, layout, learner, stated, noise_sd)
+        found.append(replace(demonstration, notes={**notes, **demonstration.notes}))
+    return found
+
+
+def _log_table(source: Any, layout: Layout) -> Table:
+    with opened(source, "the log", layout.id_names("arm")) as file:
+        wanted: dict[str, Any] = {"arm": position(file, layout.id_names("arm"))}
+        for ours in LOG_COLUMNS[1:]:
+            index = position(file, [layout.columns.get(ours, ours)], ours in layout.columns)
+            if index is not None and (ours != "timestamp" or "phase" not in wanted):
+                wanted[ours] = index
+        table = read_table(file, wanted, MAX_ROWS, {"timestamp": Clock(layout.time_format)})
+    if "timestamp" not in table:
+        return table
+    times = table.columns["timestamp"].codes
+    table = replace(table, columns={k: v for k, v in table.columns.items() if k != "timestamp"})
+    return (
+        table if (times[1:] >= times[:-1]).all() else table.take(np.argsort(times, kind="stable"))
+    )
+
+
+def _groups(table: Table) -> Iterator[tuple[dict[str, str], Table]]:
+    if "group" not in table:
+        yield {}, table
+        return
+    codes, names = table.columns["group"]
+    if "" in names:
+        raise table.error(int((codes == names.index("")).argmax()), "the group is missing")
+    if len(names) > MAX_GROUPS:
+        raise InputError(f"{table.label} has {len(names)} groups; the limit is {MAX_GROUPS:,}")
+    rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    for code in sorted(range(len(names)), key=names.__getitem__):
+        yield {"group": names[code]}, table.take(rows[code])
+
+
+def _demonstration(
+    table: Table, arms: Arms, layout: Layout, learner: Any, stated: Collection[str], noise_sd: float
+) -> Demonstration:
+    log: PhaseLog | StepLog
+    notes: dict[str, Any] = {}
+    if not isinstance(learner, PhasedElimination):
+        if "phase" in table and "eliminated" in table:
+            raise InputError(
+                f"{table.label} has phases and eliminations, which {learner.name} has not"
             )
-    vectors = np.column_stack([table.numbers(name) for name in features])
-    return Arms(vectors, tuple(first_row), tuple(features))
+        return Demonstration(
+            arms, read_step_log(table, arms, learner), learner, noise_sd, recorded=True
+        )
+    if "phase" in table:
+        log, notes = read_phase_log(table, arms, learner, layout.repair)
+    elif "eliminated" in table or "leader" in table:
+        need = "a column `phase`" if "eliminated" in table else "demonstrator=lingape"
+        raise InputError(f"{table.label} has decisions, which need {need}")
+    else:
+        log = PhaseLog(split_into_phases(read_step_log(table, arms, learner), arms, learner))
+    if "pulls" in table or "phase" not in table:
+        learner, ranges = fit_schedule(log, arms, learner, stated)
+        notes |= ranges
+    if "cut_short" not in table:
+        log = replace(log, cut_short=is_cut_short(log, arms, learner))
+    return Demonstration(arms, log, learner, noise_sd, recorded=True, notes=notes)

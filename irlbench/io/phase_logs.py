@@ -6,7 +6,8 @@ import numpy as np
 
 from irlbench.core import Arms, InputError, PhaseLog
 from irlbench.core.arrays import Bools, Ints
-from irlbench.io.tables import Table, read_table, write_table
+from irlbench.io.tables import Table
+from irlbench.io.writing import write_table
 from irlbench.policies.phased_elimination import MAX_LOGGED_PHASES, PhasedElimination
 
 
@@ -22,11 +23,13 @@ def write_phase_log(path: Path, arms: Arms, log: PhaseLog) -> None:
     write_table(path, ["phase", "arm", *cells], lines)
 
 
-def read_phase_log(path: Path, arms: Arms, learner: PhasedElimination) -> PhaseLog:
-    table = read_table(path, ["phase", "arm"])
+def read_phase_log(
+    table: Table, arms: Arms, learner: PhasedElimination, repair: bool
+) -> tuple[PhaseLog, dict[str, str]]:
+    """The log, and a note of the rows that were repaired."""
     if "pulls" not in table and "eliminated" not in table:
-        raise InputError(f"{path} needs a column `pulls`, a column `eliminated`, or both")
-    phases, rows = table.counts("phase") - 1, table.arm_rows("arm", arms.ids)
+        return _from_single_pulls(table, arms), {}
+    phases, rows = _phases(table), table.arm_rows("arm", arms.ids).astype(np.int64)
     _check_places(table, phases, rows)
     shape = (phases.max() + 1, len(arms))
     pulls, eliminated = np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=bool)
@@ -34,42 +37,64 @@ def read_phase_log(path: Path, arms: Arms, learner: PhasedElimination) -> PhaseL
         pulls[phases, rows] = table.counts("pulls")
     if "eliminated" in table:
         eliminated[phases, rows] = table.flags("eliminated")
-    active = np.cumsum(eliminated, axis=0) - eliminated == 0
-    for row in np.flatnonzero((((pulls > 0) | eliminated) & ~active)[phases, rows])[:1]:
-        raise table.error(row, f"arm {arms.ids[rows[row]]!r} was eliminated in an earlier phase")
+    appears = (pulls > 0) | eliminated
+    premature = eliminated & (np.cumsum(appears[::-1], axis=0)[::-1] > appears)
+    if not repair:
+        _check_none_returns(
+            table, phases, rows, appears & (np.cumsum(eliminated, axis=0) > eliminated)
+        )
+    eliminated &= ~premature
     if eliminated.any(axis=0).all():
-        raise InputError(f"{path}: every arm is eliminated, but a phase's best arm always survives")
+        raise InputError(
+            f"{table.label}: every arm is eliminated, but a phase's best arm always survives"
+        )
     if "pulls" not in table:
+        active = np.cumsum(eliminated, axis=0) - eliminated == 0
         pulls = np.array(
             [learner.pulls(phase, arms.vectors, alive) for phase, alive in enumerate(active, 1)]
         )
+    _check_each_has_pulls(table, pulls)
+    cut_short = _is_marked_short(table, phases, eliminated)
+    repaired = [table.place(row) for row in np.flatnonzero(premature[phases, rows])]
+    notes = {"repaired": ", ".join(repaired)} if repaired else {}
+    return PhaseLog(pulls, eliminated if "eliminated" in table else None, cut_short), notes
+
+
+def _from_single_pulls(table: Table, arms: Arms) -> PhaseLog:
+    """With neither counts nor eliminations, each row is one pull."""
+    phases = _phases(table)
+    pulls = np.zeros((phases.max() + 1, len(arms)), dtype=np.int64)
+    np.add.at(pulls, (phases, table.arm_rows("arm", arms.ids)), 1)
+    _check_each_has_pulls(table, pulls)
+    return PhaseLog(pulls)
+
+
+def _phases(table: Table) -> Ints:
+    phases = table.counts("phase") - 1
+    for row in np.flatnonzero((phases < 0) | (phases >= MAX_LOGGED_PHASES))[:1]:
+        raise table.error(row, f"phases count from 1 to {MAX_LOGGED_PHASES}; got {phases[row] + 1}")
+    return phases
+
+
+def _check_each_has_pulls(table: Table, pulls: Ints) -> None:
     for phase in np.flatnonzero(~pulls.any(axis=1))[:1]:
-        raise InputError(f"{path}: phase {phase + 1} has no pulls")
-    cut_short = _is_cut_short(table, phases, pulls, eliminated, arms, learner)
-    return PhaseLog(pulls, eliminated if "eliminated" in table else None, cut_short)
+        raise InputError(f"{table.label}: phase {phase + 1} has no pulls")
+
+
+def _check_none_returns(table: Table, phases: Ints, rows: Ints, returns: Bools) -> None:
+    for row in np.flatnonzero(returns[phases, rows])[:1]:
+        problem = f"arm {table.cell('arm', row)!r} was eliminated in an earlier phase"
+        raise table.error(row, f"{problem}. If a few rows are wrong, try estimator=tolerant")
 
 
 def _check_places(table: Table, phases: Ints, rows: Ints) -> None:
-    for row in np.flatnonzero((phases < 0) | (phases >= MAX_LOGGED_PHASES))[:1]:
-        raise table.error(row, f"phases count from 1 to {MAX_LOGGED_PHASES}; got {phases[row] + 1}")
     _, first = np.unique(rows * MAX_LOGGED_PHASES + phases, return_index=True)
     for row in np.setdiff1d(np.arange(len(rows)), first)[:1]:
-        raise table.error(row, f"arm {table.text('arm')[row]!r} has two rows in this phase")
+        raise table.error(row, f"arm {table.cell('arm', row)!r} has two rows in this phase")
 
 
-def _is_cut_short(
-    table: Table,
-    phases: Ints,
-    pulls: Ints,
-    eliminated: Bools,
-    arms: Arms,
-    learner: PhasedElimination,
-) -> bool:
-    """Without a column that says so, a last phase is trusted only if it shows that it finished."""
-    if "cut_short" in table:
-        marked = table.flags("cut_short")
-        for row in np.flatnonzero(marked & ((phases < len(pulls) - 1) | eliminated[-1].any()))[:1]:
-            raise table.error(row, "only a last phase with no eliminations can be cut short")
-        return bool(marked.any())
-    rounding = pulls[-1].sum() - learner.budget(len(pulls), len(arms), arms.d)
-    return not (eliminated[-1].any() or -1e-6 <= rounding <= np.count_nonzero(pulls[-1]))
+def _is_marked_short(table: Table, phases: Ints, eliminated: Bools) -> bool:
+    marked = table.flags("cut_short") if "cut_short" in table else np.zeros(len(table), dtype=bool)
+    for row in np.flatnonzero(marked & ((phases < len(eliminated) - 1) | eliminated[-1].any()))[:1]:
+        raise table.error(row, "only a last phase with no eliminations can be cut short")
+    return bool(marked.any())

@@ -12,7 +12,7 @@ import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
-from irlbench.io.tables import HEADER_LINES, column_key, find_header, text_encoding
+from irlbench.io.sources import HEADER_LINES, column_key, find_header, text_encoding
 
 NAMES = ("ratings.csv", "ratings.dat", "u.data")
 COLUMNS = ("userid", "movieid", "rating")
@@ -42,8 +42,8 @@ def read_ratings(path: Path) -> tuple[Ints, Ints, Floats]:
     chunks = []
     try:
         with _opened(path) as file:
+            encoding = text_encoding(path, file)
             head = file.read(65_536)
-            encoding = text_encoding(path, head)
             lines = io.StringIO(head.decode(encoding, errors="replace"), newline="").readlines()
             options = _layout(path, [line.removeprefix("\ufeff") for line in lines[:HEADER_LINES]])
             file.seek(0)
@@ -91,7 +91,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _layout(path: Path, lines: list[str]) -> dict[str, Any]:
-    header = find_header(lines, COLUMNS)
+    header = find_header(lines, lambda keys: keys >= set(COLUMNS))
     if header is not None:
         index, delimiter, names = header
         keys = [column_key(name) for name in names]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from irlbench.io.store import Store, settings_of
-from irlbench.io.tables import write_table
+from irlbench.io.writing import write_table
 
 COLUMNS = (
     *("cell", "instance", "demonstrator", "view", "d", "n_arms", "phases", "seed", "trial"),

@@ -79,9 +79,10 @@ class Store:
         record = self.read_record(cell, trial, label)
         if record is None or record["row"]["status"] == "failed":
             return False
-        files = [self.folder / record["row"].get("posterior", "")]
-        files += [self.trial_folder(cell, trial) / name for name in ("arms.csv", "log.csv")]
-        return not kept or (record["kept"] and all(path.exists() for path in files))
+        posterior, folder = record["row"].get("posterior", ""), self.trial_folder(cell, trial)
+        return not kept or (
+            record["kept"] and (self.folder / posterior).exists() and any(folder.glob("log.csv*"))
+        )
 
     def log(self, text: str) -> None:
         with self.log_path.open("a", encoding="utf-8") as file:

@@ -1,165 +1,161 @@
-"""Delimited text as people save it, with errors that name the file and the line."""
+"""A user's table as columns of text, whose errors name the file and the line."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import charset_normalizer
 import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Bools, Floats, Ints
-from irlbench.io.files import require_file, written_atomically
+from irlbench.io.sources import Source
+from irlbench.io.writing import unescaped
 
-DELIMITERS = (",", ";", "\t", "|")
-HEADER_LINES = 50
-FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
-    ["0", "0.0", "false", "no", "n"], False
+FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "t"], True) | dict.fromkeys(
+    ["0", "0.0", "0,0", "false", "no", "n", "f"], False
 )
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")
-# Text that a spreadsheet would run as a formula, or that could be taken for such text escaped.
-FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d+(\.\d+)?$))")
 
 
-def as_text(value: object) -> object:
-    """A leading apostrophe keeps text from running in a spreadsheet. `read_table` removes it."""
-    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+class Column(NamedTuple):
+    """Each row's index into the column's distinct values, so that each is parsed once."""
+
+    codes: np.ndarray
+    values: list[str]
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with (
-        written_atomically(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8") as file,
-    ):
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(as_text, header))
-        writer.writerows(map(as_text, row) for row in rows)
+class BadCell(ValueError):
+    """Raised by a parser, with the problem and perhaps the cell's position in its chunk."""
 
 
-def text_encoding(path: Path, content: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.9
-    )
-    found = {encoding for each in match for encoding in each.could_be_from_charset}
-    if not found:
-        raise InputError(f"{path} is not a text file; save it as CSV in UTF-8")
-    return next(name for name in ("utf_8", "cp1252", "utf_16") if name in found)
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[\s_\ufeff]", "", name).lower()
-
-
-def find_header(lines: Sequence[str], required: Sequence[str]) -> tuple[int, str, list[str]] | None:
-    """The index, delimiter and cells of the first line that names all the required columns."""
-    for index, line in enumerate(lines[:HEADER_LINES]):
-        for delimiter in DELIMITERS:
-            cells = next(
-                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            if set(required) <= set(map(column_key, cells)):
-                return index, delimiter, [cell.strip() for cell in cells]
-    return None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of text, found by name whatever its case."""
-
-    path: Path
+    label: str
+    unit: str
     delimiter: str
-    names: dict[str, str]
-    columns: dict[str, list[str]]
-    lines: list[int]
+    columns: Mapping[str, Column]
+    lines: np.ndarray
 
     def __contains__(self, name: str) -> bool:
-        return column_key(name) in self.columns
+        return name in self.columns
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: Any) -> str:
+        return f"{self.unit} {self.lines[row]}"
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+        return InputError(f"{self.label}, {self.place(row)}: {problem}")
 
-    def text(self, name: str) -> list[str]:
-        return self.columns[column_key(name)]
+    def take(self, rows: np.ndarray) -> "Table":
+        columns = {name: Column(x.codes[rows], x.values) for name, x in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
 
-    def numbers(self, name: str) -> Floats:
-        cells = [cell.replace("−", "-") for cell in self.text(name)]
-        commas = [row for row, cell in enumerate(cells) if "," in cell]
-        grouped = self.delimiter != ";" and all(GROUPED.fullmatch(cells[row]) for row in commas)
-        if commas and (grouped or any("." in cell for cell in cells)):
-            problem = f"the comma in {cells[commas[0]]!r} is ambiguous; use a decimal point alone"
-            raise self.error(commas[0], problem)
-        values = np.array([_number(cell) for cell in cells])
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
-            raise self.error(row, f"{name} must be a finite number; got {cells[row]!r}")
-        return values
+    def cell(self, name: str, row: int) -> str:
+        return self.columns[name].values[self.columns[name].codes[row]]
+
+    def parsed(self, name: str, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
+        """`parse` raises `BadCell` for a value that it refuses."""
+        codes, cells = self.columns[name]
+        values = np.zeros(len(cells), dtype=dtype)
+        present = np.zeros(len(cells), dtype=bool)
+        present[codes] = True
+        for code in np.flatnonzero(present):
+            try:
+                values[code] = parse(cells[code])
+            except BadCell as problem:
+                raise self.error(int((codes == code).argmax()), f"{name} {problem}") from None
+        return values[codes]
+
+    def numbers(self, name: str, decimal_comma: bool) -> Floats:
+        return self.parsed(name, lambda cell: number(cell, decimal_comma), np.float64)
 
     def counts(self, name: str) -> Ints:
-        values = []
-        for row, cell in enumerate(self.text(name)):
-            if re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):
-                raise self.error(row, f"{name} {cell!r} is ambiguous; write it in digits alone")
-            digits = re.sub(r"\D", "", cell) if GROUPED.fullmatch(cell) else cell
-            whole = re.fullmatch(r"\+?(\d{1,18})([.,]0*)?", digits)
-            if whole is None or cell.startswith("-"):
-                raise self.error(row, f"{name} must be a whole number, 0 or more; got {cell!r}")
-            values.append(int(whole[1]))
-        return np.array(values, dtype=np.int64)
-
-    def arm_rows(self, name: str, ids: Sequence[str]) -> Ints:
-        """Match by id, as text."""
-        row_of = {arm: row for row, arm in enumerate(ids)}
-        for row, arm in enumerate(self.text(name)):
-            if arm not in row_of:
-                raise self.error(row, f"{name} {arm!r} is not in the file of arms")
-        return np.array([row_of[arm] for arm in self.text(name)], dtype=np.int64)
+        return self.parsed(name, _count, np.int64)
 
     def flags(self, name: str) -> Bools:
-        for row, cell in enumerate(self.text(name)):
-            if cell.lower() not in FLAGS:
-                raise self.error(row, f"{name} must be 1 or 0; got {cell!r}")
-        return np.array([FLAGS[cell.lower()] for cell in self.text(name)])
+        return self.parsed(name, _flag, bool)
+
+    def arm_rows(self, name: str, ids: Sequence[str], optional: bool = False) -> np.ndarray:
+        """Match by id, as text. If `optional`, an empty cell is −1."""
+        row_of = {arm: row for row, arm in enumerate(ids)} | ({"": -1} if optional else {})
+
+        def find(arm: str) -> int:
+            if arm not in row_of:
+                raise BadCell(f"{arm!r} is not among the arms")
+            return row_of[arm]
+
+        return self.parsed(name, find, np.int32)
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
-    content = require_file(path).read_bytes()
-    text = content.decode(text_encoding(path, content)).removeprefix("\ufeff")
-    lines = io.StringIO(text, newline="").readlines()
-    header = find_header(lines, required)
-    if header is None:
-        raise InputError(f"{path}: found no header with the column(s) {', '.join(required)}")
-    start, delimiter, names = header
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-    rows, numbers = [], []
+def read_table(
+    source: Source,
+    wanted: Mapping[str, int],
+    most_rows: int,
+    converters: Mapping[str, Any] | None = None,
+) -> Table:
+    """`wanted` gives each column's position. A converter turns a chunk's cells into its codes."""
+    import pandas as pd
+
+    converters, lines, count = converters or {}, [], 0
+    known: dict[str, dict[str, int]] = {name: {} for name in wanted}
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
+    for columns, numbers in source.chunks(list(wanted.values())):
+        if (count := count + len(numbers)) > most_rows:
+            raise InputError(f"{source.label} has more than the limit of {most_rows:,} rows")
+        lines.append(numbers)
+        for name, cells in zip(wanted, columns, strict=True):
+            if name in converters:
+                try:
+                    parts[name].append(converters[name](cells))
+                except BadCell as fault:
+                    place = f"{source.label}, {source.unit} {numbers[fault.args[1]]}"
+                    raise InputError(f"{place}: {name} {fault.args[0]}") from None
+                continue
+            codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
+            texts = [*map(_text, distinct), *[""] * int((codes < 0).any())]
+            renumbered = [known[name].setdefault(text, len(known[name])) for text in texts]
+            parts[name].append(np.array(renumbered, dtype=np.int32)[codes])
+    if count == 0:
+        raise InputError(f"{source.label} has no rows below its header")
+    merged = {name: Column(np.concatenate(parts.pop(name)), list(known[name])) for name in wanted}
+    return Table(source.label, source.unit, source.delimiter, merged, np.concatenate(lines))
+
+
+def number(cell: str, decimal_comma: bool) -> float:
+    """A feature may be a flag, too."""
+    text = cell.replace("−", "-")
+    if ("." if decimal_comma else ",") in text and re.fullmatch(r"[\d.,eE+-]+", text):
+        raise BadCell(f"{cell!r} is ambiguous: write one decimal mark throughout, and no grouping")
     try:
-        for cells in reader:
-            cells = [_unescaped(cell.strip()) for cell in cells]
-            if any(cells[len(names) :]):
-                raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
-            if any(cells) and cells != names:
-                rows.append(cells + [""] * (len(names) - len(cells)))
-                numbers.append(start + 1 + reader.line_num)
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start + 1 + reader.line_num}: {error}") from error
-    if not rows:
-        raise InputError(f"{path} has no rows below its header")
-    # A column with no name is an index or padding.
-    named = {_unescaped(name): index for index, name in enumerate(names) if name}
-    keys = {column_key(name): name for name in named}
-    if len(keys) != sum(map(bool, names)):
-        raise InputError(f"{path}, line {start + 1}: two columns have the same name")
-    columns = {key: [row[named[name]] for row in rows] for key, name in keys.items()}
-    return Table(path, delimiter, keys, columns, numbers)
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
+        value = float(text.replace(",", ".").replace("_", "?"))
     except ValueError:
-        return np.nan
+        value = float(FLAGS[cell.lower()]) if len(cell) > 1 and cell.lower() in FLAGS else np.nan
+    if not np.isfinite(value):
+        raise BadCell(f"must be a finite number; got {cell!r}" if cell else "is missing")
+    return value
+
+
+def _text(value: object) -> str:
+    """A frame's column with gaps holds whole numbers as floats, which must match ids all the same."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return unescaped(str(value).strip())
+
+
+def _count(cell: str) -> int:
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):
+        raise BadCell(f"{cell!r} is ambiguous; write it in digits alone")
+    digits = re.sub(r"\D", "", cell) if GROUPED.fullmatch(cell) else cell
+    whole = re.fullmatch(r"\+?(\d{1,18})([.,]0*)?", digits)
+    if whole is None or cell.startswith("-"):
+        raise BadCell(f"must be a whole number, 0 or more; got {cell!r}")
+    return int(whole[1])
+
+
+def _flag(cell: str) -> bool:
+    if cell.lower() not in FLAGS:
+        raise BadCell(f"must be 1 or 0; got {cell!r}")
+    return FLAGS[cell.lower()]

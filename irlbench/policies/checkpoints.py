@@ -16,8 +16,8 @@ from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.computing import computing
 from irlbench.policies.lingape import LinGapE
-from irlbench.policies.linucb import LinUCB
 from irlbench.policies.lints import LinTS
+from irlbench.policies.linucb import LinUCB
 from irlbench.policies.stepwise import Board, Geometry
 
 # The arm and the challenger of the round in which the learner stopped.
@@ -25,6 +25,7 @@ STOP = -1
 # Rounds are looked at in batches of this many, so that one compilation serves any number.
 BATCH = 64
 LEVELS = 12
+MOST_ARMS_UNPAIRED = 100
 
 Learner = LinGapE | LinUCB | LinTS
 
@@ -44,6 +45,10 @@ class Checkpoints:
     def __len__(self) -> int:
         return len(self.rounds)
 
+    @property
+    def hides_pairs(self) -> bool:
+        return self.learner.shows_pairs and self.pairs is None
+
     def each(self, function: Any, *columns: Any) -> Any:
         """`function(learner, board, geometry, *row)` at every checkpoint."""
         return _in_batches(function, self.learner, self.board, self.geometry, *columns)
@@ -57,9 +62,14 @@ class Checkpoints:
         n_arms = len(self.board.vectors)
         if not self.learner.shows_pairs:
             return [np.array([[arm, arm]]) for arm in self.arm]
+        if self.pairs is None and n_arms > MOST_ARMS_UNPAIRED:
+            raise Unsupported(f"unseen pairs are sought among at most {MOST_ARMS_UNPAIRED} arms")
         if self.pairs is None:
             pulls = self.each(_pulls_by_pair)
-            found = [np.argwhere((each == arm) & ~np.eye(n_arms, dtype=bool)) for each, arm in zip(pulls, self.arm, strict=True)]
+            found = [
+                np.argwhere((each == arm) & ~np.eye(n_arms, dtype=bool))
+                for each, arm in zip(pulls, self.arm, strict=True)
+            ]
         else:
             agrees = self.each(_pull, self.pairs) == self.arm
             agrees &= (self.pairs >= 0).all(axis=1) & (self.pairs[:, 0] != self.pairs[:, 1])
@@ -81,21 +91,26 @@ class Checkpoints:
 
 def checkpoints(demonstration: Demonstration, most: int, complete_up_to: int = 0) -> Checkpoints:
     """Every decision if there are at most `complete_up_to`, or else the `most` telling."""
-    learner, log = demonstration.learner, demonstration.step_log
-    if not isinstance(learner, Learner):
-        raise Unsupported(f"needs the decision rule of LinGapE, LinUCB or LinTS, not {learner.name}")
+    learner, log = _learner(demonstration), demonstration.step_log
     first = min(len(demonstration.arms), log.rounds) if learner.identifies else 0
     for index in np.flatnonzero(log.pulled[:first] != np.arange(first))[:1]:
-        raise Mismatch(f"{learner.name} starts with each arm in turn, but round {index + 1} differs")
+        raise Mismatch(
+            f"{learner.name} starts with each arm in turn, but round {index + 1} differs"
+        )
     stopped = learner.identifies and not log.cut_short
     complete = log.rounds - first + stopped <= max(most, complete_up_to)
-    rounds = np.arange(first, log.rounds) if complete else _telling_rounds(log, first, most - stopped)
-    return checkpoints_at(demonstration, np.append(rounds, [log.rounds] * stopped).astype(int), complete)
+    rounds = (
+        np.arange(first, log.rounds) if complete else _telling_rounds(log, first, most - stopped)
+    )
+    return checkpoints_at(
+        demonstration, np.append(rounds, [log.rounds] * stopped).astype(int), complete
+    )
 
 
-def checkpoints_at(demonstration: Demonstration, rounds: Ints, complete: bool = False) -> Checkpoints:
-    learner, log = demonstration.learner, demonstration.step_log
-    assert isinstance(learner, Learner)
+def checkpoints_at(
+    demonstration: Demonstration, rounds: Ints, complete: bool = False
+) -> Checkpoints:
+    learner, log = _learner(demonstration), demonstration.step_log
     if len(rounds) == 0:
         raise Unsupported(f"the log ends before {learner.name} makes a decision")
     learner = replace(learner, horizon=1)
@@ -107,6 +122,12 @@ def checkpoints_at(demonstration: Demonstration, rounds: Ints, complete: bool = 
     return Checkpoints(learner, board, rounds, geometry, arm, pairs, complete)
 
 
+def _learner(demonstration: Demonstration) -> Learner:
+    if not isinstance(learner := demonstration.learner, Learner):
+        raise Unsupported(f"irlbench has no likelihood for the decisions of {learner.name}")
+    return learner
+
+
 def _telling_rounds(log: StepLog, first: int, most: int) -> Ints:
     """The rounds on both sides of a change of decision, which pin the estimate between two walls.
 
@@ -115,11 +136,18 @@ def _telling_rounds(log: StepLog, first: int, most: int) -> Ints:
     columns = [log.pulled] if log.pairs is None else list(log.pairs.T)
     changed = np.any([column[first + 1 :] != column[first:-1] for column in columns], axis=0)
     changes = first + 1 + np.flatnonzero(changed)[::-1]
-    codes = sum(column[[changes - 1, changes]] * np.int64(log.n_arms) ** k for k, column in enumerate(columns))
+    codes = sum(
+        column[[changes - 1, changes]] * np.int64(log.n_arms) ** k
+        for k, column in enumerate(columns)
+    )
     arrivals = np.unique(np.asarray(codes)[1], return_inverse=True)[1]
     kinds = np.unique(np.sort(codes, axis=0), axis=1, return_inverse=True)[1].ravel()
     age = np.log(log.rounds / changes)
-    levels = [arrivals, kinds, *(kinds + len(changes) * (age * 2**k).astype(int) for k in range(LEVELS))]
+    levels = [
+        arrivals,
+        kinds,
+        *(kinds + len(changes) * (age * 2**k).astype(int) for k in range(LEVELS)),
+    ]
     chosen = dict.fromkeys([log.rounds - 1])
     for level in levels:
         for change in changes[np.sort(np.unique(level, return_index=True)[1])][:most].tolist():
@@ -168,4 +196,6 @@ def _walls(learner: Learner, board: Board, geometry: Geometry, pair: Any) -> tup
     # The bound that is highest is the challenger's or, at the stop, ε in the leader's place.
     bounds = learner.widths(board, geometry, leader).at[leader].set(learner.epsilon)
     highest = jnp.where(challenger == STOP, leader, challenger)
-    return jnp.vstack([ahead, vectors[highest] - vectors]), jnp.append(zeros, bounds - bounds[highest])
+    return jnp.vstack([ahead, vectors[highest] - vectors]), jnp.append(
+        zeros, bounds - bounds[highest]
+    )

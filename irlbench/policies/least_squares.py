@@ -11,6 +11,4 @@ def least_squares(vectors: Floats, counts: Ints, reward_totals: Floats) -> Float
     pulled = counts > 0
     root = np.sqrt(counts[pulled])
     design, response = vectors[pulled] * root[:, None], reward_totals[pulled] / root
-    return np.asarray(
-        np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0], float
-    )
+    return np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0]

@@ -45,7 +45,9 @@ class LinGapE(RidgeLearner):
             check_integer("n_arms under demonstrator.rule=ratio", len(arms), 2, MAX_ARMS)
 
     def board(self, vectors: Floats, noise_sd: float) -> Board:
-        return Board(vectors, float(noise_sd), pair_weights(vectors) if self.rule == "ratio" else None)
+        return Board(
+            vectors, float(noise_sd), pair_weights(vectors) if self.rule == "ratio" else None
+        )
 
     def widths(self, board: Board, geometry: Geometry, leader: Any) -> Any:
         """β(leader, j) for every arm j."""

@@ -63,7 +63,9 @@ class PhasedElimination:
             return replace(self, horizon=log.rounds)
         return replace(self, phases=log.phases, horizon=None)
 
-    def play(self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator) -> Play:
+    def play(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
         from irlbench.policies.phased_play import play_phases
 
         return play_phases(self, vectors, vectors @ theta, noise_sd, rng)

@@ -5,11 +5,20 @@ import numpy as np
 from irlbench.core import PhaseLog, Play
 from irlbench.core.arrays import Floats
 from irlbench.policies.least_squares import least_squares
-from irlbench.policies.phased_elimination import MAX_LOGGED_PHASES, PhasedElimination, accuracy, survives
+from irlbench.policies.phased_elimination import (
+    MAX_LOGGED_PHASES,
+    PhasedElimination,
+    accuracy,
+    survives,
+)
 
 
 def play_phases(
-    learner: PhasedElimination, vectors: Floats, means: Floats, noise_sd: float, rng: np.random.Generator
+    learner: PhasedElimination,
+    vectors: Floats,
+    means: Floats,
+    noise_sd: float,
+    rng: np.random.Generator,
 ) -> Play:
     active = np.ones(len(vectors), dtype=bool)
     pulls, totals, eliminated = [], [], []

@@ -19,6 +19,7 @@ from irlbench.policies.design import (
     span_basis,
     whiten,
 )
+from irlbench.policies.schedule import is_rounding_of
 
 # Relative leverage within which an arm counts as on the ellipsoid.
 CONTACT_TOLERANCE = 1e-7
@@ -40,7 +41,7 @@ def read_design(phase: int, vectors: Floats, pulls: Ints, candidates: Bools) -> 
     basis = span_basis(vectors[support])
     points = whiten(vectors @ basis, vectors[support] @ basis, weights)
     leverage = np.einsum("ij,ij->i", points, points) / max(basis.shape[1], 1)
-    if not _is_rounding_of(weights, pulls[support]):
+    if not is_rounding_of(weights, pulls[support]):
         raise Unsupported(
             f"the pulls of phase {phase} are not an exact G-optimal design rounded up, "
             "which the likelihood for pulls alone relies on; supply the eliminations"
@@ -52,13 +53,6 @@ def read_design(phase: int, vectors: Floats, pulls: Ints, candidates: Bools) -> 
     needed = np.zeros(len(vectors), dtype=bool)
     needed[contacts] = _is_irreplaceable(vectors[contacts], points[contacts])
     return DesignEvidence(needed & (pulls > 0), inside, bool(needed[support].all()))
-
-
-def _is_rounding_of(weights: Floats, counts: Ints) -> bool:
-    """Whether some budget N gives counts = ⌈N · weights⌉, up to the solver's precision."""
-    slack = 1e-5
-    most = np.min(counts / np.maximum(weights - slack, 1e-300))
-    return bool(np.max((counts - 1) / (weights + slack)) <= most)
 
 
 def _is_irreplaceable(vectors: Floats, points: Floats) -> Bools:

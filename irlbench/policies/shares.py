@@ -26,7 +26,9 @@ def _pair_weights(content: bytes, n_arms: int) -> Floats:
     pairs = np.column_stack(np.triu_indices(n_arms, 1))
     for start in range(0, len(pairs), PAIRS_AT_ONCE):
         first, second = pairs[start : start + PAIRS_AT_ONCE].T
-        blocks = sparse.kron(sparse.eye_array(len(first)), np.hstack([vectors.T, -vectors.T]), "csc")
+        blocks = sparse.kron(
+            sparse.eye_array(len(first)), np.hstack([vectors.T, -vectors.T]), "csc"
+        )
         targets = (vectors[first] - vectors[second]).ravel()
         found = linprog(np.ones(blocks.shape[1]), A_eq=blocks, b_eq=targets, method="highs-ds")
         if not found.success:

@@ -71,7 +71,9 @@ def _stretch(
     return count, choices, (state.geometry.counts, state.totals), last, estimate
 
 
-def play_rounds(learner: StepLearner, board: Board, means: Floats, rng: np.random.Generator) -> Play:
+def play_rounds(
+    learner: StepLearner, board: Board, means: Floats, rng: np.random.Generator
+) -> Play:
     """Round t takes the t-th normal draw of `rng`'s first child, and d of its second."""
     n_arms, d = board.vectors.shape
     noise, shaking = rng.spawn(2)

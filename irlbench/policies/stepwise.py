@@ -14,7 +14,7 @@ MAX_HORIZON = 500_000_000
 # Values tie if they differ by less than this share of the greatest, or of 1 if that is more.
 TIE_TOLERANCE = 1e-10
 # A replay of a learner that stops by itself is cut at this multiple of the log's length.
-REPLAY_LENGTH = 4
+REPLAY_LENGTH = 3
 # Beyond this many entries, a library's matrix product is the faster.
 FUSED_SIZE = 128
 
@@ -90,7 +90,9 @@ class StepLearner:
         if self.identifies:
             check_integer(f"n_arms of {self.name}", len(arms), 2)
 
-    def play(self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator) -> Play:
+    def play(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
         from irlbench.policies.step_play import play_rounds
 
         return play_rounds(self, self.board(vectors, noise_sd), vectors @ theta, rng)
@@ -121,6 +123,11 @@ class RidgeLearner(StepLearner):
         """δ is shared among that many events."""
         spread = jnp.sqrt(geometry.log_det + 2 * np.log(events / self.delta))
         return board.noise_sd * spread + self.ridge**0.5 * self.norm_bound
+
+    def bonuses(self, board: Board, geometry: Geometry) -> Any:
+        """The half-width of each arm's confidence interval."""
+        norms = squared_norms(board.vectors, geometry.inverse)
+        return self.radius(board, geometry) * jnp.sqrt(norms)
 
 
 def check_accuracy(epsilon: float) -> None:

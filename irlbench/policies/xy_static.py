@@ -10,7 +10,6 @@ from irlbench.core import Arms
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_integer
 from irlbench.policies.stepwise import (
-    TIE_TOLERANCE,
     Board,
     Decision,
     Geometry,
@@ -51,18 +50,21 @@ class XYStatic(StepLearner):
         check_integer("n_arms of xy_static", len(arms), 2, MAX_ARMS)
 
     def board(self, vectors: Floats, noise_sd: float) -> Board:
-        first, second = np.triu_indices(len(vectors), 1)
-        return Board(vectors, float(noise_sd), vectors[first] - vectors[second])
+        return Board(
+            vectors, float(noise_sd), (vectors[:, None] - vectors).reshape(-1, vectors.shape[1])
+        )
 
     def decide(self, board: Board, geometry: Geometry, point: Any) -> Decision:
         vectors, differences, inverse = board.vectors, board.table, geometry.inverse
-        widths = squared_norms(differences, inverse)
-        weights = (widths / jnp.maximum(widths.max(), 1e-300)) ** SHARPNESS
-        falls = squared_norms(vectors, inverse @ ((differences.T * weights) @ differences) @ inverse)
+        variances = squared_norms(differences, inverse)
+        weights = (variances / jnp.maximum(variances.max(), 1e-300)) ** SHARPNESS
+        falls = squared_norms(
+            vectors, inverse @ ((differences.T * weights) @ differences) @ inverse
+        )
         arm = first_best(falls / (1 + squared_norms(vectors, inverse)), floor=0.0)
 
         scores = times(vectors, point)
         leader = first_best(scores)
         radius = static_radius(board.noise_sd, geometry.counts.sum(), len(vectors) ** 2, self.delta)
-        widths = radius * jnp.sqrt(squared_norms(vectors - vectors[leader], inverse))
+        widths = radius * jnp.sqrt(variances).reshape(len(vectors), -1)[leader]
         return Decision(arm, leader, stop=(scores - scores[leader] + widths).max() <= self.epsilon)

@@ -40,16 +40,45 @@ def cell_title(results: Results, cell: str) -> str:
     return " ".join(f"{k}={v}" for k, v in ({key: first[key] for key in shown} | others).items())
 
 
+def learner_summary(results: Results, cell: str) -> str:
+    """How long the learner ran, and how well it did."""
+    rows = (
+        results.table[results.table["cell"] == cell]
+        .dropna(subset="rounds")
+        .drop_duplicates("trial")
+    )
+    if rows.empty:
+        return ""
+    sentence = f"The learner ran for a median of {rows['rounds'].median():,.0f} rounds"
+    if rows["regret"].notna().any():
+        sentence += f", with a median regret of {rows['regret'].median():,.0f}"
+    if "epsilon_good" in rows and rows["epsilon_good"].notna().any():
+        sentence += (
+            f", and named an ε-good arm in {int(rows['epsilon_good'].sum())} of {len(rows)} trials"
+        )
+    return f"{sentence}."
+
+
 def warnings(results: Results) -> list[str]:
     """Every row that is not `ok`, or is in doubt. Rows that differ in their trial alone share a line."""
     lines, troubled = [], results.table
-    troubled = troubled[(troubled["status"] != "ok") | troubled["detail"].str.contains("may be wrong")]
+    troubled = troubled[
+        (troubled["status"] != "ok") | troubled["detail"].str.contains("may be wrong")
+    ]
     for (cell, method, status, detail), rows in troubled.groupby(
         ["cell", "method", "status", "detail"], sort=False
     ):
         where = f" at {cell_title(results, cell)}" if results.varying else ""
         trials = f"trial{'s' * (len(rows) > 1)} {_ranges(rows['trial'].tolist())}"
         lines.append(f"{method} is {status} in {trials}{where}: {detail}")
+    if "hit_horizon" in results.table:
+        for cell, rows in results.table[results.table["hit_horizon"].eq(True)].groupby(
+            "cell", sort=False
+        ):
+            trials = _ranges(sorted(set(rows["trial"])))
+            lines.append(
+                f"the learner hit its horizon in trials {trials} at {cell_title(results, cell)}"
+            )
     return lines
 
 

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from irlbench.io.results import Results
 from irlbench.report.findings import Findings
-from irlbench.report.summary import cell_title, summarise, warnings
+from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
 
 
 def show_results(results: Results, findings: Findings) -> None:
@@ -35,6 +35,8 @@ def _show_cells(console: Console, results: Results) -> None:
     header = ["estimator", "sees", "ok", "mean error", "median", "max R̂", "min ESS", "s/trial"]
     for cell, lines in summarise(results).groupby("cell", sort=False):
         console.print(f"\n{cell_title(results, cell)}", style="bold", soft_wrap=True)
+        if sentence := learner_summary(results, cell):
+            console.print(sentence, soft_wrap=True)
         console.print(_table(header, [_cells(line) for line in lines.itertuples()]))
         if "data.log" in results.settings(cell):
             _show_theta(console, results, cell)

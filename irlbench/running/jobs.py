@@ -1,6 +1,6 @@
 """What is to be computed, as plain settings that can be hashed, stored and sent to a worker."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from irlbench.catalog import build
 from irlbench.core.streams import fingerprint
 from irlbench.io.files import file_hash
+from irlbench.io.layout import Layout
 
 Settings = Mapping[str, Any]
 
@@ -61,6 +62,14 @@ class Data:
     log: str
     best_arm: str | None = None
     best_mean: float | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    features: Sequence[str] | None = None
+    categories: Sequence[str] = ()
+    time_format: str | None = None
+    repair: bool = False
+
+    def layout(self) -> Layout:
+        return Layout(self.columns, self.features, self.categories, self.time_format, self.repair)
 
     def flat(self) -> dict[str, Any]:
         return {f"data.{key}": value for key, value in asdict(self).items()}

@@ -10,6 +10,8 @@ from irlbench.evaluation.scores import score
 from irlbench.running.jobs import Cell, Simulation
 from irlbench.running.trials import Trial
 
+HIT_HORIZON = "the learner hit its horizon before it could stop"
+
 
 def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) -> dict[str, Any]:
     """`trial` is None if the demonstration itself failed."""
@@ -21,6 +23,8 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
     }
     if trial is None:
         return {"row": row}
+    if getattr(trial.run, "outcome", {}).get("hit_horizon"):
+        row["detail"] = "; ".join(filter(None, [estimate.detail, HIT_HORIZON]))
     demonstration, run = trial.demonstration, trial.run
     truth = None if run is None else run.instance.theta
     low, high = (None, None) if (interval := estimate.interval()) is None else interval
@@ -52,6 +56,7 @@ def _describe(trial: Trial) -> dict[str, object]:
         "n_arms": len(arms),
         "phases": getattr(log, "phases", None),
         "rounds": log.rounds,
+        **trial.demonstration.notes,
     }
     if trial.run is None:
         return columns

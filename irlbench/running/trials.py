@@ -9,7 +9,7 @@ from irlbench.core import Demonstration, InputError, Oracle
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import VIEWS
 from irlbench.core.streams import stream
-from irlbench.io.demonstrations import read_files
+from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size
 from irlbench.simulation.learners import run_learner
@@ -29,7 +29,7 @@ class Trial(NamedTuple):
 
 def make_trial(cell: Cell, trial: int) -> Trial:
     if isinstance(cell.source, Data):
-        demonstration = _read(cell, cell.source)
+        demonstration = _read(cell, cell.source)[trial].seen_as(cell.view)
         return Trial(demonstration, _stated_oracle(cell.source, demonstration), None)
     setting = _setting(cell, cell.source)
     instance, noise_sd = cell.source.truth.build().draw(setting, trial)
@@ -50,7 +50,8 @@ def checked(job: Job) -> Job:
     check_integer("replays", job.replays, 0, 10_000)
     estimators = [choice.build() for choice in job.estimators]
     if isinstance(cell.source, Data):
-        arms, job = make_trial(cell, 0).demonstration.arms, replace(job, trials=1)
+        arms = make_trial(cell, 0).demonstration.arms
+        job = replace(job, trials=len(_read(cell, cell.source)))
     else:
         check_size(cell.source.d, cell.source.n_arms)
         setting = _setting(cell, cell.source)
@@ -77,12 +78,12 @@ def _setting(cell: Cell, source: Simulation) -> Setting:
     return Setting(family, learner, source.d, source.n_arms, cell.noise_sd, cell.seed)
 
 
-def _read(cell: Cell, data: Data) -> Demonstration:
+def _read(cell: Cell, data: Data) -> list[Demonstration]:
     kept = _memory(identity(cell))
     if not kept:
-        learner = cell.demonstrator.build()
-        kept.append(read_files(Path(data.arms), Path(data.log), learner, cell.noise_sd, cell.view))
-    return kept[0]
+        files, learner = (Path(data.arms), Path(data.log), data.layout()), cell.demonstrator
+        kept += read_demonstrations(*files, learner.build(), learner.settings, cell.noise_sd)
+    return kept
 
 
 @lru_cache(maxsize=1)

@@ -9,10 +9,8 @@ import numpy as np
 from irlbench.core import Arms, InputError, Oracle
 from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_integer
+from irlbench.core.demonstration import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.streams import stream
-
-MAX_DIMENSION = 64
-MAX_ARMS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from irlbench.core import Demonstration
-from irlbench.core.arrays import Floats, Ints
+from irlbench.core.arrays import Floats
 from irlbench.policies.least_squares import least_squares
 from irlbench.simulation.instances import Instance
 
@@ -31,5 +29,3 @@ class Run:
     def regret(self) -> float:
         means = self.instance.means
         return float(self.demonstration.log.counts @ (means.max() - means))
-
-

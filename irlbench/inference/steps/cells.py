@@ -1,4 +1,4 @@
-"""The cells that each checkpoint allows, and a choice among them that fits together."""
+"""The cells that each checkpoint allows."""
 
 from typing import NamedTuple
 
@@ -9,11 +9,9 @@ from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.inference.steps.centre import Centre, Frame, begin, settle, slacks, spreads
 from irlbench.policies.checkpoints import Checkpoints
 
-# Walls harden in these stages, so that a wrongly guessed cell can still be given up.
-SOFTNESS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 # Cells and walls farther than this many standard deviations are left to the model's own check.
 REACH = 6.0
-CELL_COUNTS = (1, 4, 12)
+CELL_COUNTS = (1, 4)
 
 
 class Billiard(NamedTuple):
@@ -24,34 +22,34 @@ class Billiard(NamedTuple):
 
 
 class Cells:
-    """All the checkpoints' cells in one list. `owner` gives the checkpoint of each."""
+    """All the checkpoints' cells in one list. Cell i is checkpoint `owner[i]`'s, whose first is `first`."""
 
     def __init__(self, points: Checkpoints):
         pairs = points.possible_pairs()
         self.owner = np.repeat(np.arange(len(pairs)), [len(each) for each in pairs])
         self.pairs = np.concatenate(pairs)
         self.normals, self.offsets = points.walls(self.pairs, self.owner)
-        self._first = np.searchsorted(self.owner, np.arange(len(pairs)))
+        self.first = np.searchsorted(self.owner, np.arange(len(pairs)))
 
     def distances(self, means: Floats, covariances: Floats) -> Floats:
         """How far inside each wall the estimate is, in standard deviations."""
         room = slacks(self.normals, self.offsets, means[self.owner])
         return (room + 1e-12) / (spreads(self.normals, covariances[self.owner]) + 1e-15)
 
-    def likeliest(self, means: Floats, covariances: Floats) -> Ints:
-        chances = log_ndtr(np.sort(self.distances(means, covariances), axis=1)[:, :3]).sum(axis=1)
-        return np.lexsort([-chances, self.owner])[self._first]
+    def likeliest(self, means: Floats, covariances: Floats) -> tuple[Ints, Floats, Floats]:
+        """Each checkpoint's likeliest cell, roughly its probability, and the estimate's depth in it."""
+        nearest = np.sort(self.distances(means, covariances), axis=1)[:, :2]
+        chances = log_ndtr(nearest).sum(axis=1)
+        best = np.lexsort([-chances, self.owner])[self.first]
+        odds = np.add.reduceat(np.exp(chances - chances[best][self.owner]), self.first)
+        return best, 1 / odds, nearest[best, 0]
 
-    def centre(self, frame: Frame, chosen: Ints, used: Bools, u: Floats, softness: float = 0) -> Centre:
+    def centre(
+        self, frame: Frame, chosen: Ints, used: Bools, u: Floats | None = None, softness: float = 0
+    ) -> Centre:
         offsets = np.where(used[:, None], self.offsets[chosen], -np.inf)
+        u = np.zeros(frame.loadings.shape[2]) if u is None else u
         return settle(begin(frame, self.normals[chosen], offsets, u), softness)
-
-    def reconcile(self, frame: Frame, chosen: Ints, used: Bools, u: Floats) -> tuple[Ints, Centre]:
-        """From a first guess, let each checkpoint take the cell that the others point to."""
-        for softness in SOFTNESS:
-            centre = self.centre(frame, chosen, used, u, softness)
-            chosen, u = self.likeliest(*centre.cavities(softness)), centre.u
-        return chosen, centre
 
     def billiard(self, centre: Centre, chosen: Ints, used: Bools, reach: float) -> Billiard:
         frame = centre.frame
@@ -59,7 +57,7 @@ class Cells:
         depth = distances.min(axis=1)
         depth[chosen] = np.inf
         order = np.lexsort([-depth, self.owner])
-        place = np.arange(len(order)) - self._first[self.owner[order]]
+        place = np.arange(len(order)) - self.first[self.owner[order]]
         near = (depth[order] > -reach) & (place < CELL_COUNTS[-1]) & used[self.owner[order]]
         order, place = order[near], place[near]
         count = min(size for size in CELL_COUNTS if size > place.max(initial=0))

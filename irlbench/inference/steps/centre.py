@@ -31,11 +31,15 @@ class Frame(NamedTuple):
         """The Cholesky factor of the precision of u, given one more for each estimate."""
         size = self.loadings.shape[2]
         rows = self.loadings.reshape(-1, size)
-        return np.linalg.cholesky(np.eye(size) + rows.T @ (precisions @ self.loadings).reshape(-1, size))
+        return np.linalg.cholesky(
+            np.eye(size) + rows.T @ (precisions @ self.loadings).reshape(-1, size)
+        )
 
     def covariances(self, root: Floats) -> Floats:
         rows = self.loadings.reshape(-1, len(root))
-        spread = solve_triangular(root, rows.T, lower=True, check_finite=False).T.reshape(self.loadings.shape)
+        spread = solve_triangular(root, rows.T, lower=True, check_finite=False).T.reshape(
+            self.loadings.shape
+        )
         return spread @ spread.transpose(0, 2, 1)
 
 
@@ -64,7 +68,7 @@ class Centre:
     @property
     def broken(self) -> Bools:
         """Which checkpoints' cells do not hold the point."""
-        return (slacks(self.normals, self.offsets, self.frame.at(self.u)) <= 0).any(axis=1)
+        return np.min(slacks(self.normals, self.offsets, self.frame.at(self.u)), axis=1) <= 0
 
     def cavities(self, softness: float) -> tuple[Floats, Floats]:
         """Each estimate's mean and covariance, given the walls of all the other checkpoints."""
@@ -104,7 +108,9 @@ def settle(centre: Centre, softness: float = 0.0, tilt: Floats | None = None) ->
         push = (weights - duals * slack) / duals - excess
         forces = ((live * duals + stiffness * push)[:, None] @ normals)[:, 0]
         gradient = frame.pulled_back(forces) - u + (0 if tilt is None else tilt)
-        step = solve_triangular(root, solve_triangular(root, gradient, lower=True), lower=True, trans="T")
+        step = solve_triangular(
+            root, solve_triangular(root, gradient, lower=True), lower=True, trans="T"
+        )
         rates = slacks(normals, np.zeros(1), frame.loadings @ step)
         dual_step = stiffness * (push - rates)
         slack_step = live * (excess + rates + softness * dual_step)

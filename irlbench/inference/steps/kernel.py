@@ -65,7 +65,7 @@ def run_block(
         return log_density(step_model, (evidence, learner, prior), {}, sites(w))[0]
 
     def draw(state: Any, key: Any) -> Any:
-        w, cell, lp = state
+        w, cell, _ = state
         momentum_key, uniform_key = random.split(key)
         momentum = random.normal(momentum_key, w.shape)
         jitter, length, coin = random.uniform(uniform_key, (3,))
@@ -79,7 +79,11 @@ def run_block(
         taken = (coin < chance) & (end_lp > -jnp.inf)
         state = jax.tree.map(partial(jnp.where, taken), (end.w, end.cell, end_lp), state)
         theta = metric.mean[:d] + metric.factor[:d] @ state[0]
-        statistics = {"acceptance_rate": chance, "bounces": end.bounces, "missed_wall": ~(end_lp > -jnp.inf)}
+        statistics = {
+            "acceptance_rate": chance,
+            "bounces": end.bounces,
+            "missed_wall": ~(end_lp > -jnp.inf),
+        }
         return state, {"theta": theta, "lp": state[2], **statistics}
 
     (w, cell, _), draws = lax.scan(draw, (*start, density(start[0])), random.split(key, BLOCK))
@@ -87,7 +91,14 @@ def run_block(
 
 
 def _trajectory(
-    gradient: Any, metric: Metric, billiard: Billiard, w: Any, momentum: Any, cell: Any, step: Any, count: Any
+    gradient: Any,
+    metric: Metric,
+    billiard: Billiard,
+    w: Any,
+    momentum: Any,
+    cell: Any,
+    step: Any,
+    count: Any,
 ) -> Flight:
     def leapfrog(index: Any, flight: Flight) -> Flight:
         momentum = flight.momentum + jnp.where(index == 0, step / 2, step) * gradient(flight.w)
@@ -124,7 +135,9 @@ def _fly(metric: Metric, billiard: Billiard, flight: Flight, duration: Any) -> F
         now, reflects = now._replace(w=now.w + time * now.momentum, estimates=estimates), hit
         if billiard.offsets.shape[1] > 1:
             beyond = estimates[:, point] + GLANCE * velocity
-            behind = (billiard.normals[point] * beyond[:, None]).sum(axis=1) - billiard.offsets[point]
+            behind = (billiard.normals[point] * beyond[:, None]).sum(axis=1) - billiard.offsets[
+                point
+            ]
             open_cells = (behind >= 0).all(axis=1) & (jnp.arange(len(behind)) != now.cell[point])
             reflects = hit & ~open_cells.any()
             cell = jnp.where(hit & ~reflects, open_cells.argmax(), now.cell[point])
@@ -134,7 +147,9 @@ def _fly(metric: Metric, billiard: Billiard, flight: Flight, duration: Any) -> F
                 offsets=now.offsets.at[:, point].set(billiard.offsets[point, cell]),
             )
         response = across(metric.coupling[point], normal)
-        impulse = jnp.where(reflects, -2 * (normal * velocity).sum() / (normal * response[:, point]).sum(), 0)
+        impulse = jnp.where(
+            reflects, -2 * (normal * velocity).sum() / (normal * response[:, point]).sum(), 0
+        )
         moved = now._replace(
             momentum=now.momentum + impulse * across(metric.spread[point], normal),
             velocities=now.velocities + impulse * response,

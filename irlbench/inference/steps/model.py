@@ -48,7 +48,10 @@ def estimate_loadings(points: Checkpoints) -> Floats:
     roots = noise_roots(vectors, np.diff(points.geometry.counts, axis=0, prepend=0))
     owner = np.repeat(np.arange(len(points)), [root.shape[1] for root in roots])
     seen = owner <= np.arange(len(points))[:, None]
-    parts = [points.shrinkage(), noise_sd * points.geometry.inverse @ np.hstack(roots) * seen[:, None]]
+    parts = [
+        points.shrinkage(),
+        noise_sd * points.geometry.inverse @ np.hstack(roots) * seen[:, None],
+    ]
     if points.learner.perturbs:
         own = np.eye(len(points))[:, None, :, None] * perturbations(points)[:, :, None, :]
         parts.append(own.reshape(len(points), vectors.shape[1], -1))
@@ -57,7 +60,9 @@ def estimate_loadings(points: Checkpoints) -> Floats:
 
 def noise_roots(vectors: Floats, pulls: Floats) -> list[Floats]:
     """For each row of pulls, a square root of their Gram matrix with no spare column."""
-    values, axes = np.linalg.eigh(np.einsum("ck,ki,kj->cij", pulls, vectors, vectors, optimize=True))
+    values, axes = np.linalg.eigh(
+        np.einsum("ck,ki,kj->cij", pulls, vectors, vectors, optimize=True)
+    )
     kept = values > 1e-12 * values[:, -1:]
     return [a[:, k] * np.sqrt(v[k]) for v, a, k in zip(values, axes, kept, strict=True)]
 

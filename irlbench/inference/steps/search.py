@@ -22,7 +22,7 @@ STAGES = 14
 INDEPENDENT = 12
 
 
-def search(points: Checkpoints, cells: Cells, prior: Any, count: int, rng: np.random.Generator) -> Floats:
+def search(points: Checkpoints, cells: Cells, prior: Any, rng: np.random.Generator) -> Floats:
     """Values of θ whose mean estimates lie near an allowed cell at most checkpoints, by annealing."""
     n_arms = len(points.board.vectors)
     allowed = np.zeros((len(points), n_arms, n_arms), dtype=bool)
@@ -42,13 +42,19 @@ def search(points: Checkpoints, cells: Cells, prior: Any, count: int, rng: np.ra
         theta, cost, earlier = theta[picks], cost[picks], heat
         for size in (0.6, 0.15):
             # Differences between particles have the scale and the shape of what is left.
-            jumps = rng.permutation(theta) - rng.permutation(theta) + 0.02 * heat**-0.5 * theta.std() * rng.normal(size=theta.shape)
+            jumps = (
+                rng.permutation(theta)
+                - rng.permutation(theta)
+                + 0.02 * heat**-0.5 * theta.std() * rng.normal(size=theta.shape)
+            )
             moved = theta + size * jumps
             new_cost = misfit(moved)
-            gain = np.asarray(_log_prior(prior, moved) - _log_prior(prior, theta)) + heat * (cost - new_cost)
+            gain = np.asarray(_log_prior(prior, moved) - _log_prior(prior, theta)) + heat * (
+                cost - new_cost
+            )
             taken = np.log(rng.random(PARTICLES)) < gain
             theta, cost = np.where(taken[:, None], moved, theta), np.where(taken, new_cost, cost)
-    return theta[rng.choice(PARTICLES, count, replace=False)]
+    return theta
 
 
 @partial(jax.jit, static_argnums=0)
@@ -73,12 +79,19 @@ def _misfit(tables: Any, theta: Any) -> Any:
         scores = theta @ shrinkage @ vectors.T
         best = scores.argmax(axis=1)
         behind = scores.max(axis=1, keepdims=True) - scores
-        second = jnp.where(jnp.arange(len(vectors)) == best[:, None], jnp.inf, behind).argmin(axis=1)
+        second = jnp.where(jnp.arange(len(vectors)) == best[:, None], jnp.inf, behind).argmin(
+            axis=1
+        )
         costs = []
         for leader in (best, second):
             bounds = scores + widths[leader]
-            short = (bounds.max(axis=1, keepdims=True) - bounds) ** 2 / variances[bounds.argmax(axis=1)]
-            lag = jnp.take_along_axis(behind, leader[:, None], axis=1)[:, 0] ** 2 / variances[best, leader]
+            short = (bounds.max(axis=1, keepdims=True) - bounds) ** 2 / variances[
+                bounds.argmax(axis=1)
+            ]
+            lag = (
+                jnp.take_along_axis(behind, leader[:, None], axis=1)[:, 0] ** 2
+                / variances[best, leader]
+            )
             costs.append(lag + jnp.where(allowed[leader], short, 1e6).min(axis=1))
         # A heavy tail keeps the misfit informative far from the answer, and forgives a few rounds.
         return 2 * jnp.log1p(jnp.minimum(*costs) / 4)

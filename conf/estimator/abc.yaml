@@ -1,0 +1,5 @@
+name: abc
+chains: 4
+draws: 250
+simulations: 4000
+prior: null

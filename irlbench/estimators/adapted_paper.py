@@ -1,0 +1,37 @@
+"""The paper's recipe, adapted to LinGapE: d well-conditioned arms, a gap for each, least squares."""
+
+import numpy as np
+from scipy.linalg import qr
+
+from irlbench.core import Demonstration, Estimate, Unsupported
+from irlbench.policies.checkpoints import checkpoints_at
+from irlbench.policies.lingape import LinGapE
+
+NOTE = "adapted to LinGapE, which the paper does not cover"
+
+
+def adapted_estimate(demonstration: Demonstration) -> Estimate:
+    """In its last round as challenger, an arm's gap is about its width less ε."""
+    oracle, learner, log = (
+        demonstration.require_oracle(),
+        demonstration.learner,
+        demonstration.step_log,
+    )
+    if not isinstance(learner, LinGapE) or log.pairs is None:
+        raise Unsupported("needs eliminations, or LinGapE's leaders and challengers")
+    rounds = np.sort(log.last_rounds(log.pairs[:, 1]))
+    rounds = rounds[(rounds >= 0) & (log.pairs[rounds, 1] != oracle.best_arm)]
+    if len(rounds) == 0:
+        raise Unsupported("no arm but the best was ever the challenger")
+    leaders, challengers = log.pairs[rounds].T.astype(int)
+    widths = checkpoints_at(demonstration, rounds).each(LinGapE.widths, leaders)
+    widths = widths[np.arange(len(rounds)), challengers]
+
+    # A narrow width means a late round and a sure gap, so such arms are chosen first.
+    vectors = demonstration.arms.vectors
+    errors = np.append(widths, widths.min() / 1000) + 1e-12
+    rows = vectors[np.append(challengers, oracle.best_arm)]
+    means = oracle.best_mean - np.append(np.maximum(widths - learner.epsilon, 0), 0)
+    chosen = qr((rows / errors[:, None]).T, mode="r", pivoting=True)[1][: demonstration.arms.d]
+    theta = np.linalg.lstsq(rows[chosen], means[chosen], rcond=1e-9)[0]
+    return Estimate(theta, detail=NOTE)

@@ -1,0 +1,50 @@
+"""The route to the posterior, by learner and by the length of the log."""
+
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from irlbench.core import Demonstration, Estimate, PhaseLog, Unsupported
+from irlbench.inference.chains import elimination_posterior
+from irlbench.inference.priors import theta_prior
+from irlbench.inference.sampling import SamplerSettings
+from irlbench.inference.simulation_based import abc_posterior
+from irlbench.inference.steps.chains import checkpoint_posterior
+from irlbench.inference.steps.thompson import thompson_posterior
+from irlbench.policies.checkpoints import checkpoints
+from irlbench.policies.lints import LinTS
+
+SIMULATIONS = 4000
+
+
+class RouteSettings(SamplerSettings, Protocol):
+    @property
+    def exact_rounds(self) -> int: ...
+    @property
+    def checkpoints(self) -> int: ...
+
+
+def posterior(
+    demonstration: Demonstration, settings: RouteSettings, rng: np.random.Generator
+) -> Estimate:
+    """Where no likelihood applies, simulation takes over, and the estimate says why."""
+    if isinstance(demonstration.log, PhaseLog):
+        return elimination_posterior(demonstration, settings, rng)
+    if demonstration.oracle is not None or settings.noise_prior is not None:
+        raise Unsupported("the oracle and an unknown noise level need a log of phased elimination")
+    prior, d = theta_prior(settings.prior, demonstration.arms.d), demonstration.arms.d
+    # Each round of Thompson sampling hides a perturbation of d numbers beside its reward.
+    if (
+        isinstance(demonstration.learner, LinTS)
+        and demonstration.log.rounds * (d + 1) > settings.exact_rounds
+    ):
+        return thompson_posterior(demonstration, prior, settings, rng)
+    try:
+        points = checkpoints(demonstration, settings.checkpoints, settings.exact_rounds)
+        return checkpoint_posterior(points, prior, settings, rng)
+    except Unsupported as reason:
+        found = abc_posterior(
+            demonstration, prior, SIMULATIONS, (settings.chains, settings.draws), rng
+        )
+        return replace(found, detail=f"{found.detail} ({reason})")

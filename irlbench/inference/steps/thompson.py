@@ -1,0 +1,168 @@
+"""A Laplace approximation for long logs of Thompson sampling.
+
+A pull says that the perturbed estimate lay in its arm's cone, so its likelihood is smooth and
+log-concave in the estimate. The gradient and curvature are moments of the perturbation within
+the cone, which Gibbs sampling measures for all rounds at once.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax, random
+from jax.scipy.special import ndtr, ndtri
+from scipy.special import softmax
+
+from irlbench.core import Demonstration, Estimate, Mismatch
+from irlbench.core.arrays import Floats
+from irlbench.inference.guide import Gaussian
+from irlbench.inference.polytope import Polytope, nearest_point
+from irlbench.inference.priors import gaussian_summary
+from irlbench.inference.runtime import draw_key
+from irlbench.inference.sampling import MIN_ESS, SamplerSettings, posterior_estimate
+from irlbench.inference.steps.centre import Frame
+from irlbench.inference.steps.model import noise_roots, perturbations
+from irlbench.inference.steps.starts import standardised
+from irlbench.policies.checkpoints import Checkpoints, checkpoints_at
+
+MAX_ROUNDS = 20_000
+# The reward noise is followed through this many spans of rounds, and interpolated within each.
+SPANS = 24
+ROUGH_SWEEPS, FINE_SWEEPS = 12, 60
+MAX_ROUGH_STEPS, FINE_STEPS = 40, 3
+# A rough step may move an estimate by this many standard deviations of its perturbation.
+LONGEST_STEP = 3.0
+CANDIDATES = 20
+
+
+def thompson_posterior(
+    demonstration: Demonstration, prior: Any, settings: SamplerSettings, rng: np.random.Generator
+) -> Estimate:
+    rounds = min(demonstration.log.rounds, MAX_ROUNDS)
+    points = checkpoints_at(demonstration, np.arange(rounds))
+    summary = Gaussian(*gaussian_summary(prior))
+    values, frame = standardised(summary, _interpolated_loadings(points))
+    mode, root, settled = _laplace(points, frame, rng)
+
+    d, count = len(summary.mean), settings.chains * settings.draws
+    spread = np.linalg.cholesky(np.linalg.inv(root @ root.T)[:d, :d])
+    u = mode[:d] + rng.normal(size=(CANDIDATES * count, d)) @ spread.T
+    theta = values.mean[:d] + u @ summary.factor.T
+    # The Gaussian summary stood in for the prior; weights put the prior itself back.
+    density = np.where(prior.support(theta), prior.log_prob(theta), -np.inf)
+    weights = softmax(np.maximum(density, -1e300) + (u**2).sum(axis=1) / 2)
+    draws = theta[rng.choice(len(theta), (settings.chains, settings.draws), p=weights)]
+    note = f"approximate: a Laplace approximation from the first {rounds} rounds"
+    found = posterior_estimate({"theta": draws}, prior, None, rng, note, True, independent=True)
+    if settled and np.isfinite(density).any() and 1 / (weights @ weights) >= min(MIN_ESS, count):
+        return found
+    fault = "that the prior leaves too few draws of" if settled else "whose mode was not found"
+    return replace(found, status="unconverged", detail=f"{note}, {fault}")
+
+
+def _interpolated_loadings(points: Checkpoints) -> Floats:
+    vectors, (inverse, _, counts) = points.board.vectors, points.geometry
+    knots = np.unique(
+        np.append(0, np.geomspace(1, max(len(points) - 1, 1), SPANS).round().astype(int))
+    )
+    knots = np.minimum(knots, len(points) - 1)
+    grams = np.einsum("ck,ki,kj->cij", counts, vectors, vectors, optimize=True)
+    columns = [points.shrinkage()]
+    roots = noise_roots(vectors, np.diff(counts[knots], axis=0))
+    for start, end, root in zip(knots, knots[1:], roots, strict=False):
+        so_far = grams[np.clip(np.arange(len(points)), start, end)] - grams[start]
+        columns.append(points.board.noise_sd * inverse @ so_far @ np.linalg.pinv(root).T)
+    return np.concatenate(columns, axis=2)
+
+
+def _laplace(
+    points: Checkpoints, frame: Frame, rng: np.random.Generator
+) -> tuple[Floats, Floats, bool]:
+    """Newton's method on measured derivatives: the mode, its precision's root, and if it settled."""
+    vectors, scales = points.board.vectors, perturbations(points)
+    inverse = np.linalg.inv(scales)
+    # From here on, each round's estimate is in the units of its own perturbation.
+    frame = Frame((inverse @ frame.base[..., None])[..., 0], inverse @ frame.loadings)
+    walls = jax.device_put(((vectors[points.arm][:, None] - vectors) @ scales).transpose(2, 1, 0))
+    inside = (inverse @ _cone_axes(points)[..., None])[..., 0]
+    inside /= np.maximum(np.linalg.norm(inside, axis=1, keepdims=True), 1e-300)
+    state, u = np.array([inside.T, inside.T]), np.zeros(frame.loadings.shape[2])
+
+    def newton(sweeps: int) -> tuple[Floats, Floats]:
+        nonlocal state
+        state, (pull, information) = _moments(draw_key(rng), walls, frame.at(u).T, state, sweeps)
+        rows = frame.loadings.reshape(-1, len(u))
+        data = rows.T @ (np.asarray(information) @ frame.loadings).reshape(rows.shape)
+        values, axes = np.linalg.eigh(data)
+        precision = (axes * (1 + np.maximum(values, 0))) @ axes.T
+        return np.linalg.solve(precision, frame.pulled_back(np.asarray(pull)) - u), precision
+
+    for _ in range(MAX_ROUGH_STEPS):
+        step, precision = newton(ROUGH_SWEEPS)
+        longest = np.linalg.norm(frame.loadings @ step, axis=1).max()
+        u = u + step * LONGEST_STEP / max(longest, LONGEST_STEP)
+        if settled := bool(step @ precision @ step < 2 * len(points.board.vectors[0])):
+            break
+    total = np.zeros_like(precision)
+    for number in range(FINE_STEPS):
+        step, precision = newton(FINE_SWEEPS)
+        u, total = u + step / max(number, 1), total + precision
+    return u, np.linalg.cholesky(total / FINE_STEPS), settled
+
+
+def _cone_axes(points: Checkpoints) -> Floats:
+    """For each round, a θ under which its arm is the best."""
+    vectors = points.board.vectors
+    axes = np.zeros_like(vectors)
+    for arm, first in zip(*np.unique(points.arm, return_index=True), strict=True):
+        ahead = vectors[arm] - vectors
+        ahead = ahead[ahead.any(axis=1)]
+        ahead /= np.linalg.norm(ahead, axis=1, keepdims=True)
+        axis = nearest_point(Polytope(ahead, np.zeros(len(ahead))), margin=1.0)
+        if axis is None:
+            raise Mismatch(f"round {first + 1} pulls an arm that is the best for no θ")
+        axes[arm] = axis
+    return axes[points.arm]
+
+
+@partial(jax.jit, static_argnames="sweeps")
+def _moments(key: Any, walls: Any, means: Any, state: Any, sweeps: int) -> Any:
+    """Two chains a round, whose independent means give an unbiased covariance."""
+    d = len(means)
+
+    def sweep(point: Any, key: Any) -> Any:
+        uniforms = random.uniform(key, means.shape, minval=1e-12)
+        room = sum(walls[axis] * point[axis] for axis in range(d))
+        for axis in range(d):
+            reach = -jnp.maximum(room, 0) / jnp.where(walls[axis] == 0, 1, walls[axis])
+            low = jnp.where(walls[axis] > 0, reach, -jnp.inf).max(axis=0)
+            high = jnp.where(walls[axis] < 0, reach, jnp.inf).min(axis=0)
+            now = point[axis] - means[axis]
+            move = _truncated_normal(uniforms[axis], now + low, now + high) - now
+            point, room = point.at[axis].add(move), room + walls[axis] * move
+        return point, point - means
+
+    def chain(arguments: Any) -> Any:
+        point, shakes = lax.scan(sweep, arguments[0], random.split(arguments[1], sweeps))
+        shakes = shakes[sweeps // 6 :]
+        return (
+            point,
+            shakes.mean(axis=0).T,
+            jnp.einsum("sit,sjt->tij", shakes, shakes) / len(shakes),
+        )
+
+    state, first, second = lax.map(chain, (state, random.split(key)))
+    product = first[0][:, :, None] * first[1][:, None, :]
+    covariance = second.mean(axis=0) - (product + product.transpose(0, 2, 1)) / 2
+    return state, (first.mean(axis=0), jnp.eye(d) - covariance)
+
+
+def _truncated_normal(uniform: Any, low: Any, high: Any) -> Any:
+    """By inversion in the left tail, where the distribution function keeps its digits."""
+    sign = jnp.where(low > -high, -1.0, 1.0)
+    left, right = jnp.minimum(sign * low, sign * high), jnp.maximum(sign * low, sign * high)
+    value = ndtri(ndtr(left) + uniform * (ndtr(right) - ndtr(left)))
+    return sign * jnp.clip(jnp.where(jnp.isfinite(value), value, right), left, right)

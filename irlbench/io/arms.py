@@ -1,0 +1,113 @@
+"""The file of arms: an id and its features on each row."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irlbench.core import Arms, InputError
+from irlbench.core.demonstration import MAX_ARMS, MAX_DIMENSION
+from irlbench.io.layout import REWARD_KEYS, Layout, position
+from irlbench.io.sources import Source, column_key, opened
+from irlbench.io.tables import FLAGS, GROUPED, Table, read_table
+from irlbench.io.writing import unescaped, write_table
+
+logger = logging.getLogger(__name__)
+NUMBER_LIKE = re.compile(
+    r"[^\w]{0,3}\d[\d.,'\s]*([eE][+-]?\d+)?[^\w]{0,3}|[+-]?(inf|infinity|nan)", re.IGNORECASE
+)
+MAX_COLUMNS = 1000
+
+
+def write_arms(path: Path, arms: Arms) -> None:
+    rows = ([name, *vector] for name, vector in zip(arms.ids, arms.vectors.tolist(), strict=True))
+    write_table(path, ["arm", *arms.features], rows)
+
+
+def read_arms(source: Any, layout: Layout) -> Arms:
+    """Unless `features` picks them, every column of numbers is a feature."""
+    id_names = layout.id_names("id", "arm")
+    with opened(source, "arms", id_names) as file:
+        table = read_table(file, _wanted(file, id_names, layout), MAX_ARMS)
+    ids = _ids(table)
+    names = [name for name in table.columns if name != "arm" and name not in layout.categories]
+    if layout.features is None:
+        names = [name for name in names if _holds_numbers(table, name)]
+    comma = _has_decimal_comma(table, names)
+    columns = {name: table.numbers(name, comma) for name in names}
+    for name in layout.categories:
+        columns |= _one_hot(table, name)
+    if not 1 <= len(columns) <= MAX_DIMENSION:
+        raise InputError(
+            f"{table.label} gives {len(columns)} features, and irlbench takes from 1 to "
+            f"{MAX_DIMENSION}; choose with data.features=[...] and data.categories=[...]"
+        )
+    return Arms(np.column_stack(list(columns.values())), ids, tuple(columns))
+
+
+def _wanted(file: Source, id_names: list[str], layout: Layout) -> dict[str, Any]:
+    wanted = {"arm": position(file, id_names)}
+    picked = {
+        name: position(file, [name]) for name in (*(layout.features or ()), *layout.categories)
+    }
+    if layout.features is None:
+        # A column with no name is an index or padding.
+        for index, name in enumerate(file.names):
+            skipped = column_key(name) in ("", *REWARD_KEYS) or name.startswith("Unnamed: ")
+            if not skipped and index not in (wanted["arm"], *picked.values()):
+                wanted[unescaped(name)] = position(file, [name])
+    if len(wanted) > MAX_COLUMNS:
+        raise InputError(
+            f"{file.label} has over {MAX_COLUMNS} columns; choose with data.features=[...]"
+        )
+    return wanted | picked
+
+
+def _ids(table: Table) -> tuple[str, ...]:
+    codes, ids = table.columns["arm"]
+    if "" in ids:
+        raise table.error(int((codes == ids.index("")).argmax()), "the arm has no id")
+    # Codes are given in order of first appearance, so the first one out of step is a repeat.
+    for row in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
+        raise table.error(row, f"arm {ids[codes[row]]!r} is already on {table.place(codes[row])}")
+    return tuple(ids)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    """Mostly numbers, so that a slip in a feature is refused and a title such as 1984 is not."""
+    codes, cells = table.columns[name]
+    like = np.array(
+        [bool(NUMBER_LIKE.fullmatch(x)) or (len(x) > 1 and x.lower() in FLAGS) for x in cells]
+    )
+    filled = np.array([x.lower() not in ("", "na", "n/a", "null", "none", "-", "?") for x in cells])
+    if filled.any() and 2 * like[codes].sum() >= filled[codes].sum():
+        return True
+    if filled.any():
+        logger.warning(
+            "%s: the column %r holds text and is ignored; data.categories encodes it",
+            table.label,
+            name,
+        )
+    return False
+
+
+def _has_decimal_comma(table: Table, names: list[str]) -> bool:
+    """One mark serves the whole file. 1,234 alone could be either, unless semicolons part the cells."""
+    cells = [cell for name in names for cell in table.columns[name].values]
+    commas = [cell for cell in cells if "," in cell]
+    if len(commas) <= sum("." in cell for cell in cells):
+        return False
+    return table.delimiter == ";" or not all(map(GROUPED.fullmatch, commas))
+
+
+def _one_hot(table: Table, name: str) -> dict[str, np.ndarray]:
+    codes, levels = table.columns[name]
+    if "" in levels:
+        raise table.error(int((codes == levels.index("")).argmax()), f"{name} is missing")
+    if len(levels) > MAX_DIMENSION:
+        raise InputError(
+            f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_DIMENSION}"
+        )
+    return {f"{name}={level}": 1.0 * (codes == levels.index(level)) for level in sorted(levels)}

@@ -1,0 +1,63 @@
+"""Logs with a row for each round, or for each run of equal rounds."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irlbench.core import Arms, InputError, StepLog
+from irlbench.core.logs import row_type
+from irlbench.io.tables import Table
+from irlbench.io.writing import write_coded_table
+
+# A log of more rows than this is written as log.csv.gz.
+MOST_PLAIN_ROWS = 1_000_000
+MAX_ROUNDS = 500_000_000
+
+
+def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
+    shown = {"arm": log.pulled}
+    if log.pairs is not None:
+        shown |= {"leader": log.pairs[:, 0], "challenger": log.pairs[:, 1]}
+    starts = np.flatnonzero(
+        np.append(True, np.any([x[1:] != x[:-1] for x in shown.values()], axis=0))
+    )
+    columns: dict[str, Any] = {name: (x[starts], [*arms.ids, ""]) for name, x in shown.items()}
+    repeats = np.diff(starts, append=log.rounds)
+    lengths = np.unique(repeats)
+    columns["pulls"] = np.searchsorted(lengths, repeats), lengths.tolist()
+    if log.cut_short:
+        columns["cut_short"] = (starts == starts[-1]).astype(np.int8), [0, 1]
+    write_coded_table(
+        path.with_suffix(".csv.gz") if len(starts) > MOST_PLAIN_ROWS else path, columns
+    )
+
+
+def read_step_log(table: Table, arms: Arms, learner: Any) -> StepLog:
+    repeats = table.counts("pulls") if "pulls" in table else 1
+    rounds = float(np.sum(repeats, dtype=float)) if "pulls" in table else len(table)
+    if not 0 < rounds <= MAX_ROUNDS:
+        raise InputError(
+            f"{table.label} has {rounds:.0f} rounds; it needs from 1 to {MAX_ROUNDS:,}"
+        )
+
+    def by_round(name: str, optional: bool = False) -> np.ndarray:
+        return np.repeat(
+            table.arm_rows(name, arms.ids, optional).astype(row_type(len(arms))), repeats
+        )
+
+    if ("leader" in table) != ("challenger" in table):
+        raise InputError(f"{table.label} needs both `leader` and `challenger`, or neither")
+    shown = "leader" in table and getattr(learner, "shows_pairs", False)
+    pairs = (
+        np.column_stack([by_round(name, True) for name in ("leader", "challenger")])
+        if shown
+        else None
+    )
+    marked = "cut_short" in table and bool(table.flags("cut_short").any())
+    return StepLog(
+        by_round("arm"),
+        len(arms),
+        pairs,
+        getattr(learner, "identifies", False) and (marked or rounds == learner.horizon),
+    )
