@@ -1,8 +1,8 @@
 defaults:
   - _self_
+  - demonstrator: phased_elimination
   - instance: l2
   - truth: instance
-  - demonstrator: phased_elimination
   - estimator: bayes
   - experiment: null
 

@@ -10,6 +10,7 @@ from irlbench.api import (
     read_demonstrations,
     to_arviz,
 )
+from irlbench.contract import check_plugin
 from irlbench.core import (
     Arms,
     Demonstration,
@@ -25,10 +26,12 @@ from irlbench.core import (
 )
 from irlbench.core.version import VERSION
 from irlbench.evaluation.answers import Answers, answers
+from irlbench.evaluation.model_check import check_fit
 from irlbench.evaluation.scores import relative_error
 from irlbench.io.layout import Layout
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run
+from irlbench.stored import load, replay
 
 __version__ = VERSION
 __all__ = [
@@ -48,12 +51,16 @@ __all__ = [
     "StepLog",
     "Unsupported",
     "answers",
+    "check_fit",
+    "check_plugin",
     "demonstrate",
     "estimate",
+    "load",
     "make_instance",
     "read_demonstration",
     "read_demonstrations",
     "relative_error",
+    "replay",
     "to_arviz",
 ]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from irlbench.catalog import build
+from irlbench.catalog import build, short_name
 from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
 from irlbench.core.checks import check_integer
-from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
+from irlbench.evaluation.model_check import Checked
 from irlbench.io import demonstrations
 from irlbench.io.layout import Layout
 from irlbench.simulation.instances import Instance, check_size
@@ -103,17 +103,18 @@ def estimate(
 ) -> Estimate:
     """Estimate θ. Check the result's `status` before you use it.
 
-    The oracle reaches only an estimator whose `sees` is "oracle".
+    `estimator` is a name, the path of a plug-in, or an object. A user's log is checked against its
+    learner first. The oracle reaches only an estimator whose `sees` is "oracle".
     """
     if not isinstance(demonstration, Demonstration):
         raise InputError("estimate needs a Demonstration, such as a run's `demonstration`")
     if isinstance(estimator, str):
-        name, chosen = estimator, build("estimator", estimator, settings)
+        name, chosen = short_name(estimator), build("estimator", estimator, settings)
     elif settings:
         raise InputError("settings go with an estimator's name; set them on the object instead")
     else:
         name, chosen = type(estimator).__name__, estimator
-    return apply_estimator(chosen, demonstration, oracle, stream(seed, "estimator", name, trial))
+    return Checked(demonstration, oracle).estimate(chosen, stream(seed, "estimator", name, trial))
 
 
 def to_arviz(

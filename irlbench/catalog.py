@@ -2,10 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from irlbench.core.checks import check_choice
+from irlbench.plugins import is_plugin, load_plugin, make_plugin
+from irlbench.policies.own_learner import DEFAULT_HORIZON, OwnLearner
 
 CATALOG = {
     "instance": {
@@ -16,10 +20,12 @@ CATALOG = {
         "movielens": "simulation.movielens:MovieLens",
         "hard": "simulation.instances:Hard",
         "canonical": "simulation.instances:Canonical",
+        "lemma44": "simulation.instances:Lemma44",
     },
     "truth": {
         "instance": "simulation.truths:FromInstance",
         "prior": "simulation.truths:FromPrior",
+        "pair": "simulation.truths:Pair",
     },
     "demonstrator": {
         "phased_elimination": "policies.phased_elimination:PhasedElimination",
@@ -35,6 +41,7 @@ CATALOG = {
         "best_arm": "baselines.best_arm:BestArm",
         "band": "baselines.band:Band",
         "lp": "baselines.lp:LargestMargin",
+        "tolerant": "estimators.tolerant:Tolerant",
         "abc": "estimators.abc:Abc",
         "last_pull": "baselines.last_pull:LastPull",
         "softmax": "baselines.softmax:Softmax",
@@ -45,14 +52,35 @@ CATALOG = {
 
 
 def default_settings(kind: str, name: str) -> dict[str, Any]:
+    """`name` may be the path of a plug-in, here and below."""
+    if is_plugin(name):
+        defaults = load_plugin(kind, Path(name).expanduser()).defaults
+        return defaults if kind == "estimator" else {"horizon": DEFAULT_HORIZON} | defaults
     return {field.name: field.default for field in dataclasses.fields(_find(kind, name))}
 
 
 def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:
-    """The dataclass of that name, with these settings checked and filled in."""
+    """The object of that name, with these settings checked and filled in."""
+    defaults = default_settings(kind, name)
     for key in settings:
-        check_choice(f"{kind} setting of {name},", key, default_settings(kind, name))
-    return _find(kind, name)(**settings)
+        check_choice(f"setting of {short_name(name)}:", key, defaults)
+    if not is_plugin(name):
+        return _find(kind, name)(**settings)
+    path = Path(name).expanduser()
+    own = {key: settings[key] for key in settings if key in load_plugin(kind, path).defaults}
+    made = make_plugin(kind, path, own)
+    if kind == "estimator":
+        return made
+    horizon = (defaults | dict(settings))["horizon"]
+    return OwnLearner(short_name(name), partial(make_plugin, kind, path, own), horizon)
+
+
+def short_name(name: str) -> str:
+    """A plug-in goes by its file's stem, or by its whole file name if the stem is taken."""
+    if not is_plugin(name):
+        return name
+    taken = {"forward", "pooled", *CATALOG["estimator"], *CATALOG["demonstrator"]}
+    return Path(name).name if Path(name).stem in taken else Path(name).stem
 
 
 def _find(kind: str, name: str) -> Any:

@@ -1,4 +1,4 @@
-# An experiment is a list of grids, each a sweep. A key given on the command line replaces the grid's.
+# An experiment's parts are sweeps. A key given on the command line replaces a part's own.
 name: calibration
-grids:
-  - [truth=prior, trials=400, "compare=[]", keep=1]
+parts:
+  prior_draws: truth=prior trials=400 compare=[] keep=1

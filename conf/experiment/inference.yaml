@@ -1,3 +1,3 @@
 name: inference
-grids:
-  - [instance=gaussian, d=3, n_arms=400, trials=30, "compare=[nuts,svi]", keep=1]
+parts:
+  methods: instance=gaussian d=3 n_arms=400 trials=20 compare=[nuts,svi] keep=1

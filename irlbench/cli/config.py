@@ -1,7 +1,7 @@
 """Compose a job's config with Hydra, and turn it into a checked `Job`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from irlbench.catalog import CATALOG, default_settings
+from irlbench.catalog import CATALOG, default_settings, short_name
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice, suggestion
+from irlbench.plugins import ENTRY_POINTS, is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked
 
@@ -33,18 +34,32 @@ class Composer:
         setup_globals()
         self.loader = ConfigLoaderImpl(create_config_search_path("pkg://irlbench.conf"))
 
-    def compose(self, overrides: Sequence[str]) -> DictConfig:
+    def compose(self, overrides: Sequence[str], multirun: bool = False) -> DictConfig:
         """A group's settings are added here whatever they are; its dataclass then checks them."""
         words = [self._admitted(word) for word in overrides]
+        # A learner of one's own starts from the empty config of its group.
+        words += ["demonstrator=own"] * any(
+            word.startswith("++demonstrator_file") for word in words
+        )
         try:
-            return self.loader.load_configuration("config", words, RunMode.RUN)
+            return self.loader.load_configuration(
+                "config", words, RunMode.MULTIRUN if multirun else RunMode.RUN
+            )
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(str(error).split("\n\nConfig search path")[0]) from error
 
     def _admitted(self, word: str) -> str:
         key, _, value = word.lstrip("+").partition("=")
+        if key == "hydra/launcher" and value not in self.loader.get_group_options(key):
+            extra = value.split("_")[0]
+            check_choice("launcher", extra, ["joblib", "submitit", "ray"])
+            raise InputError(
+                f"{word} is not available. In a checkout, run: pip install '.[{extra}]'"
+            )
         if key.startswith("hydra"):
             return word
+        if key in ENTRY_POINTS and is_plugin(value.rstrip("'\"")):
+            return word.replace(key, f"++{key}_file", 1)
         if key in GROUPS:
             check_choice(key, value, CATALOG[key])
         elif key == "experiment":
@@ -82,11 +97,14 @@ def resolved(config: DictConfig, key: str | None = None) -> Any:
     return values[key] if key else values
 
 
-def make_job(config: DictConfig, given: Sequence[str]) -> Job:
-    """`given` lists the keys that the overrides set."""
+def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str]) -> Job:
+    """`given` lists the keys that the overrides set, and `plugins` the names of a sweep's own."""
     values = resolved(config)
-    estimators = _estimators(values, given)
-    demonstrator = _choice("demonstrator", values["demonstrator"])
+    estimators = _estimators(values, given, plugins)
+    learner = values["demonstrator"]
+    demonstrator = _choice(
+        "demonstrator", learner | {"name": values.get("demonstrator_file", learner["name"])}
+    )
     source = _source(values, estimators[0], given)
     if isinstance(source, Data) and demonstrator.name == "phased_elimination":
         inferred = {key for key in ("iota", "delta") if f"demonstrator.{key}" not in given}
@@ -97,31 +115,36 @@ def make_job(config: DictConfig, given: Sequence[str]) -> Job:
 
 
 def _choice(kind: str, node: Mapping[str, Any]) -> Choice:
-    settings = {key: value for key, value in node.items() if key != "name"}
-    if settings.get("path") is not None:
+    name, settings = node["name"], {key: value for key, value in node.items() if key != "name"}
+    file = _absolute(name) if is_plugin(name) else None
+    if file is None and settings.get("path") is not None:
         settings["path"] = _absolute(settings["path"])
-    return Choice(kind, node["name"], default_settings(kind, node["name"]) | settings)
+    return Choice(kind, short_name(name), default_settings(kind, file or name) | settings, file)
 
 
 def _absolute(path: object) -> str:
     return str(Path(str(path)).expanduser().absolute())
 
 
-def _estimators(values: Mapping[str, Any], given: Sequence[str]) -> tuple[Choice, ...]:
+def _estimators(
+    values: Mapping[str, Any], given: Sequence[str], plugins: Collection[str]
+) -> tuple[Choice, ...]:
     """The one under study comes first, and `estimator.*` wins over `estimators.<name>.*`."""
     compare = values["compare"] or []
     compare = [compare] if isinstance(compare, str) else compare
     if not isinstance(compare, list):
         raise InputError(f"compare must be a list, such as compare=[paper,lp]; got {compare!r}")
-    for name, settings in values["estimators"].items():
-        Choice("estimator", name, settings).build()
-    studied = values["estimator"]["name"]
+    studied = values.get("estimator_file", values["estimator"]["name"])
     own = {key: value for key, value in values["estimator"].items() if f"estimator.{key}" in given}
-    choices = []
-    for name in dict.fromkeys([studied, *map(str, compare)]):
-        settings = values["estimators"].get(name, {}) | (own if name == studied else {})
-        choices.append(_choice("estimator", {"name": name, **settings}))
-    return tuple(choices)
+    choices: dict[str, Choice] = {}
+    for name in (studied, *map(str, compare)):
+        settings = values["estimators"].get(short_name(name), {}) | (own if name == studied else {})
+        choice = _choice("estimator", {"name": name, **settings})
+        if choices.setdefault(choice.name, choice).file != choice.file:
+            raise InputError(f"two plug-ins are both called {choice.name}; rename one")
+    for name in values["estimators"].keys() - choices.keys() - set(plugins):
+        Choice("estimator", name, values["estimators"][name]).build()
+    return tuple(choices.values())
 
 
 def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) -> Simulation | Data:

@@ -1,35 +1,30 @@
 """Carry out a planned command, and show its results."""
 
-from itertools import chain
-
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from irlbench.cli.launching import launch, uses_launcher
 from irlbench.cli.planning import Command
 from irlbench.core.progress import listener
-from irlbench.experiments import study
-from irlbench.io.results import Results, load_results, write_results
+from irlbench.experiments.publish import publish
+from irlbench.io.results import Results
 from irlbench.io.store import Store
-from irlbench.report.export import export
 from irlbench.report.terminal import show_results
 from irlbench.running.manifest import register
 from irlbench.running.pool import perform_all
-from irlbench.running.tasks import Task, merge, missing_tasks
+from irlbench.running.tasks import Task, missing_tasks
 
 
 def execute(command: Command) -> Results:
     store, console = Store(command.folder), Console(stderr=True, markup=False, highlight=False)
     register(store, command.plan)
-    shares = missing_tasks(store, command.plan.jobs)
-    tasks = merge(chain.from_iterable(shares))
+    tasks = missing_tasks(store, command.plan.jobs)
     console.print(f"{len(tasks)} trials to compute in {store.folder}", soft_wrap=True)
-    if tasks:
+    if tasks and uses_launcher(command):
+        launch(command, tasks)
+    elif tasks:
         _perform_here(tasks, command.workers, console)
-    with store.locked():
-        results = load_results(store)
-        write_results(results)
-        findings = study(results)
-        export(findings, store.folder)
+    results, findings = publish(store)
     show_results(results, findings)
     return results
 

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from irlbench.cli.usage import usage
 from irlbench.core import InputError
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("--check", metavar="FILE")
+    parser.add_argument("--report", metavar="FOLDER")
     parser.add_argument("--version", action="version", version=f"irlbench {VERSION}")
     options = parser.parse_intermixed_args(arguments)
     if options.help:
@@ -40,6 +43,10 @@ def _run(options: argparse.Namespace) -> int:
     from irlbench.running.pool import prepare_process
 
     prepare_process()
+    if options.check:
+        return _check(options.check)
+    if options.report:
+        return _report(options.report)
     from irlbench.cli.planning import plan_command
 
     command = plan_command(options.overrides, options.multirun)
@@ -53,3 +60,20 @@ def _run(options: argparse.Namespace) -> int:
     from irlbench.cli.execution import execute
 
     return FAILED if (execute(command).table["status"] == "failed").any() else 0
+
+
+def _check(path: str) -> int:
+    from irlbench.contract import check_plugin
+
+    problems = check_plugin(path)
+    print(*(f"{path}: {line}" for line in problems or ["meets the contract"]), sep="\n")
+    return FAILED if problems else 0
+
+
+def _report(folder: str) -> int:
+    from irlbench.experiments.publish import publish
+    from irlbench.io.store import Store
+    from irlbench.report.terminal import show_results
+
+    show_results(*publish(Store(Path(folder).expanduser().absolute())))
+    return 0

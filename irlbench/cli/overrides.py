@@ -50,14 +50,25 @@ def expand(overrides: Sequence[Override]) -> list[list[str]]:
 
 def _protected(word: str, sweep: bool) -> str:
     key, _, value = word.partition("=")
-    if not TEXT_KEY.fullmatch(key.lstrip("+")) or value[:1] in ("", "'", '"'):
+    if (
+        key == "compare"
+        and ".py" in value
+        and value[0] + value[-1] == "[]"
+        and not re.search("['\"]|],", value)
+    ):
+        return f"{key}=[{','.join(map(quoted, _split(value[1:-1])))}]"
+    names_file = key in ("estimator", "demonstrator") and ".py" in value
+    if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):
         return word
     values = _split(value) if sweep and not key.startswith("hydra.") else [value]
-    return f"{key}={','.join(map(_quoted, values))}"
+    return f"{key}={','.join(map(quoted, values))}"
 
 
-def _quoted(text: str) -> str:
-    return text if text == "null" else QuotedString(text, Quote.single).with_quotes()
+def quoted(text: str) -> str:
+    plain = text == "null" or (
+        re.fullmatch(r"[A-Za-z]\w*", text) and text.lower() not in ("true", "false", "nan", "inf")
+    )
+    return text if plain else QuotedString(text, Quote.single).with_quotes()
 
 
 def _split(text: str) -> list[str]:

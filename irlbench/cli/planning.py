@@ -1,14 +1,16 @@
 """Compose and check every job of a command, before any of them starts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
+from irlbench.catalog import short_name
 from irlbench.cli.config import Composer, make_job, resolved
-from irlbench.cli.overrides import expand, key_of, parse
+from irlbench.cli.overrides import expand, key_of, parse, quoted
 from irlbench.core import InputError
 from irlbench.core.checks import check_integer
 from irlbench.running.manifest import Plan
@@ -25,18 +27,29 @@ class Command:
     config: DictConfig
     overrides: list[list[str]]
 
+    @property
+    def quoted_folder(self) -> str:
+        return quoted(str(self.folder))
+
 
 def plan_command(words: Sequence[str], multirun: bool) -> Command:
     composer = Composer()
     named = [word for word in words if word.lstrip("+").startswith("experiment=")]
     experiment = resolved(composer.compose(named)).get("experiment")
     own = parse(words, sweep=multirun or experiment is not None)
-    grids = [own] if experiment is None else [_grid(grid, own) for grid in experiment["grids"]]
-    overrides = [job for grid in grids for job in expand(grid)]
+    parts = {None: own} if experiment is None else _parts(experiment, own)
+    listed = [(part, job) for part, grid in parts.items() for job in expand(grid)]
+    overrides = [job for _, job in listed]
     configs = [composer.compose(job) for job in overrides]
+    plugins = {
+        short_name(config.estimator_file) for config in configs if "estimator_file" in config
+    }
     jobs = [
-        make_job(config, [word.lstrip("+").partition("=")[0] for word in job])
-        for config, job in zip(configs, overrides, strict=True)
+        replace(
+            make_job(config, [word.lstrip("+").partition("=")[0] for word in job], plugins),
+            part=part,
+        )
+        for config, (part, job) in zip(configs, listed, strict=True)
     ]
     is_sweep = multirun or experiment is not None
     name = None if experiment is None else experiment["name"]
@@ -52,9 +65,13 @@ def plan_command(words: Sequence[str], multirun: bool) -> Command:
     return Command(plan, folder.absolute(), workers, composer, configs[0], overrides)
 
 
-def _grid(words: Sequence[str], own: list[Override]) -> list[Override]:
-    """One part of an experiment, under the user's overrides."""
-    return [*parse(words, sweep=True), *own]
+def _parts(experiment: Mapping[str, Any], own: list[Override]) -> dict[str | None, list[Override]]:
+    """Each part of an experiment, under the user's overrides."""
+    common = experiment.get("common", "").split()
+    return {
+        name: [*parse([*common, *words.split()], sweep=True), *own]
+        for name, words in experiment["parts"].items()
+    }
 
 
 def _swept(jobs: list[list[str]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,7 @@ class Estimate:
     detail: str = ""
     approximate: bool = False
     diagnostics: Mapping[str, float] = field(default_factory=dict)
+    suspects: tuple[str, ...] = ()
 
     def interval(self, level: float = 0.9) -> Floats | None:
         """The lower and the upper ends of each feature's equal-tailed interval."""
@@ -66,15 +67,44 @@ def apply_estimator(
     rng: np.random.Generator,
 ) -> Estimate:
     """Show the estimator only what it declares, and turn its refusals into a status."""
-    shown = (oracle or demonstration.oracle) if estimator.sees == "oracle" else None
+    told = (
+        (oracle or demonstration.oracle) if getattr(estimator, "sees", None) == "oracle" else None
+    )
+    # Its own copies, so that not even a changed shape reaches the next estimator.
+    arms, log, notes = (
+        replace(demonstration.arms),
+        replace(demonstration.log),
+        dict(demonstration.notes),
+    )
     try:
-        estimate = estimator.estimate(replace(demonstration, oracle=shown), rng)
+        found: Any = estimator.estimate(
+            replace(demonstration, arms=arms, log=log, oracle=told, notes=notes), rng
+        )
     except Unsupported as reason:
         return Estimate(None, status="unsupported", detail=str(reason))
     except Mismatch as reason:
         return Estimate(None, status="mismatch", detail=str(reason))
-    if estimate.status == "ok" or estimate.theta is not None:
-        theta = np.asarray(estimate.theta, dtype=np.float64)
-        if theta.shape != (demonstration.arms.d,) or not np.isfinite(theta).all():
-            raise ValueError(f"θ must be {demonstration.arms.d} finite numbers; got {theta}")
-    return estimate
+    return _checked(found if isinstance(found, Estimate) else Estimate(found), demonstration.arms.d)
+
+
+def _checked(estimate: Estimate, d: int) -> Estimate:
+    if estimate.status not in get_args(Status):
+        raise ValueError(
+            f"status must be one of {', '.join(get_args(Status))}; got {estimate.status!r}"
+        )
+    if estimate.posterior is not None:
+        draws = np.asarray(estimate.posterior.draws.get("theta"), dtype=np.float64)
+        if draws.ndim != 3 or draws.shape[2] != d or not np.isfinite(draws).all():
+            raise ValueError(
+                f"the draws of θ must be finite, of shape (chain, draw, {d}); got {draws.shape}"
+            )
+    diagnostics = {str(key): float(value) for key, value in estimate.diagnostics.items()}
+    estimate = replace(estimate, detail=str(estimate.detail), diagnostics=diagnostics)
+    if estimate.status != "ok" and estimate.theta is None:
+        return estimate
+    theta = np.array(estimate.theta, dtype=np.float64)
+    if theta.shape != (d,):
+        raise ValueError(f"θ has the wrong shape: {theta.shape}, where ({d},) is needed")
+    if not np.isfinite(theta).all():
+        raise ValueError(f"θ holds a NaN or an infinity: {theta}")
+    return replace(estimate, theta=theta)

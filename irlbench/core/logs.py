@@ -70,6 +70,10 @@ class PhaseLog:
     def has_decisions(self) -> bool:
         return self.eliminated is not None
 
+    def first(self, phases: int) -> "PhaseLog":
+        eliminated = None if self.eliminated is None else self.eliminated[:phases]
+        return PhaseLog(self.pulls[:phases], eliminated, self.cut_short and phases >= self.phases)
+
     def pulls_alone(self) -> "PhaseLog":
         return replace(self, eliminated=None)
 
@@ -148,6 +152,12 @@ class StepLog:
     @property
     def has_decisions(self) -> bool:
         return self.pairs is not None
+
+    def first(self, rounds: int) -> "StepLog":
+        pairs = None if self.pairs is None else self.pairs[:rounds]
+        return StepLog(
+            self.pulled[:rounds], self.n_arms, pairs, bool(self.cut_short or rounds < self.rounds)
+        )
 
     def pulls_alone(self) -> "StepLog":
         return replace(self, pairs=None) if self.has_decisions else self

@@ -64,16 +64,8 @@ class Paper:
         d = len(best)
         if d == 1:
             return candidates[np.abs(candidates).argmax(axis=0)]
-        axis = best / np.linalg.norm(best) if best.any() else np.eye(d)[0]
-        # A regular simplex of d unit vectors, centred on the best arm's axis.
-        vertices = helmert(d).T * np.sqrt(d / (d - 1))
-        across = null_space(axis[None])
-        choices = []
-        for _ in range(self.simplices):
-            rotation = np.linalg.qr(rng.normal(size=(d - 1, d - 1)))[0]
-            choices.append(
-                candidates[self._assign(candidates, axis, vertices @ rotation @ across.T)]
-            )
+        simplices = (simplex(best, rng) for _ in range(self.simplices))
+        choices = [candidates[self._assign(candidates, *planes)] for planes in simplices]
         choices = [chosen for chosen in choices if len(chosen)]
         if not choices:
             raise Unsupported("no eliminated arm meets beta and gamma")
@@ -81,11 +73,26 @@ class Paper:
 
     def _assign(self, candidates: Floats, axis: Floats, vertices: Floats) -> Ints:
         """An arm for each plane: close to it, and far from the best arm on its vertex's side."""
-        along, outward = (candidates @ axis)[:, None], candidates @ vertices.T
+        distance, angle, outward = plane_geometry(candidates, axis, vertices)
         lengths = np.linalg.norm(candidates, axis=1, keepdims=True)
-        distance = np.sqrt(np.maximum(lengths**2 - along**2 - outward**2, 0))
-        angle = np.arctan2(np.abs(outward), along)
         allowed = (angle >= (self.beta or 0)) & (distance <= (self.gamma or np.inf))
         cost = (distance - outward) / np.maximum(lengths, 1e-300)
         arms, planes = linear_sum_assignment(np.where(allowed, cost, 1e6))
         return arms[allowed[arms, planes]]
+
+
+def simplex(best: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The best arm's axis, and a random regular simplex of d unit vectors at right angles to it."""
+    d = len(best)
+    axis = best / np.linalg.norm(best) if best.any() else np.eye(d)[0]
+    if d == 1:
+        return axis, np.zeros((1, 1))
+    rotation = np.linalg.qr(rng.normal(size=(d - 1, d - 1)))[0]
+    return axis, helmert(d).T * np.sqrt(d / (d - 1)) @ rotation @ null_space(axis[None]).T
+
+
+def plane_geometry(arms: Floats, axis: Floats, vertices: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each arm and plane: its distance, its projection's angle to the axis, and its side."""
+    along, outward = (arms @ axis)[:, None], arms @ vertices.T
+    squares = (arms**2).sum(axis=1, keepdims=True) - along**2 - outward**2
+    return np.sqrt(np.maximum(squares, 0)), np.arctan2(np.abs(outward), along), outward

@@ -4,6 +4,7 @@ import numpy as np
 
 from irlbench.core import Estimate
 from irlbench.core.arrays import Floats
+from irlbench.simulation.instances import Instance
 
 
 def relative_error(estimate: Floats, truth: Floats) -> float:
@@ -12,14 +13,24 @@ def relative_error(estimate: Floats, truth: Floats) -> float:
     return float(np.linalg.norm(estimate - truth)) / size if size else np.nan
 
 
-def score(estimate: Estimate, truth: Floats | None) -> dict[str, float]:
+def top_ten(guess: Floats, means: Floats) -> float:
+    """The share of the ten best arms that the guess puts in its top ten. NaN for few arms."""
+    if len(means) < 20:
+        return np.nan
+    chosen = means[np.argsort(-guess, kind="stable")[:10]]
+    return float(np.mean(chosen >= np.sort(means)[-10]))
+
+
+def score(estimate: Estimate, instance: Instance | None) -> dict[str, float]:
     """The errors, and for a posterior the truth's greatest distance in standard deviations."""
-    if estimate.theta is None or truth is None:
+    if estimate.theta is None or instance is None:
         return {}
+    truth = instance.theta
     error = np.abs(estimate.theta - truth)
     scores = {
         "rel_error": relative_error(estimate.theta, truth),
         "abs_error": float(np.linalg.norm(error)),
+        "top_ten": top_ten(instance.arms.vectors @ estimate.theta, instance.means),
     }
     if estimate.posterior is not None:
         low, high = np.asarray(estimate.interval())

@@ -13,7 +13,7 @@ from irlbench.evaluation.calibration import (
 )
 from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
-from irlbench.report.style import BAND, COLOURS, panels
+from irlbench.report.style import BAND, COLOURS, literal, panels
 from irlbench.report.summary import cell_title, varying_columns
 
 NOTE = (
@@ -68,7 +68,7 @@ def _ranks(name: str, subject: str, found: Calibration) -> Picture:
         rejected = quantity in found.rejected
         axis.fill_between(uniform, low, high, color=BAND, linewidth=0)
         axis.plot(uniform, ours, color=COLOURS[rejected])
-        axis.set_title(quantity + " (rejected)" * rejected)
+        axis.set_title(literal(quantity) + " (rejected)" * rejected)
     figure.supxlabel("rank of the truth among the draws, as a share", fontsize=9)
     figure.supylabel("ECDF less uniform", fontsize=9)
     note = "A right posterior keeps every line inside its grey band 99 times in 100."

@@ -116,9 +116,14 @@ class Chains:
 
 
 def elimination_posterior(
-    demonstration: Demonstration, settings: SamplerSettings, rng: np.random.Generator
+    demonstration: Demonstration,
+    settings: SamplerSettings,
+    rng: np.random.Generator,
+    evidence: Evidence | None = None,
 ) -> Estimate:
-    problem = pose(demonstration, rng, settings.chains, settings.prior, settings.noise_prior)
+    problem = pose(
+        demonstration, rng, settings.chains, settings.prior, settings.noise_prior, evidence
+    )
     chains = Chains(problem, rng)
     chains.warm_up()
     draws = sample_until_converged(chains, settings.draws, settings.max_draws)

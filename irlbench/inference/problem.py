@@ -44,9 +44,10 @@ def pose(
     chains: int = 4,
     prior: priors.PriorSpec = None,
     noise_prior: priors.PriorSpec = None,
+    evidence: Evidence | None = None,
 ) -> Problem:
     """Raises `Mismatch` if no θ could have made the log."""
-    evidence, ambiguous = gather_evidence(demonstration)
+    evidence, ambiguous = gather_evidence(demonstration) if evidence is None else (evidence, [])
     prior = priors.theta_prior(prior, demonstration.arms.d)
     noise_sd = float(demonstration.noise_sd)
     if noise_prior is not None:

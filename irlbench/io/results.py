@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from irlbench.core import InputError
 from irlbench.io.store import Store, settings_of
 from irlbench.io.writing import write_table
 
@@ -51,6 +52,51 @@ class Results:
             e for cell in self.manifest["cells"].values() for e in cell["estimators"].values()
         )
         return list(dict.fromkeys(entry["label"] for entry in entries if entry["studied"]))
+
+    def cells(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        return iter(self.table.groupby("cell", sort=False))
+
+    def rows(self, cell: str) -> pd.DataFrame:
+        return self.table[self.table["cell"] == cell]
+
+    def part(self, *names: str) -> list[str]:
+        """The cells in these parts of the experiment."""
+        return [
+            key for key, cell in self.manifest["cells"].items() if set(names) & set(cell["parts"])
+        ]
+
+    def records_of(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
+        return [self.records[index] for index in rows.index]
+
+    def facts(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
+        """What was noted of each simulated run among these rows."""
+        return [record["facts"] for record in self.records_of(rows) if "facts" in record]
+
+    def posterior(
+        self, trial: int = 0, estimator: str | None = None, cell: str | None = None
+    ) -> Any:
+        """A kept posterior, opened by ArviZ. The defaults are the method under study and the only cell."""
+        import arviz
+
+        return arviz.from_netcdf(self.folder / self._kept(self.row(trial, estimator, cell)))
+
+    def row(
+        self, trial: int = 0, estimator: str | None = None, cell: str | None = None
+    ) -> pd.Series:
+        rows, method = self.table if cell is None else self.rows(cell), estimator or self.studied[0]
+        rows = rows[(rows["trial"] == trial) & (rows["method"] == method)]
+        if len(rows) != 1:
+            found = f"rows in {len(rows)} cells; name one with cell=" if len(rows) else "no row"
+            raise InputError(f"trial {trial} of {method} has {found}")
+        return rows.iloc[0]
+
+    @staticmethod
+    def _kept(row: pd.Series) -> str:
+        if pd.isna(row["posterior"]):
+            raise InputError(
+                f"trial {row['trial']} of {row['method']} kept no draws; see `keep`, or replay it"
+            )
+        return str(row["posterior"])
 
     def settings(self, cell: str) -> Mapping[str, Any]:
         return self.manifest["cells"][cell]["settings"]

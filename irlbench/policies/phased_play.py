@@ -29,7 +29,7 @@ def play_phases(
             cut_short = bool(counts.sum() > rounds_left)
             counts = np.diff(np.minimum(np.cumsum(counts), rounds_left), prepend=0)
             rounds_left -= int(counts.sum())
-        rewards = counts * means
+        rewards: Floats = counts * means
         rewards[counts > 0] += rng.normal(scale=noise_sd * np.sqrt(counts[counts > 0]))
         if not cut_short or phase == 1:
             forward = least_squares(vectors, counts, rewards)

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX, and figures as PDF and PNG."""
+"""Tables as CSV, Markdown and LaTeX, figures as PDF and PNG, and the page."""
 
 import re
 from pathlib import Path
@@ -6,19 +6,23 @@ from pathlib import Path
 from pylatexenc.latexencode import unicode_to_latex
 
 from irlbench.io.files import written_atomically
-from irlbench.io.results import write_frame
+from irlbench.io.results import Results, write_frame
 from irlbench.report.findings import Findings, Table
+from irlbench.report.page import page
 from irlbench.report.style import rendered
 
 
-def export(findings: Findings, folder: Path) -> None:
+def export(results: Results, findings: Findings) -> None:
+    folder, images = results.folder, {}
     for table in findings.tables:
         write_frame(folder / "tables" / f"{table.name}.csv", table.frame)
         _write(folder / "tables" / f"{table.name}.md", markdown(table).encode())
         _write(folder / "tables" / f"{table.name}.tex", latex(table).encode())
     for picture in findings.pictures:
-        for kind in ("png", "pdf"):
-            _write(folder / "figures" / f"{picture.name}.{kind}", rendered(picture.figure, kind))
+        images[picture.name] = rendered(picture.figure, "png")
+        _write(folder / "figures" / f"{picture.name}.png", images[picture.name])
+        _write(folder / "figures" / f"{picture.name}.pdf", rendered(picture.figure, "pdf"))
+    _write(folder / "report.html", page(results, findings, images).encode())
 
 
 def markdown(table: Table) -> str:
@@ -45,7 +49,7 @@ def latex(table: Table) -> str:
         # The empty group keeps a leading [ or * from being read as part of the last line's end.
         return "{}" + " & ".join(escaped) + " \\\\\n"
 
-    alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.frame.dtypes)
+    alignment = "".join("r" if numeric else "l" for numeric in table.numeric())
     header, body = line(list(map(str, table.frame.columns))), "".join(map(line, table.text()))
     rows = f"\\hline\n{header}\\hline\n{body}\\hline\n"
     return f"\\begin{{tabular}}{{{alignment}}}\n{rows}\\end{{tabular}}\n"

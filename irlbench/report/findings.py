@@ -16,10 +16,12 @@ class Table:
     frame: pd.DataFrame
     note: str = ""
 
-    def text(self) -> list[list[str]]:
-        return [
-            list(map(as_cell, row)) for row in self.frame.astype(object).itertuples(index=False)
-        ]
+    def text(self, most: int | None = None) -> list[list[str]]:
+        rows = self.frame.iloc[:most].astype(object).itertuples(index=False)
+        return [list(map(as_cell, row)) for row in rows]
+
+    def numeric(self) -> list[bool]:
+        return [dtype.kind in "iuf" for dtype in self.frame.dtypes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,5 +58,6 @@ def as_cell(value: Any) -> str:
     if value is None or (not isinstance(value, list) and pd.isna(value)):
         return ""
     if isinstance(value, float):
-        return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+        digits = 4 if 1 <= value < 1.1 else 3  # R̂ shows in the third decimal
+        return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return f"{value:,}" if isinstance(value, int) and abs(value) >= 10_000 else str(value)

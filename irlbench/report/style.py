@@ -22,14 +22,17 @@ SETTINGS: Any = {
     "lines.markersize": 4,
     "lines.linewidth": 1.3,
     "pdf.fonttype": 42,
-    # A user's feature name may hold dollar signs.
-    "text.parse_math": False,
 }
 
 
 def styled() -> Any:
     """A context, or a decorator, for drawing."""
     return matplotlib.rc_context(SETTINGS)
+
+
+def literal(text: object) -> str:
+    """A user's text, whose dollar signs Matplotlib would take for mathematics."""
+    return str(text).replace("$", r"\$")
 
 
 def panels(
@@ -51,7 +54,7 @@ def look(name: str, names: Sequence[str]) -> dict[str, Any]:
         return {"color": colour, "marker": marker, "label": f"{name} (sees rewards)"}
     index = [other for other in names if other not in YARDSTICK_LOOKS].index(name)
     colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-    return {"color": colour, "marker": marker, "label": name}
+    return {"color": colour, "marker": marker, "label": literal(name)}
 
 
 def shared_legend(figure: Figure, columns: int = 4) -> None:

@@ -25,6 +25,7 @@ def show_results(results: Results, findings: Findings) -> None:
         Console(stderr=True).out(f"warning: {warning}", highlight=False)
     if (results.table["status"] == "failed").any():
         console.out(f"Tracebacks: {results.folder / 'irlbench.log'}")
+    console.out(f"Report: {results.folder / 'report.html'}")
     console.out(f"Results: {results.folder / 'results.csv'}")
     studied = results.table[results.table["method"].isin(results.studied)]
     for path in studied["posterior"].dropna()[:1]:

@@ -9,33 +9,38 @@ from irlbench.catalog import build
 from irlbench.core.streams import fingerprint
 from irlbench.io.files import file_hash
 from irlbench.io.layout import Layout
+from irlbench.plugins import load_plugin
 
 Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """An instance, truth, demonstrator or estimator, by name."""
+    """An instance, truth, demonstrator or estimator, by name or by a plug-in's `file`."""
 
     kind: str
     name: str
     settings: Settings = field(default_factory=dict)
+    file: str | None = None
 
     def build(self) -> Any:
-        return build(self.kind, self.name, self.settings)
+        return build(self.kind, self.file or self.name, self.settings)
 
     def flat(self) -> dict[str, Any]:
         """The settings under their keys on the command line."""
-        return {self.kind: self.name} | {f"{self.kind}.{k}": v for k, v in self.settings.items()}
+        names = {self.kind: self.name} | ({f"{self.kind}_file": self.file} if self.file else {})
+        return names | {f"{self.kind}.{key}": value for key, value in self.settings.items()}
 
     def inputs(self) -> dict[str, str]:
         """The hash of each file that it reads, by the key that names the file."""
+        if self.file is not None:
+            return {f"{self.kind}_file": load_plugin(self.kind, Path(self.file)).code}
         source = getattr(self.build(), "source", None)
         return {} if source is None else {f"{self.kind}.path": file_hash(source)}
 
     @classmethod
     def from_flat(cls, kind: str, flat: Settings) -> "Choice":
-        return cls(kind, flat[kind], _under(kind, flat))
+        return cls(kind, flat[kind], _under(kind, flat), flat.get(f"{kind}_file"))
 
 
 @dataclass(frozen=True)
@@ -109,13 +114,14 @@ class Cell:
 
 @dataclass(frozen=True)
 class Job:
-    """The first estimator is the one under study."""
+    """The first estimator is the one under study. `part` is its place in an experiment."""
 
     cell: Cell
     estimators: tuple[Choice, ...]
     trials: int
     keep: int = 5
     replays: int = 20
+    part: str | None = None
 
 
 def identity(item: Cell | Choice) -> str:

@@ -37,6 +37,7 @@ def register(store: Store, plan: Plan) -> None:
             cell = _enter(store, manifest["cells"], job.cell, swept)
             cell["trials"] = max(cell.get("trials", 0), job.trials)
             cell["yardsticks"] = list(YARDSTICKS) if isinstance(job.cell.source, Simulation) else []
+            cell["parts"] = sorted({*cell.get("parts", []), *filter(None, [job.part])})
             estimators = cell.setdefault("estimators", {})
             for choice in job.estimators:
                 entry = _enter(store, estimators, choice, swept)

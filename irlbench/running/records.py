@@ -10,6 +10,8 @@ from irlbench.evaluation.scores import score
 from irlbench.running.jobs import Cell, Simulation
 from irlbench.running.trials import Trial
 
+# A plug-in's diagnostics must not rename its row.
+PLACE = ("cell", "trial", "estimator", "method", "instance", "demonstrator", "seed", "posterior")
 HIT_HORIZON = "the learner hit its horizon before it could stop"
 
 
@@ -29,7 +31,12 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
     truth = None if run is None else run.instance.theta
     low, high = (None, None) if (interval := estimate.interval()) is None else interval
     record: dict[str, Any] = {
-        "row": {**estimate.diagnostics, **score(estimate, truth), **_describe(trial), **row},
+        "row": {
+            **{k: v for k, v in estimate.diagnostics.items() if k not in PLACE},
+            **score(estimate, run.instance if run else None),
+            **_describe(trial),
+            **row,
+        },
         "estimates": {
             "feature": demonstration.arms.features,
             "mean": estimate.theta,
@@ -38,9 +45,12 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
             "truth": truth,
         },
     }
+    if estimate.suspects:
+        record["suspects"] = estimate.suspects
     if estimate.posterior is None:
         return record
     record["estimates"]["sd"] = estimate.posterior.theta.std(axis=0, ddof=1)
+    record["covariance"] = np.atleast_2d(np.cov(estimate.posterior.theta.T))
     if "noise_sd" in estimate.posterior.draws:
         record["row"]["noise_sd_mean"] = np.mean(estimate.posterior.draws["noise_sd"])
     if run and isinstance(cell.source, Simulation) and cell.source.truth.name == "prior":

@@ -1,16 +1,20 @@
 """The unit of work: one trial's demonstration, and the estimates that it still lacks."""
 
+import logging
 import time
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from irlbench.core import Estimate, InputError
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
+from irlbench.evaluation.facts import run_facts
+from irlbench.evaluation.insight import growth, insight
 from irlbench.io.demonstrations import write_files
 from irlbench.io.files import written_atomically
 from irlbench.io.store import YARDSTICKS, Store
@@ -30,31 +34,34 @@ class Task:
     methods: Mapping[str, Choice | None]
     keep: bool
     replays: int
+    studied: frozenset[str]
 
 
-def missing_tasks(store: Store, jobs: Iterable[Job]) -> list[list[Task]]:
-    """Each job's share of what the store lacks. What two jobs ask for goes to the first."""
-    manifest, claimed, shares = store.manifest(), set[tuple[str, int, str]](), []
+def missing_tasks(store: Store, jobs: Iterable[Job]) -> list[Task]:
+    """What the store lacks, with one task for each demonstration however many jobs ask for it."""
+    manifest, tasks = store.manifest(), dict[tuple[str, int], Task]()
     for job in jobs:
-        key, share = identity(job.cell), []
+        key = identity(job.cell)
         stored = manifest["cells"][key]["estimators"]
         methods: dict[str, Choice | None] = {
             stored[identity(choice)]["label"]: choice for choice in job.estimators
         }
+        studied = frozenset(entry["label"] for entry in stored.values() if entry["studied"])
         if isinstance(job.cell.source, Simulation):
             methods = dict.fromkeys(YARDSTICKS) | methods
         for trial in range(job.trials):
             keep = trial < job.keep
             missing = {
-                label: choice
-                for label, choice in methods.items()
-                if (key, trial, label) not in claimed and not store.has(key, trial, label, keep)
+                label: x for label, x in methods.items() if not store.has(key, trial, label, keep)
             }
-            claimed.update((key, trial, label) for label in missing)
             if missing:
-                share.append(Task(store, job.cell, key, trial, missing, keep, job.replays))
-        shares.append(share)
-    return shares
+                task = tasks.get(
+                    (key, trial), Task(store, job.cell, key, trial, {}, keep, job.replays, studied)
+                )
+                tasks[key, trial] = replace(
+                    task, methods={**task.methods, **missing}, keep=keep or task.keep
+                )
+    return list(tasks.values())
 
 
 def perform(task: Task) -> None:
@@ -74,6 +81,7 @@ def perform(task: Task) -> None:
             estimate = estimate_trial(task.cell, task.trial, trial, choice or label)
             seconds = time.perf_counter() - started
             record = make_record(task.cell, trial, sees, estimate)
+            record |= _extras(task, trial, label, estimate)
             groups = _groups(task, trial, estimate)
         except (Exception, SystemExit) as error:
             seconds, groups = time.perf_counter() - started, None
@@ -87,38 +95,52 @@ def perform(task: Task) -> None:
 def estimate_trial(cell: Cell, number: int, trial: Trial, method: Choice | str) -> Estimate:
     """`method` is an estimator, or the name of a yardstick."""
     if isinstance(method, str):
-        return Estimate(getattr(trial.run, method))
-    rng = stream(cell.seed, "estimator", method.name, number)
+        theta = getattr(trial.run, method)
+        if theta is None:
+            return Estimate(None, status="unsupported", detail="the learner returned no estimate")
+        return Estimate(np.asarray(theta, dtype=np.float64))
     with threadpool_limits(1):
-        return apply_estimator(method.build(), trial.demonstration, trial.oracle, rng)
+        return trial.checked.estimate(
+            method.build(), stream(cell.seed, "estimator", method.name, number)
+        )
 
 
 def record_failure(task: Task, error: BaseException) -> None:
-    """Give a `failed` row to each method of the task that has none."""
-    estimate = _failure(task, "the trial", error)
-    for label, choice in task.methods.items():
-        if not task.store.has(task.key, task.trial, label, kept=False):
-            record = make_record(task.cell, None, _sees(choice), estimate)
-            task.store.write_record(task.key, task.trial, label, record | {"kept": False})
+    """Give a `failed` row to each method of the task that has no row."""
+    lacking = [x for x in task.methods if task.store.read_record(task.key, task.trial, x) is None]
+    estimate = _failure(task, "the trial", error) if lacking else Estimate(None)
+    for label in lacking:
+        record = make_record(task.cell, None, _sees(task.methods[label]), estimate)
+        task.store.write_record(task.key, task.trial, label, record | {"kept": False})
 
 
-def merge(tasks: Iterable[Task]) -> list[Task]:
-    """One task for each demonstration, so that it is made once."""
-    merged: dict[tuple[str, int, bool, int], Task] = {}
-    for task in tasks:
-        place = task.key, task.trial, task.keep, task.replays
-        earlier = merged.get(place, task)
-        merged[place] = replace(task, methods={**earlier.methods, **task.methods})
-    return list(merged.values())
+def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[str, Any]:
+    """A simulated run's facts go with `pooled`. A user's log gets what its posterior tells."""
+    choice = task.methods[label]
+    if trial.run is not None:
+        return {"facts": run_facts(trial.run)} if label == "pooled" else {}
+    if choice is None or estimate.posterior is None or label not in task.studied:
+        return {}
+    found = insight(trial.demonstration, estimate)
+    if task.keep and estimate.status == "ok":
+        estimator, rng = choice.build(), stream(task.cell.seed, "growth", task.trial)
+        found["growth"] = growth(
+            trial.demonstration,
+            estimate,
+            lambda part: apply_estimator(estimator, part, trial.oracle, rng),
+        )
+    return {"insight": found}
 
 
 def _sees(choice: Choice | None) -> str:
-    return "rewards" if choice is None else str(choice.build().sees)
+    return "rewards" if choice is None else str(getattr(choice.build(), "sees", "behaviour"))
 
 
 def _failure(task: Task, subject: str, error: BaseException) -> Estimate:
     trace = "".join(traceback.format_exception(error))
-    task.store.log(f"{subject} failed in cell {task.key}, trial {task.trial}\n{trace}")
+    message = f"{subject} failed in cell {task.key}, trial {task.trial}\n{trace}"
+    task.store.log(message)
+    logging.getLogger("irlbench").info(message)  # for a launcher's own log of the job
     return Estimate(None, status="failed", detail=f"{type(error).__name__}: {error}"[:500])
 
 

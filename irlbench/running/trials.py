@@ -1,14 +1,14 @@
 """The demonstration of one trial, simulated or read."""
 
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from irlbench.core import Demonstration, InputError, Oracle
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import VIEWS
 from irlbench.core.streams import stream
+from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size
@@ -19,12 +19,17 @@ from irlbench.simulation.truths import Setting
 MAX_TRIALS = 1_000_000
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Trial:
     """Only `demonstration` reaches every estimator. `run` is None for a user's log."""
 
     demonstration: Demonstration
     oracle: Oracle | None
     run: Run | None
+
+    @cached_property
+    def checked(self) -> Checked:
+        return Checked(self.demonstration, self.oracle)
 
 
 def make_trial(cell: Cell, trial: int) -> Trial:

@@ -11,6 +11,7 @@ from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_integer
 from irlbench.core.demonstration import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.streams import stream
+from irlbench.policies.phased_elimination import accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Instance:
     arms: Arms
     theta: Floats
     notes: Mapping[str, str] = field(default_factory=dict)
+    # How often each arm was rated, if the arms are real items.
+    popularity: Floats | None = None
 
     def __post_init__(self) -> None:
         theta = frozen(self.theta, np.float64)
@@ -111,6 +114,37 @@ class Canonical:
 
     def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
         return Instance(_numbered(np.eye(d)), self.gap * np.eye(d)[0])
+
+
+@dataclass(frozen=True)
+class Lemma44:
+    """Guha et al.'s three arms in the plane: the best, and two at angles ±β with a gap of 3ε.
+
+    ε is that of the last of `phases`, β is (3(1 − ι)ε)^(1/ω), and θ is at the angle `kappa`.
+    """
+
+    omega: float = 2.0
+    kappa: float = 0.3
+    phases: int = 6
+    iota: float = 0.2
+
+    def __post_init__(self) -> None:
+        check_between("instance.omega", self.omega, 1)
+        check_between("instance.kappa", self.kappa, -np.pi / 2, np.pi / 2)
+        check_integer("phases of instance=lemma44", self.phases, 2)
+        check_between("iota of instance=lemma44", self.iota, 0, 0.25)
+
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
+        if d != 2:
+            raise InputError(f"instance=lemma44 has d=2; got d={d}")
+        gap = 3 * accuracy(self.phases)
+        angles = np.array([1, -1]) * ((1 - self.iota) * gap) ** (1 / self.omega)
+        lengths = (np.cos(self.kappa) - gap) / np.cos(self.kappa + angles)
+        if not (np.cos(self.kappa) > gap and (lengths > 0).all()):
+            raise InputError(f"instance.kappa={self.kappa} is too wide for this ω and these phases")
+        rivals = lengths[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        theta = np.array([np.cos(self.kappa), -np.sin(self.kappa)])
+        return Instance(_numbered(np.vstack([[1.0, 0.0], rivals])), theta)
 
 
 def _numbered(vectors: Floats) -> Arms:

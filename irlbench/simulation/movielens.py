@@ -19,7 +19,7 @@ from irlbench.simulation.instances import Instance
 
 logger = logging.getLogger(__name__)
 # Raise this when the same settings come to mean other factors.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class MovieLens:
         user = stream(seed, "movielens", "order").permutation(count)[trial % count]
         arms = Arms(factors["movies"], tuple(factors["movie_ids"]))
         notes = {"user": str(factors["user_ids"][user]), "users": str(count)}
-        return Instance(arms, factors["users"][user], notes)
+        return Instance(arms, factors["users"][user], notes, factors["counts"])
 
     def _cached_factors(self, d: int, n_arms: int, seed: int) -> dict[str, np.ndarray]:
         settings = asdict(self) | {"path": file_hash(self.source)}
@@ -96,6 +96,7 @@ class MovieLens:
         return {
             "users": user_factors / scale,
             "movies": movie_factors * scale,
+            "counts": np.bincount(matrix.indices),
             "user_ids": user_ids,
             "movie_ids": movie_ids,
         }

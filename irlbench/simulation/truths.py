@@ -1,13 +1,24 @@
 """Where a trial's θ and noise level come from."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
+import numpy as np
+from scipy.linalg import null_space
+
+from irlbench.core import InputError
+from irlbench.core.arrays import Floats
+from irlbench.core.checks import check_between, check_flag
 from irlbench.core.streams import stream
 from irlbench.simulation.instances import Family, Instance
+from irlbench.simulation.learners import run_learner
+
+PILOT_RUNS = 20
 
 
-class Setting(NamedTuple):
+@dataclass(frozen=True)
+class Setting:
     """What all the trials of a cell have in common."""
 
     family: Family
@@ -45,3 +56,49 @@ class FromPrior:
         if self.noise_prior is not None:
             noise_sd = float(priors.sample_prior(priors.noise_prior(self.noise_prior), rng))
         return replace(instance, theta=theta), noise_sd
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The first trial's instance in every trial, with θ moved along the least explored direction.
+
+    It moves by `separation` · σ/√λ. With `oracle`, it moves at right angles to the best arm, and
+    no farther than that arm stays the best.
+    """
+
+    separation: float = 1.0
+    oracle: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separation != 0:
+            check_between("truth.separation, unless it is 0,", self.separation, 0)
+        check_flag("truth.oracle", self.oracle)
+
+    def draw(self, setting: Setting, trial: int) -> tuple[Instance, float]:
+        instance = setting.instance(0)
+        if self.separation == 0:
+            return instance, setting.noise_sd
+        vectors, best = instance.arms.vectors, instance.oracle.best_arm
+        basis = null_space(vectors[best][None]) if self.oracle else np.eye(instance.arms.d)
+        values, axes = np.linalg.eigh(basis.T @ _mean_gram(setting) @ basis)
+        if len(values) == 0 or values[0] <= 1e-12 * values[-1]:
+            raise InputError(
+                "truth=pair needs a direction to move in, and pulls that span them all"
+            )
+        shift = basis @ axes[:, 0] * self.separation * setting.noise_sd / np.sqrt(values[0])
+        if self.oracle:
+            gaps = instance.means[best] - instance.means
+            closing = (vectors - vectors[best]) @ shift / np.where(gaps > 0, gaps, np.inf)
+            sign = 1 if closing.max() <= -closing.min() else -1
+            shift = sign * shift / max(1.0, 1.01 * (sign * closing).max())
+        return replace(instance, theta=instance.theta + shift), setting.noise_sd
+
+
+@lru_cache(maxsize=8)
+def _mean_gram(setting: Setting) -> Floats:
+    instance, rng = setting.instance(0), stream(setting.seed, "pilots")
+    runs = (
+        run_learner(instance, setting.learner, setting.noise_sd, rng) for _ in range(PILOT_RUNS)
+    )
+    counts = np.mean([run.demonstration.log.counts for run in runs], axis=0)
+    return (instance.arms.vectors.T * counts) @ instance.arms.vectors

@@ -44,6 +44,7 @@ class StepChains:
         self.choice = choose_cells(points, self._cells, loadings, prior, rng)
         self._count, size = padded_size(len(points)), loadings.shape[2]
         spare = padded_size(size) - size
+        self.noise_terms = size + spare - loadings.shape[1]
         self._loadings = self._padded(np.pad(loadings, [(0, 0), (0, 0), (0, spare)]))
         rows = np.minimum(np.arange(self._count), len(points) - 1)
         geometry, arm, pairs = jax.tree.map(

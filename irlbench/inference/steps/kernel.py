@@ -84,7 +84,9 @@ def run_block(
             "bounces": end.bounces,
             "missed_wall": ~(end_lp > -jnp.inf),
         }
-        return state, {"theta": theta, "lp": state[2], **statistics}
+        # The squared size of the noise follows from its density.
+        strain = metric.mean[d:] @ metric.mean[d:] + 2 * (prior.log_prob(theta) - smooth(state[0]))
+        return state, {"theta": theta, "strain": strain, "lp": state[2], **statistics}
 
     (w, cell, _), draws = lax.scan(draw, (*start, density(start[0])), random.split(key, BLOCK))
     return (w, cell), draws

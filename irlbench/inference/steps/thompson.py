@@ -32,8 +32,8 @@ MAX_ROUNDS = 20_000
 # The reward noise is followed through this many spans of rounds, and interpolated within each.
 SPANS = 24
 ROUGH_SWEEPS, FINE_SWEEPS = 12, 60
-MAX_ROUGH_STEPS, FINE_STEPS = 40, 3
-# A rough step may move an estimate by this many standard deviations of its perturbation.
+MAX_STEPS, FINE_STEPS = 60, 3
+# A step may move an estimate by this many standard deviations of its perturbation.
 LONGEST_STEP = 3.0
 CANDIDATES = 20
 
@@ -83,7 +83,7 @@ def _laplace(
 ) -> tuple[Floats, Floats, bool]:
     """Newton's method on measured derivatives: the mode, its precision's root, and if it settled."""
     vectors, scales = points.board.vectors, perturbations(points)
-    inverse = np.linalg.inv(scales)
+    d, inverse = vectors.shape[1], np.linalg.inv(scales)
     # From here on, each round's estimate is in the units of its own perturbation.
     frame = Frame((inverse @ frame.base[..., None])[..., 0], inverse @ frame.loadings)
     walls = jax.device_put(((vectors[points.arm][:, None] - vectors) @ scales).transpose(2, 1, 0))
@@ -100,17 +100,30 @@ def _laplace(
         precision = (axes * (1 + np.maximum(values, 0))) @ axes.T
         return np.linalg.solve(precision, frame.pulled_back(np.asarray(pull)) - u), precision
 
-    for _ in range(MAX_ROUGH_STEPS):
-        step, precision = newton(ROUGH_SWEEPS)
+    calm, total = 0, np.zeros((len(u), len(u)))
+    for number in range(MAX_STEPS):
+        step, precision = newton(FINE_SWEEPS if calm else ROUGH_SWEEPS)
+        # Once the steps are within the posterior's own spread, they are averaged. A wild one starts over.
+        calm = calm + 1 if step @ precision @ step < d * (1 if calm else 2) else 0
+        total = total + precision if calm > 1 else np.zeros_like(total)
         longest = np.linalg.norm(frame.loadings @ step, axis=1).max()
-        u = u + step * LONGEST_STEP / max(longest, LONGEST_STEP)
-        if settled := bool(step @ precision @ step < 2 * len(points.board.vectors[0])):
-            break
-    total = np.zeros_like(precision)
-    for number in range(FINE_STEPS):
-        step, precision = newton(FINE_SWEEPS)
-        u, total = u + step / max(number, 1), total + precision
-    return u, np.linalg.cholesky(total / FINE_STEPS), settled
+        step *= (
+            LONGEST_STEP
+            / max(longest, LONGEST_STEP)
+            / max(calm - 2, 1)
+            / (1 + number / 10) ** (not calm)
+        )
+        u, state = u + step, _carried(walls, state, (frame.loadings @ step).T)
+        if calm > FINE_STEPS:
+            return u, np.linalg.cholesky(total / FINE_STEPS), True
+    return u, np.linalg.cholesky(precision), False
+
+
+@jax.jit
+def _carried(walls: Any, state: Any, shift: Any) -> Any:
+    """Each chain moves with its estimate, unless that would take it out of its cone."""
+    inside = (jnp.einsum("dkt,cdt->ckt", walls, state + shift) >= 0).all(axis=1, keepdims=True)
+    return state + inside * shift
 
 
 def _cone_axes(points: Checkpoints) -> Floats:
@@ -130,7 +143,10 @@ def _cone_axes(points: Checkpoints) -> Floats:
 
 @partial(jax.jit, static_argnames="sweeps")
 def _moments(key: Any, walls: Any, means: Any, state: Any, sweeps: int) -> Any:
-    """Two chains a round, whose independent means give an unbiased covariance."""
+    """Two chains a round, whose independent means give an unbiased covariance.
+
+    The same draws without the cone are subtracted, so a round that says nothing adds no noise.
+    """
     d = len(means)
 
     def sweep(point: Any, key: Any) -> Any:
@@ -143,26 +159,27 @@ def _moments(key: Any, walls: Any, means: Any, state: Any, sweeps: int) -> Any:
             now = point[axis] - means[axis]
             move = _truncated_normal(uniforms[axis], now + low, now + high) - now
             point, room = point.at[axis].add(move), room + walls[axis] * move
-        return point, point - means
+        return point, (point - means, ndtri(uniforms))
 
     def chain(arguments: Any) -> Any:
-        point, shakes = lax.scan(sweep, arguments[0], random.split(arguments[1], sweeps))
-        shakes = shakes[sweeps // 6 :]
-        return (
-            point,
-            shakes.mean(axis=0).T,
-            jnp.einsum("sit,sjt->tij", shakes, shakes) / len(shakes),
-        )
+        point, both = lax.scan(sweep, arguments[0], random.split(arguments[1], sweeps))
+        shakes, free = (draws[sweeps // 6 :] for draws in both)
+        second = [jnp.einsum("sit,sjt->tij", draws, draws) / len(draws) for draws in (free, shakes)]
+        return point, (shakes - free).mean(axis=0).T, second[0] - second[1]
 
-    state, first, second = lax.map(chain, (state, random.split(key)))
+    state, first, lost = lax.map(chain, (state, random.split(key)))
     product = first[0][:, :, None] * first[1][:, None, :]
-    covariance = second.mean(axis=0) - (product + product.transpose(0, 2, 1)) / 2
-    return state, (first.mean(axis=0), jnp.eye(d) - covariance)
+    return state, (
+        first.mean(axis=0),
+        lost.mean(axis=0) + (product + product.transpose(0, 2, 1)) / 2,
+    )
 
 
 def _truncated_normal(uniform: Any, low: Any, high: Any) -> Any:
     """By inversion in the left tail, where the distribution function keeps its digits."""
     sign = jnp.where(low > -high, -1.0, 1.0)
     left, right = jnp.minimum(sign * low, sign * high), jnp.maximum(sign * low, sign * high)
-    value = ndtri(ndtr(left) + uniform * (ndtr(right) - ndtr(left)))
+    value = ndtri(
+        ndtr(left) + jnp.where(sign > 0, uniform, 1 - uniform) * (ndtr(right) - ndtr(left))
+    )
     return sign * jnp.clip(jnp.where(jnp.isfinite(value), value, right), left, right)

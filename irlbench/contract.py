@@ -1,0 +1,67 @@
+"""The check that a plug-in's author runs before a study."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irlbench import api
+from irlbench.plugins import kind_of, load_plugin
+
+CASES = (
+    ("phased_elimination", {"d": 3, "n_arms": 40}, {"phases": 3}),
+    ("phased_elimination", {"d": 2, "n_arms": 15}, {"phases": 4}),
+    ("lingape", {"d": 3, "n_arms": 8}, {"epsilon": 0.2}),
+    ("linucb", {"d": 2, "n_arms": 8}, {"horizon": 100}),
+)
+
+
+def check_plugin(path: str | PathLike[str]) -> list[str]:
+    """What is wrong with the estimator or learner in this file; nothing, if the list is empty.
+
+    It is run twice with one seed on a few small problems. A file that cannot be imported raises
+    `InputError`.
+    """
+    file = Path(path).expanduser()
+    kind = kind_of(file)
+    load_plugin(kind, file)
+    problems, answered = [], False
+    for learner, size, settings in CASES if kind == "estimator" else CASES[2:]:
+        instance = api.make_instance("l2", d=size["d"], n_arms=size["n_arms"])
+        case = f"{learner if kind == 'estimator' else 'l2'} at d={size['d']}"
+        compute = (
+            _estimating(file, instance, learner, settings)
+            if kind == "estimator"
+            else _running(file, instance)
+        )
+        try:
+            first, second = compute(), compute()
+        except Exception as error:
+            problems.append(f"on {case}: {type(error).__name__}: {error}")
+            continue
+        answered |= first is not None
+        if not np.array_equal(first, second):
+            problems.append(
+                f"on {case}: the result changes with the same seed; draw from `rng` alone"
+            )
+    return problems if problems or answered else ["it gave no estimate for any of the test logs"]
+
+
+def _estimating(file: Path, instance: Any, learner: str, settings: Any) -> Callable[[], Any]:
+    run = api.demonstrate(instance, learner, **settings)
+
+    def compute() -> Any:
+        found = api.estimate(run.demonstration, str(file), oracle=instance.oracle)
+        return (
+            found.theta
+            if found.posterior is None
+            else np.vstack([found.posterior.theta, np.asarray(found.theta)])
+        )
+
+    return compute
+
+
+def _running(file: Path, instance: Any) -> Callable[[], Any]:
+    return lambda: api.demonstrate(instance, str(file)).demonstration.step_log.pulled

@@ -1,0 +1,82 @@
+"""What the studies and the report need to know of a simulated run, beyond its errors."""
+
+from typing import Any
+
+import numpy as np
+
+from irlbench.core import PhaseLog
+from irlbench.estimators.paper import plane_geometry, simplex
+from irlbench.evaluation.scores import top_ten
+from irlbench.policies.phased_elimination import PhasedElimination, accuracy
+from irlbench.simulation.run import Run
+
+MOST_ARMS_LISTED = 100
+
+
+def run_facts(run: Run) -> dict[str, Any]:
+    instance, log = run.instance, run.demonstration.log
+    vectors, learner = instance.arms.vectors, run.demonstration.learner
+    facts = {
+        "gram": (vectors.T * log.counts) @ vectors,
+        "arm_norm": np.linalg.norm(vectors, axis=1).max(),
+        "oracle": [instance.oracle.best_arm, instance.oracle.best_mean],
+        "top_ten": {"most pulled": top_ten(log.counts, instance.means)},
+    }
+    if instance.popularity is not None:
+        facts["top_ten"]["most popular"] = top_ten(instance.popularity, instance.means)
+    if len(vectors) <= MOST_ARMS_LISTED:
+        facts["pulls"] = dict(zip(instance.arms.ids, log.counts.tolist(), strict=True))
+    if (
+        isinstance(log, PhaseLog)
+        and isinstance(learner, PhasedElimination)
+        and log.eliminated is not None
+    ):
+        facts["survivors"] = (log.active & ~log.eliminated).sum(axis=1)
+        facts["bands"] = _bands(run, log, learner.iota)
+    if "recommended" in run.outcome:
+        facts["bound_ratios"] = _bound_ratios(run, facts["gram"])
+    return facts
+
+
+def _bands(run: Run, log: PhaseLog, iota: float) -> dict[str, Any]:
+    """Lemma 4.1's band of gaps, and Assumption 4.1's greatest ω at the last phase (1 if it fails)."""
+    instance, epsilon = run.instance, accuracy(np.arange(1, log.phases + 1))[:, None]
+    vectors, gaps = instance.arms.vectors, instance.means.max() - instance.means
+    planes = simplex(vectors[instance.oracle.best_arm], np.random.default_rng(0))
+    distance, angle, outward = plane_geometry(vectors, *planes)
+    near = (distance * np.linalg.norm(instance.theta) <= 2 * epsilon[-1]) & (outward > 0)
+    found = {}
+    for name, low in (("printed", 2 * (1 - iota)), ("corrected", 2 * (1 + iota))):
+        inside = (gaps > low * epsilon) & (gaps <= 4 * (1 - iota) * epsilon)
+        reach = np.where(near & inside[-1][:, None], angle, 0).max(axis=0).min()
+        least = 3 * (1 - iota) * epsilon[-1, 0]
+        found[name] = {
+            "arms": inside.sum(),
+            "eliminated": (inside & log.require_eliminations()).sum(),
+            "omega": np.log(least) / np.log(min(reach, 0.999))
+            if least < min(reach, 0.999)
+            else 1.0,
+        }
+    return found
+
+
+def _bound_ratios(run: Run, gram: np.ndarray) -> dict[str, float]:
+    """At the last round, the worst arm's error over its width. A bound holds if that is at most 1."""
+    from irlbench.core.computing import computing
+    from irlbench.policies.linucb import LinUCB
+    from irlbench.policies.xy_static import static_radius
+
+    seen, theta = run.demonstration, run.instance.theta
+    vectors, ridge = seen.arms.vectors, LinUCB(delta=getattr(seen.learner, "delta", 0.05))
+    with computing():
+        geometry = ridge.geometry(vectors, seen.log.counts)
+        adaptive = np.asarray(ridge.bonuses(ridge.board(vectors, seen.noise_sd), geometry))
+        radius = float(
+            static_radius(seen.noise_sd, float(seen.log.rounds), len(vectors), ridge.delta)
+        )
+    static = radius * np.sqrt(np.maximum((vectors @ np.linalg.pinv(gram) * vectors).sum(axis=1), 0))
+    shrunk = np.asarray(geometry.inverse) @ (run.reward_totals @ vectors)
+    return {
+        "static": np.max(abs(vectors @ (run.pooled - theta)) / (static + 1e-300)),
+        "self-normalised": np.max(abs(vectors @ (shrunk - theta)) / (adaptive + 1e-300)),
+    }

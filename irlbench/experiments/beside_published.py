@@ -1,0 +1,83 @@
+"""Our mean errors by instance and dimension, beside published ones."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from irlbench.evaluation.statistics import mean_interval
+from irlbench.io.results import Results
+from irlbench.report.findings import Findings, Picture, Table
+from irlbench.report.style import look, panels, shared_legend
+from irlbench.report.summary import varying_columns
+
+Published = Mapping[str, Mapping[int, tuple[float, float]]]
+INVERSE, FORWARD = "published inverse", "published forward"
+NOTE = (
+    "Mean relative error. paper is our run of the published inverse estimator, which is told the "
+    "best arm and its mean. forward and pooled see the rewards."
+)
+
+
+def beside_published(results: Results, name: str, title: str, published: Published) -> Findings:
+    studied, lines = results.studied[0], []
+    methods = [
+        m
+        for m in dict.fromkeys([studied, "paper", "forward", "pooled"])
+        if m in set(results.table["method"])
+    ]
+    for cell, rows in results.cells():
+        settings, errors = results.settings(cell), rows.groupby("method")["rel_error"]
+        inverse, forward = published.get(rows["instance"].iloc[0], {}).get(
+            settings.get("d", 0), (np.nan, np.nan)
+        )
+        lines.append(
+            {
+                "instance": rows["instance"].iloc[0],
+                "d": settings.get("d"),
+                **varying_columns(results, cell),
+            }
+            | {INVERSE: inverse, FORWARD: forward}
+            | {method: errors.mean().get(method, np.nan) for method in methods}
+            | {
+                "paper, median": errors.median().get("paper", np.nan),
+                "trials": rows["trial"].nunique(),
+            }
+            | {"not ok": int((rows["status"] != "ok").sum())}
+        )
+    frame = pd.DataFrame(lines)
+    ratios = (frame[INVERSE] / frame[studied]).dropna()
+    headline = [
+        f"{studied} has less error than the published inverse estimator in {(ratios > 1).sum()} of "
+        f"{len(ratios)} cells, and at least 10 times less in {(ratios >= 10).sum()}. The ratio runs "
+        f"from {ratios.min():.1f} to {ratios.max():.1f}."
+    ] * bool(len(ratios))
+    return Findings(
+        title,
+        headline,
+        [Table(name, title, frame, NOTE), _by_dimension(results, frame, name, methods)],
+    )
+
+
+def _by_dimension(results: Results, frame: pd.DataFrame, name: str, methods: list[str]) -> Picture:
+    figure, axes = panels(frame["instance"].nunique(), sharey=True, height=2.6)
+    for axis, (instance, lines) in zip(axes, frame.groupby("instance", sort=False), strict=True):
+        rows = results.table[results.table["instance"] == instance]
+        for method in methods:
+            found = rows[rows["method"] == method].groupby("d")["rel_error"].apply(mean_interval)
+            d, (mean, low, high) = (
+                found.index.to_numpy(float),
+                np.reshape(found.tolist(), (-1, 3)).T,
+            )
+            axis.plot(d, mean, **look(method, methods))
+            axis.fill_between(
+                d, low, high, color=look(method, methods)["color"], alpha=0.15, linewidth=0
+            )
+        colour = look("paper", [*methods, "paper"])["color"]
+        axis.plot(
+            lines["d"], lines[INVERSE], "s--", color=colour, markerfacecolor="white", label=INVERSE
+        )
+        axis.set(title=instance, xlabel="d", yscale="log", xticks=lines["d"].unique())
+    axes[0].set_ylabel("mean relative error")
+    shared_legend(figure, 3)
+    return Picture(name, "Error against dimension", figure, "Bands are 95% bootstrap intervals.")

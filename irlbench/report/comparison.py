@@ -1,0 +1,72 @@
+"""Tables that compare the methods of any run, on the same trials."""
+
+import pandas as pd
+
+from irlbench.evaluation.statistics import mean_interval
+from irlbench.io.results import Results
+from irlbench.report.findings import Table
+from irlbench.report.summary import summarise, varying_columns
+
+SUMMARY_NOTE = (
+    "Relative error, with a 95% bootstrap interval for its mean from five trials up. Every trial "
+    "that gave an estimate counts, whether or not it was ok. An estimator that sees the oracle is "
+    "told the best arm and its mean; the rows that see rewards are yardsticks."
+)
+PAIRED_NOTE = (
+    "The other method's relative error less this one's, on the trials where both gave one."
+)
+
+
+def summary_table(results: Results) -> Table:
+    frame = summarise(results)
+    errors = results.table.groupby(["cell", "method"], sort=False)["rel_error"]
+    place = int(frame.columns.get_loc("mean")) + 1
+    intervals = [mean_interval(values) for _, values in errors]
+    frame.insert(place, "low", [x.low for x in intervals])
+    frame.insert(place + 1, "high", [x.high for x in intervals])
+    names = {"method": "estimator", "not_ok": "not ok", "r_hat": "max R-hat", "ess_bulk": "min ESS"}
+    frame = frame.drop(columns="cell").dropna(axis=1, how="all").rename(columns=names)
+    return Table("summary", "Every estimator", frame, SUMMARY_NOTE)
+
+
+def paired_table(results: Results) -> Table:
+    lines = []
+    for cell, rows in results.cells():
+        errors = rows.pivot(index="trial", columns="method", values="rel_error")
+        for studied in (name for name in results.studied if name in errors):
+            for other in rows["method"].unique():
+                differences = (errors[other] - errors[studied]).dropna()
+                if other != studied and len(differences):
+                    lines.append(
+                        varying_columns(results, cell)
+                        | {"estimator": studied, "against": other, "trials": len(differences)}
+                        | dict(
+                            zip(("gain", "low", "high"), mean_interval(differences), strict=True)
+                        )
+                        | {"better in": int((differences > 0).sum())}
+                    )
+    return Table("paired", "Paired differences", pd.DataFrame(lines), PAIRED_NOTE)
+
+
+def top_ten_table(results: Results) -> Table:
+    lines = []
+    for cell, rows in results.cells():
+        guesses = (
+            pd.DataFrame([facts["top_ten"] for facts in results.facts(rows)], dtype=float)
+            .mean()
+            .dropna()
+        )
+        if len(guesses):
+            found = rows[rows["sees"] != "rewards"].reindex(columns=["method", "top_ten"])
+            shares = found.groupby("method", sort=False)["top_ten"].mean().dropna()
+            lines.append(
+                varying_columns(results, cell)
+                | {"users": rows["trial"].nunique()}
+                | dict(shares)
+                | dict(guesses)
+            )
+    note = (
+        "The mean share of a simulated user's ten best arms that each method ranks in its own top ten. "
+        "The guesses take the arms most pulled in the log and, for MovieLens, the most rated of all."
+    )
+    return Table("top_ten", "The ten best arms", pd.DataFrame(lines), note)

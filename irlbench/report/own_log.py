@@ -1,0 +1,99 @@
+"""What a user's own log gives away."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from irlbench.io.results import Results
+from irlbench.report.findings import Picture, Table
+from irlbench.report.style import COLOURS, panels
+from irlbench.report.summary import varying_columns
+
+NOTES = {
+    "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
+    "unidentified": (
+        "Directions that the log cannot identify",
+        "Along these, the posterior keeps most of the prior's spread, so the answer is the prior's.",
+    ),
+    "best_arms": (
+        "The likely best arms",
+        "A gap is the best mean less the arm's own, with a 90% interval.",
+    ),
+    "suspects": (
+        "Suspect rows",
+        "These rows of the log disagree with the rest, and were set aside.",
+    ),
+}
+
+
+def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]]:
+    rows = results.table[results.table["method"].isin(results.studied)]
+    lines: dict[str, list[Mapping[str, Any]]] = {name: [] for name in NOTES}
+    growths = []
+    for (_, row), record in zip(rows.iterrows(), results.records_of(rows), strict=True):
+        place = varying_columns(results, row["cell"]) | (
+            {"group": row["group"]} if "group" in row else {}
+        )
+        place |= {"estimator": row["method"]} if len(results.studied) > 1 else {}
+        values, insight = record.get("estimates", {}), record.get("insight", {})
+        if values.get("mean"):
+            columns = {
+                key: values[key] for key in ("feature", "mean", "low", "high") if values[key]
+            }
+            lines["theta"] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
+        for name in ("unidentified", "best_arms"):
+            lines[name] += [place | line for line in insight.get(name, [])]
+        lines["suspects"] += [place | {"row": text} for text in record.get("suspects", [])]
+        growths += [insight["growth"]] if insight.get("growth") else []
+    tables: list[Table | Picture] = [
+        Table(name, NOTES[name][0], pd.DataFrame(lines[name]), NOTES[name][1]) for name in NOTES
+    ]
+    headline = _many(rows) if len(rows) > 1 else _one(rows.iloc[0], results.records_of(rows)[0])
+    return headline, tables + ([_growth(growths)] if growths else [])
+
+
+def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
+    if row["status"] != "ok":
+        return [f"{row['method']} ended as {row['status']}: {row['detail']}"]
+    sentences = [
+        f"The log of {row['rounds']:,} rounds passes the checks against {row['demonstrator']}."
+    ]
+    if record.get("suspects"):
+        sentences = [
+            f"The log fits {row['demonstrator']} once {len(record['suspects'])} suspect rows are set aside."
+        ]
+    if insight := record.get("insight"):
+        best, hidden = insight["best_arms"][0], len(insight["unidentified"])
+        sentences.append(
+            f"It narrows θ in {row['d'] - hidden} of {row['d']} directions. The likeliest best arm is "
+            f"{best['arm']}, with a probability of {best['probability best']:.0%}."
+        )
+    if pd.notna(row.get("iota_low")):
+        sentences.append(
+            f"The counts allow ι from {row['iota_low']:.4g} to {row['iota_high']:.4g}, and δ from "
+            f"{row['delta_low']:.2g} to {row['delta_high']:.2g}."
+        )
+    return sentences + [f"Note: {row['detail']}."] * bool(row["detail"])
+
+
+def _many(rows: pd.DataFrame) -> list[str]:
+    counts = ", ".join(
+        f"{count} {status}" for status, count in rows["status"].value_counts().items()
+    )
+    caution = " A mismatch does not mean that nothing leaks." * bool(
+        (rows["status"] == "mismatch").any()
+    )
+    return [f"Of {len(rows)} demonstrations: {counts}.{caution}"]
+
+
+def _growth(growths: list[list[Mapping[str, float]]]) -> Picture:
+    figure, (axis,) = panels(1)
+    for growth in growths:
+        frame = pd.DataFrame(growth)
+        axis.plot(frame["rounds"], frame["spread"], marker="o", color=COLOURS[0])
+    axis.set(
+        xscale="log", yscale="log", xlabel="rounds of the log used", ylabel="posterior spread of θ"
+    )
+    note = "The root mean square distance of the draws from their mean, when the log is cut short."
+    return Picture("growth", "Certainty grows with the log", figure, note)

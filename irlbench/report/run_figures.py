@@ -1,0 +1,138 @@
+"""Figures of a run's first trials, and of a sweep."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from irlbench.io.results import Results
+from irlbench.report.findings import Picture
+from irlbench.report.style import BAND, COLOURS, literal, look, panels, shared_legend
+
+MOST_FEATURES = 6
+MOST_TRIALS = 30
+RANK_BINS = 10
+
+
+def learner_picture(results: Results, cell: str) -> list[Picture]:
+    """The arms shrinking by phase or, with no eliminations, where the pulls went."""
+    rows = results.rows(cell)
+    facts = results.facts(rows)[:MOST_TRIALS] or [
+        x["insight"] for x in results.records_of(rows) if "insight" in x
+    ]
+    if not facts or not {"survivors", "pulls"} & set(facts[0]):
+        return []
+    figure, (axis,) = panels(1)
+    if "survivors" not in facts[0]:
+        pulls = facts[0]["pulls"]
+        axis.bar(range(len(pulls)), list(pulls.values()), color=COLOURS[0], log=True)
+        axis.set_xticks(
+            range(len(pulls)),
+            [literal(arm[:12]) * (len(pulls) <= 25) for arm in pulls],
+            fontsize=7,
+            rotation=90 * (max(map(len, pulls)) > 2),
+        )
+        axis.set(xlabel="arm", ylabel="pulls")
+        return [Picture("pulls", "Pulls of each arm in the first trial", figure)]
+    for each in facts:
+        axis.plot(
+            [rows["n_arms"].max(), *each["survivors"]], marker="o", color=COLOURS[0], alpha=0.6
+        )
+    axis.set(xlabel="phase", ylabel="arms in play", yscale="log")
+    axis.xaxis.get_major_locator().set_params(integer=True)
+    return [Picture("arms", "The arms shrink by phase", figure, "One line a trial.")]
+
+
+def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
+    """One trial's estimates. With a truth they are drawn as errors, or no interval would show."""
+    estimates = estimates.dropna(subset="mean")
+    estimates = estimates[
+        ~estimates["method"].isin(["prior", "forward"]) | (estimates["method"] == studied)
+    ]
+    if estimates.empty:
+        return []
+    known, features = estimates["truth"].notna().all(), list(estimates["feature"].unique())
+    methods = list(estimates["method"].unique())
+    figure, (axis,) = panels(1, height=1.2 + 0.4 * len(features))
+    figure.set_figwidth(6.4)
+    for index, (method, own) in enumerate(estimates.groupby("method", sort=False)):
+        heights = np.arange(len(own)) + 0.7 * ((index + 0.5) / len(methods) - 0.5)
+        mean, low, high = (own[key] - own["truth"].fillna(0) for key in ("mean", "low", "high"))
+        axis.plot(mean, heights, linestyle="", **look(method, methods))
+        axis.hlines(heights, low, high, color=look(method, methods)["color"], linewidth=2)
+    for row in range(0, len(features), 2):
+        axis.axhspan(row - 0.5, row + 0.5, color="#F4F4F4", zorder=0)
+    axis.axvline(0, color="grey", linewidth=0.8, zorder=1)
+    axis.set_yticks(range(len(features)), [literal(name[:30]) for name in features])
+    axis.set(ylim=(len(features) - 0.5, -0.5), xlabel="estimate less the truth" if known else "θ")
+    note = "Bars are 90% intervals."
+    if known:
+        own = estimates[estimates["method"] == studied]
+        reach = np.nanmax(
+            abs(own[["mean", "low", "high"]].to_numpy() - own[["truth"]].to_numpy()), initial=1e-6
+        )
+        axis.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(reach)), linscale=2)
+        note += " The axis is linear near zero and logarithmic beyond."
+    shared_legend(figure, 3)
+    return [
+        Picture(
+            "estimates",
+            "The posterior against the truth" if known else "θ by feature",
+            figure,
+            note,
+        )
+    ]
+
+
+def chains_picture(path: Path) -> list[Picture]:
+    import xarray as xr
+    from scipy.stats import rankdata
+
+    if not path.is_file():
+        return []
+    with xr.open_dataset(path, group="posterior", engine="h5netcdf") as posterior:
+        theta = posterior["theta"].load()
+    features = theta["feature"].values[:MOST_FEATURES]
+    figure, axes = panels(2 * len(features), columns=2, height=1.05)
+    for index, (feature, trace, ranks) in enumerate(
+        zip(features, axes[::2], axes[1::2], strict=True)
+    ):
+        draws = theta.values[..., index]
+        shares = rankdata(draws).reshape(draws.shape) / draws.size
+        ranks.axhline(1, color=BAND, linewidth=3)
+        for chain, colour in zip(range(len(draws)), COLOURS, strict=False):
+            trace.plot(draws[chain], color=colour, linewidth=0.4, alpha=0.8)
+            ranks.stairs(
+                *np.histogram(shares[chain], RANK_BINS, (0, 1), density=True),
+                color=colour,
+                baseline=None,
+            )
+        trace.set_ylabel(literal(feature[:14]))
+        ranks.set(ylim=(0, 2))
+    axes[0].set_title("trace")
+    axes[1].set_title("density of each chain's ranks")
+    note = f"The first {len(features)} features. Chains that agree overlap, and have flat ranks."
+    return [Picture("chains", "Trace and rank plots", figure, note)]
+
+
+def sweep_picture(results: Results) -> list[Picture]:
+    means = results.table.pivot_table("rel_error", "cell", "method", sort=False)
+    if not 1 < len(means) <= 60:
+        return []
+    labels = [
+        " ".join(
+            f"{key}={results.settings(cell)[key]}"[-40:]
+            for key in results.varying[:3]
+            if key in results.settings(cell)
+        )
+        for cell in means.index
+    ]
+    figure, (axis,) = panels(1, height=1.1 + 0.25 * len(labels))
+    figure.set_figwidth(6.8)
+    for method in means:
+        axis.plot(means[method], range(len(labels)), linestyle="", **look(method, list(means)))
+    axis.set_yticks(range(len(labels)), list(map(literal, labels)))
+    axis.set(xscale="log", xlabel="mean relative error", ylim=(len(labels) - 0.5, -0.5))
+    axis.grid(axis="y", color="#EEEEEE")
+    shared_legend(figure, 3)
+    return [Picture("sweep", "Error in each cell", figure)]

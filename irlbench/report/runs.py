@@ -1,0 +1,77 @@
+"""The findings of a plain run or sweep."""
+
+import pandas as pd
+
+from irlbench.io.results import Results
+from irlbench.report.comparison import top_ten_table
+from irlbench.report.findings import Findings, Picture, Table
+from irlbench.report.own_log import own_log_findings
+from irlbench.report.run_figures import (
+    chains_picture,
+    estimates_picture,
+    learner_picture,
+    sweep_picture,
+)
+from irlbench.report.summary import cell_title, learner_summary
+
+TITLE = "What the learner gave away"
+
+
+def run_findings(results: Results) -> Findings:
+    """The detailed figures are of the first cell's first trial."""
+    cell, studied = results.table["cell"].iloc[0], results.studied[0]
+    rows = results.rows(cell)
+    own = rows[rows["method"] == studied]
+    estimates = results.estimates[
+        (results.estimates["cell"] == cell) & (results.estimates["trial"] == 0)
+    ]
+    details: list[Table | Picture] = [
+        *estimates_picture(estimates, studied),
+        *learner_picture(results, cell),
+    ]
+    for path in own["posterior"].dropna()[:1]:
+        details += chains_picture(results.folder / path)
+    if "data.log" in results.settings(cell):
+        headline, blocks = own_log_findings(results)
+        return Findings(TITLE, headline, [*blocks, *details])
+    headline = [_errors(results.table, name) for name in results.studied]
+    if results.varying:
+        headline.append(
+            f"That is over {results.table['cell'].nunique()} cells. "
+            f"The detailed figures are of {cell_title(results, cell)}."
+        )
+    else:
+        headline.append(
+            f"{learner_summary(results, cell)} The settings were {cell_title(results, cell)}."
+        )
+    return Findings(TITLE, headline, [*sweep_picture(results), *details, top_ten_table(results)])
+
+
+def _errors(table: pd.DataFrame, studied: str) -> str:
+    own, means = (
+        table[table["method"] == studied],
+        table.groupby("method")["rel_error"].mean().dropna(),
+    )
+    if studied not in means:
+        return f"{studied} gave no estimate: {own['detail'].iloc[0] if len(own) else 'it has not run'}."
+    seen = "behaviour and the oracle" if own["sees"].iloc[0] == "oracle" else "behaviour alone"
+    sentence = (
+        f"From {seen}, {studied}{' (approximate)' * bool(own['approximate'].any())} recovers θ with a "
+        f"mean relative error of {means[studied]:.2g} over {len(own)} trials"
+    )
+    troubled = int((own["status"] != "ok").sum())
+    sentence += f", of which {troubled} were not ok." if troubled else "."
+    peers = {
+        "paper": "The paper's estimator, told the best arm and its mean,",
+        "pooled": "Least squares on all the rewards",
+    }
+    return " ".join(
+        [
+            sentence,
+            *(
+                f"{who} has {means[m]:.2g}."
+                for m, who in peers.items()
+                if m in means and m != studied
+            ),
+        ]
+    )
