@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint launchers benchmarks
 
 demo: $(VENV)/.test
 	$(BIN)/python -m irlbench estimator=bayes d=6
@@ -16,6 +16,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# With these installed, `make test` runs the launchers' tests too.
+launchers: $(VENV)/.joblib $(VENV)/.submitit $(VENV)/.ray
 
 benchmarks: $(VENV)/.benchmarks
 	$(BIN)/python -m benchmarks

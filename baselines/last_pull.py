@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate, PhaseLog
-from irlbench.core.arrays import Floats, Ints
+from irlbench.core import Demonstration, Estimate, PhaseLog, Unsupported
+from irlbench.core.arrays import Floats
 from irlbench.policies.phased_elimination import accuracy
 
 
@@ -17,34 +17,52 @@ class LastPull:
     sees: ClassVar[str] = "behaviour"
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        vectors = demonstration.arms.vectors
         in_phases = isinstance(demonstration.log, PhaseLog)
-        best, arms, gaps, errors = (_at_elimination if in_phases else _at_last_pull)(demonstration)
-        ahead = (vectors[best] - vectors[arms]) / errors[:, None]
-        return Estimate(np.linalg.lstsq(ahead, gaps / errors, rcond=1e-9)[0])
+        ahead, gaps, errors = (_at_elimination if in_phases else _at_last_pull)(demonstration)
+        return Estimate(np.linalg.lstsq(ahead / errors[:, None], gaps / errors, rcond=1e-9)[0])
 
 
-def _at_elimination(demonstration: Demonstration) -> tuple[int, Ints, Floats, Floats]:
+def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]:
     """Twice the width of the phase that dropped the arm."""
     eliminated, vectors = demonstration.phase_log.require_eliminations(), demonstration.arms.vectors
     phases, arms = np.nonzero(eliminated)
     survivors = np.flatnonzero(~eliminated.any(axis=0))
     central = np.linalg.norm(vectors[survivors] - vectors[survivors].mean(axis=0), axis=1).argmin()
-    return int(survivors[central]), arms, 2 * accuracy(phases + 1), accuracy(phases + 1)
+    return (
+        vectors[survivors[central]] - vectors[arms],
+        2 * accuracy(phases + 1),
+        accuracy(phases + 1),
+    )
 
 
-def _at_last_pull(demonstration: Demonstration) -> tuple[int, Ints, Floats, Floats]:
-    """The difference of the two widths, or for LinGapE the width of the difference."""
+def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]:
+    """The difference of the two widths. For LinGapE, the width when the arm last challenged."""
     from irlbench.policies.checkpoints import checkpoints_at
     from irlbench.policies.lingape import LinGapE
     from irlbench.policies.stepwise import RidgeLearner
 
-    log = demonstration.step_log
-    best, rounds = int(log.final_counts.argmax()), np.sort(log.last_rounds(log.pulled))
+    log, vectors, learner = (
+        demonstration.step_log,
+        demonstration.arms.vectors,
+        demonstration.learner,
+    )
+    if isinstance(learner, LinGapE) and log.pairs is None:
+        raise Unsupported("needs the challengers, since LinGapE's pulls are not the arms in doubt")
+    rounds = np.sort(log.last_rounds(log.pulled if log.pairs is None else log.pairs[:, 1]))
     points = checkpoints_at(demonstration, rounds[rounds >= 0])
-    own = np.arange(len(points)), points.arm
-    if isinstance(points.learner, LinGapE):
-        widths = points.each(LinGapE.widths, np.full(len(points), best))[own]
-        return best, points.arm, np.maximum(widths - points.learner.epsilon, 0), widths + 1e-12
-    widths = points.each(RidgeLearner.bonuses)
-    return best, points.arm, widths[own] - widths[:, best], widths[own] + 1e-12
+    rows = np.arange(len(points))
+    if isinstance(learner, LinGapE) and points.pairs is not None:
+        best, arms = points.pairs.T
+        widths = points.each(LinGapE.widths, best)[rows, arms]
+        gaps = np.maximum(widths - learner.epsilon, 0)
+    else:
+        best, arms, bonuses = (
+            log.final_counts.argmax(),
+            points.arm,
+            points.each(RidgeLearner.bonuses),
+        )
+        widths = bonuses[rows, arms]
+        gaps = widths - bonuses[rows, best]
+    ahead = np.einsum("ci,cij->cj", vectors[best] - vectors[arms], points.shrinkage())
+    # An arm given up early was not yet close to the best arm's bound, so it counts for little.
+    return ahead, gaps, (widths + 1e-12) * log.rounds / (points.rounds + 1)

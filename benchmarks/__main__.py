@@ -5,7 +5,16 @@ import sys
 
 from irlbench.running.pool import prepare_process
 
-NAMES = ("design", "learners", "scaling", "many_fits", "sampler")
+NAMES = (
+    "design",
+    "learners",
+    "scaling",
+    "many_fits",
+    "big_files",
+    "workers",
+    "model_check",
+    "sampler",
+)
 
 if __name__ == "__main__":
     prepare_process()

@@ -1,19 +1,17 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from helpers import CHEAP, SMALL
 from irlbench.baselines.lp import LargestMargin
 
 import irlbench
 from irlbench.catalog import CATALOG, default_settings
+from irlbench.cli.config import Composer, resolved
 
 pytestmark = pytest.mark.quick
-CONF = Path(__file__).parents[1] / "conf"
 
 
 def test_the_main_job_writes_every_file(cli):
@@ -116,8 +114,8 @@ def test_an_estimator_that_raises_leaves_rows_and_a_traceback(cli, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "name"), [(k, n) for k in CATALOG for n in CATALOG[k]])
 def test_each_config_file_holds_the_defaults_of_its_class(kind, name):
-    config = yaml.safe_load((CONF / kind / f"{name}.yaml").read_text())
-    assert config.get(kind, config) == {"name": name, **default_settings(kind, name)}
+    config = resolved(Composer().compose([f"{kind}={name}"]))
+    assert config[kind] == {"name": name, **default_settings(kind, name)}
 
 
 def test_help_lists_the_choices_without_loading_jax():

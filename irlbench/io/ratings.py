@@ -1,6 +1,5 @@
 """MovieLens ratings: `ratings.csv`, `ratings.dat` or `u.data`, alone, in a folder or in a zip."""
 
-import csv
 import io
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -12,9 +11,16 @@ import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
-from irlbench.io.sources import HEADER_LINES, column_key, find_header, text_encoding
+from irlbench.io.sources import (
+    DAMAGE,
+    HEADER_LINES,
+    column_key,
+    decompressed,
+    find_header,
+    text_encoding,
+)
 
-NAMES = ("ratings.csv", "ratings.dat", "u.data")
+NAMES = ("ratings.csv", "ratings.dat", "u.data", "ratings.csv.gz")
 COLUMNS = ("userid", "movieid", "rating")
 CHUNK_ROWS = 1_000_000
 WHERE_TO_GET_IT = (
@@ -63,7 +69,7 @@ def read_ratings(path: Path) -> tuple[Ints, Ints, Floats]:
             ):
                 frame = frame[options["usecols"]].dropna(how="all")
                 chunks.append(_numbers(path, frame, options["skiprows"]))
-    except (zipfile.BadZipFile, pd.errors.ParserError, csv.Error) as error:
+    except (zipfile.BadZipFile, *DAMAGE, pd.errors.ParserError) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
     if not sum(len(chunk[0]) for chunk in chunks):
         raise InputError(f"{path} holds no ratings")
@@ -87,7 +93,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             yield archive.open(_only_ratings(path, archive.namelist()))
     else:
         with path.open("rb") as file:
-            yield file
+            yield decompressed(file)
 
 
 def _layout(path: Path, lines: list[str]) -> dict[str, Any]:

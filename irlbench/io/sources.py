@@ -22,6 +22,8 @@ HEADER_LINES = 50
 CHUNK_ROWS = 50_000
 BLOCK_BYTES = 1 << 20
 MAX_BYTES = 8 << 30
+# What reading a damaged file can raise.
+DAMAGE = (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error, csv.Error)
 
 # The cells of the wanted columns, and each row's line.
 Chunk = tuple[list[Any], np.ndarray]
@@ -39,6 +41,10 @@ class Source(NamedTuple):
 
 def column_key(name: str) -> str:
     return re.sub(r"[\s_\ufeff]", "", name).lower()
+
+
+def decompressed(file: io.BufferedReader) -> Any:
+    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
 
 
 def text_encoding(path: Path, file: IO[bytes]) -> str:
@@ -82,14 +88,12 @@ def opened(source: Any, role: str, id_names: Sequence[str]) -> Iterator[Source]:
     if require_file(source).stat().st_size > MAX_BYTES:
         raise InputError(f"{source} is larger than the limit of {MAX_BYTES >> 30} GB")
     with source.open("rb") as raw:
-        magic = raw.peek(4)[:4]
         try:
-            if magic == b"PAR1":
+            if raw.peek(4).startswith(b"PAR1"):
                 yield _parquet_source(source, raw)
             else:
-                file: Any = gzip.GzipFile(fileobj=raw) if magic[:2] == b"\x1f\x8b" else raw
-                yield _text_source(source, file, id_names)
-        except (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error, csv.Error) as error:
+                yield _text_source(source, decompressed(raw), id_names)
+        except DAMAGE as error:
             raise InputError(f"{source} cannot be read: {error}") from error
 
 

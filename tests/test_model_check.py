@@ -1,0 +1,78 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import small_run
+
+import irlbench
+from benchmarks.model_check import as_frame, logs, with_flips
+from irlbench import Layout
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        ("phased_elimination", "decisions", 3, 400),
+        ("phased_elimination", "actions", 3, 400),
+        ("lingape", "decisions", 3, 10),
+        ("linucb", "actions", 3, 10),
+    ],
+    ids=str,
+)
+def test_true_logs_pass_and_wrong_ones_do_not(size):
+    for _, fault, demonstration in logs(3, (size,)):
+        reason = irlbench.check_fit(demonstration)
+        assert (reason is None) == (fault == "true"), (fault, reason)
+        assert reason is None or ("phase" in reason or "round" in reason)
+
+
+def test_replays_tell_thompson_sampling_from_another_learner():
+    instance = irlbench.make_instance(d=3, n_arms=10)
+    for learner in ("lints", "linucb"):
+        pulled = irlbench.demonstrate(instance, learner).demonstration.log.pulled
+        reason = irlbench.check_fit(irlbench.read_demonstration(instance.arms, pulled, "lints"))
+        assert (reason is None) == (learner == "lints")
+
+
+def test_a_mismatch_gives_no_theta_and_says_that_something_may_still_leak():
+    seen = small_run().demonstration
+    frame = as_frame(seen.log)
+    frame.loc[frame["phase"] == 2, "pulls"] *= 3
+    for estimator in ("bayes", "lp"):
+        found = irlbench.estimate(irlbench.read_demonstration(seen.arms, frame), estimator)
+        assert (found.status, found.theta) == ("mismatch", None)
+        assert (
+            found.detail.startswith("phase 2")
+            and "does not mean that nothing leaks" in found.detail
+        )
+
+
+def test_the_predictive_check_catches_an_understated_noise_level():
+    seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), noise_sd=2).demonstration
+    assert irlbench.check_fit(seen) is None
+    assert "posterior predictive" in irlbench.check_fit(replace(seen, noise_sd=0.2))
+
+
+@pytest.mark.parametrize(("share", "decimals"), [(0.02, 17), (0, 2)], ids=["flips", "rounding"])
+def test_the_tolerant_estimator_survives_errors_that_the_exact_one_refuses(share, decimals):
+    run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))
+    frame, clean = with_flips(run, share, np.random.default_rng(0)), as_frame(run.demonstration.log)
+    seen = irlbench.read_demonstration(
+        run.instance.arms.vectors.round(decimals), frame, layout=Layout(repair=True)
+    )
+    found = irlbench.estimate(seen, "tolerant")
+    assert (found.status, found.approximate) == ("ok", True)
+    assert irlbench.relative_error(found.theta, run.instance.theta) < 0.05
+    flipped = frame[frame["eliminated"] != clean["eliminated"]]
+    named = {text.split(":")[0] for text in found.suspects}
+    assert len(named) == len(flipped)
+    assert all({f"arm {row.arm}", f"row {row.Index + 1}"} & named for row in flipped.itertuples())
+    if share:
+        assert irlbench.estimate(seen).status == "mismatch"
+
+
+def test_the_tolerant_estimator_refuses_a_log_that_is_mostly_wrong():
+    run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))
+    arms = np.random.default_rng(0).permutation(run.instance.arms.vectors)
+    shuffled = replace(run.demonstration, arms=irlbench.Arms(arms))
+    assert irlbench.estimate(shuffled, "tolerant").status == "mismatch"

@@ -1,0 +1,191 @@
+"""Posteriors from step-by-step logs against rejection sampling of the learners."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import moment_errors, run_on
+
+import irlbench
+from irlbench import StepLog
+
+ARMS = np.array([[1.0, 0.0], [0.3, 0.9], [-0.7, 0.5]])
+THETA = [0.9, 0.3]
+NOISE = 0.5
+
+
+def rejection_sample(demonstration, count=1_500_000):
+    """The rules are written out here for many θ at once, apart from the product's."""
+    rng, log, learner = np.random.default_rng(0), demonstration.log, demonstration.learner
+    theta, gram = rng.normal(0, 2**-0.5, (count, 2)), np.eye(2)
+    moments = np.zeros_like(theta)
+    stopped = learner.name == "lingape" and not log.cut_short
+    for t in range(log.rounds + stopped):
+        inverse, keep = np.linalg.inv(gram), np.ones(len(theta), dtype=bool)
+        events = 9 if learner.name == "lingape" else 1
+        radius = (
+            NOISE * np.sqrt(2 * np.log(events * np.linalg.det(gram) ** 0.5 / 0.05))
+            + learner.norm_bound
+        )
+        estimates = moments @ inverse
+        if learner.name == "lints":
+            shaken = estimates + learner.scale * rng.multivariate_normal(
+                [0, 0], inverse, len(theta)
+            )
+            keep = (shaken @ ARMS.T).argmax(axis=1) == log.pulled[t]
+        elif learner.name == "linucb":
+            bounds = estimates @ ARMS.T + radius * np.sqrt((ARMS @ inverse * ARMS).sum(axis=1))
+            keep = bounds.argmax(axis=1) == log.pulled[t]
+        elif t >= 3:
+            scores, differences = estimates @ ARMS.T, ARMS[:, None] - ARMS
+            widths = radius * np.sqrt((differences @ inverse * differences).sum(axis=2)) - np.diag(
+                [np.inf] * 3
+            )
+            leader = scores.argmax(axis=1)
+            bounds = scores - scores.max(axis=1, keepdims=True) + widths[leader]
+            keep = (bounds.max(axis=1) <= learner.epsilon) == (t == log.rounds)
+            if t < log.rounds:
+                keep &= (leader == log.pairs[t, 0]) & (bounds.argmax(axis=1) == log.pairs[t, 1])
+        theta, moments = theta[keep], moments[keep]
+        if t < log.rounds:
+            arm = ARMS[log.pulled[t]]
+            moments = moments + np.outer(theta @ arm + NOISE * rng.normal(size=len(theta)), arm)
+            gram = gram + np.outer(arm, arm)
+    assert len(theta) >= 300
+    return theta
+
+
+CASES = {
+    "lingape": ("lingape", {"epsilon": 1.0, "norm_bound": 0.3}),
+    "lingape, cut short": ("lingape", {"horizon": 12}),
+    "linucb": ("linucb", {"horizon": 12}),
+    "lints": ("lints", {"horizon": 6, "scale": 1.0}),
+}
+
+
+def demonstration_of(case):
+    name, settings = CASES[case]
+    return run_on(ARMS, THETA, name, noise_sd=NOISE, **settings).demonstration
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_short_log_gives_the_exact_posterior(case):
+    demonstration = demonstration_of(case)
+    found = irlbench.estimate(demonstration, draws=2000)
+    assert (found.status, found.approximate) == ("ok", False)
+    assert demonstration.log.rounds >= 6
+    assert moment_errors(found.posterior.draws["theta"], rejection_sample(demonstration)).max() < 4
+
+
+def test_the_comparison_catches_a_posterior_that_ignores_the_stop():
+    demonstration = demonstration_of("lingape")
+    planted = replace(demonstration, log=replace(demonstration.log, cut_short=True))
+    draws = irlbench.estimate(planted, draws=2000).posterior.draws["theta"]
+    assert moment_errors(draws, rejection_sample(demonstration)).max() > 4
+
+
+def assert_near(found, exact, shift, spread):
+    assert (found.status, found.approximate) == ("ok", True)
+    assert "approximate" in found.detail
+    assert (abs(found.theta - exact.mean(axis=0)) < shift * exact.std(axis=0)).all()
+    ratios = found.posterior.theta.std(axis=0) / exact.std(axis=0)
+    assert ((ratios > 0.85) & (ratios < spread)).all()
+
+
+@pytest.fixture(scope="module")
+def longer():
+    instance = irlbench.make_instance("gaussian", d=3, n_arms=10, trial=2)
+    demonstration = irlbench.demonstrate(instance, "lingape", horizon=190).demonstration
+    exact = irlbench.estimate(demonstration)
+    assert demonstration.log.rounds > 120 and not exact.approximate
+    return demonstration, exact.posterior.theta
+
+
+def test_checkpoints_come_near_the_exact_posterior(longer):
+    assert_near(irlbench.estimate(longer[0], exact_rounds=0, checkpoints=64), longer[1], 0.5, 1.3)
+
+
+def test_pulls_alone_come_near_the_posterior_from_decisions(longer):
+    assert_near(irlbench.estimate(longer[0].seen_as("actions")), longer[1], 1.5, 2.0)
+
+
+def test_the_laplace_route_comes_near_the_exact_posterior():
+    demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
+    exact = irlbench.estimate(demonstration, draws=500)
+    assert not exact.approximate
+    assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta, 0.4, 1.2)
+
+
+def test_abc_comes_near_the_exact_posterior():
+    demonstration = demonstration_of("linucb")
+    assert_near(irlbench.estimate(demonstration, "abc"), rejection_sample(demonstration), 1.0, 2.5)
+
+
+def test_abc_on_a_log_that_says_nothing_returns_the_prior():
+    demonstration = run_on(ARMS, THETA, "xy_static", horizon=5).demonstration
+    found = irlbench.estimate(demonstration, "abc", simulations=16_000)
+    assert_near(found, np.random.default_rng(0).normal(0, 2**-0.5, (10_000, 2)), 0.2, 1.15)
+
+
+def test_a_pull_against_the_rule_names_its_round():
+    demonstration = demonstration_of("lingape, cut short")
+    pulled = demonstration.log.pulled.copy()
+    pulled[7] = (pulled[7] + 1) % 3
+    found = irlbench.estimate(
+        replace(demonstration, log=StepLog(pulled, 3, demonstration.log.pairs, True))
+    )
+    assert found.status == "mismatch" and "round 8" in found.detail
+
+
+@pytest.mark.parametrize(
+    ("learner", "estimator", "most"),
+    [
+        ("lingape", "paper", 0.5),
+        ("lingape", "lp", 0.3),
+        ("linucb", "lp", 0.3),
+        ("linucb", "last_pull", 0.6),
+        ("lingape", "last_pull", 0.8),
+        ("phased_elimination", "last_pull", 0.6),
+        ("lints", "softmax", 0.4),
+    ],
+)
+def test_each_baseline_does_well_under_the_prior_s_error_of_one(learner, estimator, most):
+    errors = []
+    for trial in range(5):
+        instance = irlbench.make_instance(d=3, n_arms=20, trial=trial)
+        run = irlbench.demonstrate(instance, learner, trial=trial)
+        found = irlbench.estimate(run.demonstration, estimator, oracle=instance.oracle)
+        errors.append(irlbench.relative_error(found.theta, instance.theta))
+    assert np.median(errors) < most
+    assert ("adapted" in found.detail) == (estimator == "paper")
+
+
+@pytest.mark.parametrize(
+    "estimator", ["paper", "band", "lp", "last_pull", "nuts", "svi", "tolerant"]
+)
+def test_an_estimator_that_does_not_apply_says_why(estimator):
+    run = run_on(ARMS, THETA, "xy_static")
+    found = irlbench.estimate(run.demonstration, estimator, oracle=run.instance.oracle)
+    assert found.status == "unsupported" and found.detail
+
+
+@pytest.mark.parametrize("learner", ["lingape", "xy_static", "linucb", "lints"])
+def test_each_learner_runs_from_the_command_line_and_its_log_reads_back(cli, tmp_path, learner):
+    common = f"demonstrator={learner}", "replays=2", "demonstrator.horizon=100"
+    results = cli(*common, "d=3", "n_arms=10", "trials=1")
+    assert set(results["status"]) == {"ok"}
+    assert ("hit its horizon" in cli.err) == (learner in ("lingape", "xy_static"))
+    assert irlbench.load(cli.folder).posterior().observed_data["pulled"].size == 100
+    simulated, files = (
+        cli.read("estimates.csv").query("estimator == 'bayes'"),
+        cli.folder / "trials/0",
+    )
+    cli.folder = tmp_path / "again"
+    cli(
+        *common,
+        f"data.arms={files / 'arms.csv'}",
+        f"data.log={files / 'log.csv'}",
+        "keep=0",
+        "compare=[]",
+    )
+    assert cli.read("estimates.csv")["mean"].tolist() == simulated["mean"].tolist()

@@ -1,0 +1,220 @@
+"""Resuming, replaying and loading stored results."""
+
+import errno
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CHEAP, SMALL
+
+import irlbench
+from irlbench import InputError
+from irlbench.cli.main import main
+from irlbench.running import tasks
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+SWEEP = ("-m", *CHEAP, "instance=l1,l2", "compare=[paper,prior]", "trials=40", "keep=0")
+
+
+def numbers(folder):
+    estimates = pd.read_csv(folder / "estimates.csv", dtype={"cell": str})
+    return estimates.set_index(["cell", "trial", "estimator", "feature"]).sort_index()[
+        ["mean", "low", "high"]
+    ]
+
+
+def start(folder, *words):
+    command = [sys.executable, "-m", "irlbench", *words, f"hydra.sweep.dir={folder}"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    calls, estimate = [], tasks.estimate_trial
+
+    def counting(cell, number, trial, method):
+        calls.append((number, getattr(method, "name", method)))
+        return estimate(cell, number, trial, method)
+
+    monkeypatch.setattr(tasks, "estimate_trial", counting)
+    return calls
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reference")
+    assert main([*SWEEP, "workers=1", f"hydra.sweep.dir={folder}"]) == 0
+    return numbers(folder)
+
+
+@pytest.mark.quick
+def test_only_what_is_missing_is_computed(cli, computed):
+    first = cli(*CHEAP, "trials=2")
+    computed.clear()
+    pd.testing.assert_frame_equal(cli(*CHEAP, "trials=2"), first)
+    assert computed == []
+    cli(*CHEAP, "trials=3")
+    assert {trial for trial, _ in computed} == {2}
+    computed.clear()
+    next(cli.folder.glob("records/*/1-lp.json")).write_text('{"row": ')
+    assert len(cli(*CHEAP, "trials=3", "compare=[band]")) == 3 * 5
+    assert sorted(computed) == [(0, "band"), (1, "band"), (1, "lp"), (2, "band")]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("noise_sd=0.5", "noise_sd was 0.2, and is now 0.5"),
+        ("estimators.paper.simplices=2", "simplices was 16"),
+        ("-m", "sweep"),
+    ],
+)
+def test_changed_settings_leave_the_results_untouched(cli, change, message):
+    cli(*CHEAP, "trials=1")
+    before = {path: path.read_bytes() for path in cli.folder.rglob("*.*")}
+    cli(*CHEAP, "trials=1", change, status=2)
+    assert message in cli.err
+    assert {path: path.read_bytes() for path in cli.folder.rglob("*.*")} == before
+
+
+def test_a_changed_input_file_is_refused_on_resume_and_on_replay(cli, tmp_path):
+    files = shutil.copytree(
+        STORED / "cells" / sorted(x.name for x in (STORED / "cells").iterdir())[0] / "trials/0",
+        tmp_path / "in",
+    )
+    words = (
+        f"data.arms={files / 'arms.csv'}",
+        f"data.log={files / 'log.csv'}",
+        "estimator=lp",
+        "compare=[]",
+    )
+    cli(*words)
+    (files / "arms.csv").write_text((files / "arms.csv").read_text().replace("x0", "price"))
+    cli(*words, status=2)
+    assert "the content of data.arms" in cli.err
+    with pytest.raises(InputError, match="has changed"):
+        irlbench.replay(cli.folder)
+
+
+def test_a_full_disk_loses_nothing(cli, monkeypatch, reference):
+    write, count = Path.write_text, iter(range(10**6))
+
+    def filling(path, text, **options):
+        if next(count) > 30:
+            write(path, text[:9], **options)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, text, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_text", filling)
+        assert main([*SWEEP, "workers=1", f"hydra.run.dir={cli.folder}"]) == 1
+    assert not list(cli.folder.rglob("*.tmp"))
+    cli(*SWEEP)
+    pd.testing.assert_frame_equal(numbers(cli.folder), reference)
+
+
+def test_a_sweep_that_is_killed_and_resumed_ends_the_same(tmp_path, reference):
+    for stop, records in ((signal.SIGKILL, 20), (signal.SIGINT, 100)):
+        process = start(tmp_path, *SWEEP, "workers=2")
+        for _ in range(12_000):
+            if len(list(tmp_path.glob("records/*/*.json"))) >= records:
+                break
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate(timeout=120)[1]
+        assert process.returncode != 0
+    processes = [start(tmp_path, *SWEEP, "workers=1") for _ in range(2)]
+    assert [process.communicate(timeout=300) and process.returncode for process in processes] == [
+        0,
+        0,
+    ]
+    pd.testing.assert_frame_equal(numbers(tmp_path), reference)
+
+
+def test_order_and_the_compare_list_change_nothing(cli, reference):
+    cli(*SWEEP, "instance=l2,l1", "estimator=prior", "compare=[band,paper,lp]", "trials=3")
+    found = numbers(cli.folder).drop(index="band", level="estimator")
+    pd.testing.assert_frame_equal(found, reference.loc[found.index])
+
+
+LAUNCHERS = {
+    "joblib": ("hydra_joblib_launcher", "hydra.launcher.n_jobs=2"),
+    "submitit_local": ("hydra_submitit_launcher", "hydra.launcher.timeout_min=10"),
+    "ray": (
+        "hydra_ray_launcher",
+        "+hydra.launcher.ray.init.num_cpus=2",
+        "+hydra.launcher.ray.init.include_dashboard=false",
+    ),
+}
+
+
+@pytest.mark.launchers
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_each_launcher_gives_the_same_numbers_and_keeps_a_failure(cli, tmp_path, launcher):
+    plugin, *settings = LAUNCHERS[launcher]
+    pytest.importorskip(f"hydra_plugins.{plugin}")
+    (tmp_path / "bad.py").write_text(
+        "def estimate(demonstration, rng):\n    raise KeyError('boom')\n"
+    )
+    words = (
+        "-m",
+        *SMALL,
+        "instance=l1,l2",
+        "trials=3",
+        "keep=0",
+        f"compare=[paper,{tmp_path / 'bad.py'}]",
+    )
+    cli(*words, status=1)
+    process = start(tmp_path / "launched", *words, f"hydra/launcher={launcher}", *settings)
+    errors = process.communicate(timeout=600)[1]
+    assert process.returncode == 1, errors
+    assert (pd.read_csv(tmp_path / "launched/results.csv")["status"] == "failed").sum() == 6, errors
+    pd.testing.assert_frame_equal(
+        numbers(tmp_path / "launched"), numbers(cli.folder), check_exact=True
+    )
+    assert "boom" in "".join(
+        path.read_text() for path in (tmp_path / "launched").glob("jobs/*/*.log")
+    )
+
+
+@pytest.mark.quick
+def test_the_stored_format_opens_whole(tmp_path):
+    results = irlbench.load(STORED)
+    assert len(results.table) == 2 * 2 * 4
+    stored = pd.read_csv(STORED / "results.csv", dtype={"cell": str})
+    np.testing.assert_allclose(results.table["rel_error"], stored["rel_error"])
+    for cell in results.table["cell"].unique():
+        draws = results.posterior(cell=cell).posterior["theta"]
+        means = results.estimates.query("cell == @cell and trial == 0 and estimator == 'bayes'")[
+            "mean"
+        ]
+        np.testing.assert_allclose(draws.mean(["chain", "draw"]), means)
+    copy = shutil.copytree(STORED, tmp_path / "copy")
+    assert main(["--report", str(copy)]) == 0
+    assert "Trace and rank plots" in (copy / "report.html").read_text()
+
+
+def test_any_row_is_replayed_from_the_manifest_alone(cli, tmp_path):
+    cli("-m", *SMALL, "instance=l1,l2", "trials=2", "compare=[paper]", "keep=0")
+    (tmp_path / "alone").mkdir()
+    shutil.copy(cli.folder / "run.json", tmp_path / "alone")
+    for (cell, method), rows in (
+        irlbench.load(cli.folder).estimates.query("trial == 1").groupby(["cell", "method"])
+    ):
+        assert (
+            irlbench.replay(tmp_path / "alone", 1, method, cell).theta.tolist()
+            == rows["mean"].tolist()
+        )
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="upgrade irlbench"):
+        irlbench.load(tmp_path)
