@@ -6,7 +6,7 @@ import numpy as np
 
 import irlbench
 
-LOGS = 3
+LOGS = 2
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "bayes": ("bayes", {}),
     "bayes, with as many draws as nuts": ("bayes", {"draws": 1000}),

@@ -1,15 +1,17 @@
 """Lower bounds on the error of any estimator, even one that sees the rewards."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import binom, chi2, t
 
 from irlbench.core.arrays import Floats
 from irlbench.evaluation.statistics import LEAST_TRIALS
 
-# A bound is broken when a mean falls short of it by this many standard errors.
-STANDARD_ERRORS = 3.0
+# A bound is called broken when chance would fall so far short of it less often than this.
+LEVEL = 0.001
 
 
 class TwoPoints(NamedTuple):
@@ -64,16 +66,31 @@ def rounds_floor(d: int, rounds: float, arm_norm: float, noise_sd: float) -> flo
     return d**2 / (arm_norm**2 * rounds / noise_sd**2 + d**2)
 
 
-def verdict(margins: ArrayLike) -> str:
-    """Each margin is one trial's value less a bound on its expectation."""
-    values = np.asarray(margins, dtype=float)
-    if np.isnan(values).any():
-        return "incomplete"
-    if len(values) < LEAST_TRIALS:
-        return "too few trials"
-    from scipy.stats import norm, t
-
-    reach = (
-        t.isf(norm.sf(STANDARD_ERRORS), len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+def error_verdict(errors: ArrayLike, bound: float) -> str:
+    """A one-sided t test of the mean error."""
+    return _verdict(
+        errors,
+        lambda x: t.cdf(
+            (x.mean() - bound) * np.sqrt(len(x)) / (x.std(ddof=1) + 1e-12 * bound + 1e-300),
+            len(x) - 1,
+        ),
     )
-    return "breaks the bound" if values.mean() + reach < 0 else "holds"
+
+
+def accuracy_verdict(accuracies: ArrayLike, limit: float) -> str:
+    """A binomial test, which is cautious when a trial scores a half."""
+    return _verdict(accuracies, lambda x: binom.sf(np.floor(x.sum()) - 1, len(x), limit))
+
+
+def floor_verdict(ratios: ArrayLike) -> str:
+    """Squared errors over their runs' floors. At worst, each is χ² with one degree of freedom."""
+    return _verdict(ratios, lambda x: chi2.cdf(x.sum(), len(x)))
+
+
+def _verdict(values: ArrayLike, chance: Callable[[Floats], float]) -> str:
+    trials = np.asarray(values, dtype=float)
+    if np.isnan(trials).any():
+        return "incomplete"
+    if len(trials) < LEAST_TRIALS:
+        return "too few trials"
+    return "breaks the bound" if chance(trials) < LEVEL else "holds"

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from irlbench.evaluation.bounds import bayes_floor, gram_bound, rounds_bound, rounds_floor, verdict
+from irlbench.evaluation.bounds import (
+    bayes_floor,
+    floor_verdict,
+    gram_bound,
+    rounds_bound,
+    rounds_floor,
+)
 from irlbench.evaluation.statistics import exponents
 from irlbench.experiments.two_points import two_point_blocks
 from irlbench.io.results import Results
@@ -102,7 +108,7 @@ def _floors(results: Results) -> pd.DataFrame:
                     }
                     | {
                         "risk / floor": risks.mean() / floors.mean(),
-                        "verdict": verdict(risks - floors),
+                        "verdict": floor_verdict(risks / floors),
                     }
                 )
     return pd.DataFrame(lines)

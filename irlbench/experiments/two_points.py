@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from irlbench.core.arrays import Floats
-from irlbench.evaluation.bounds import TwoPoints, gram_bound, rounds_bound, verdict
+from irlbench.evaluation.bounds import (
+    TwoPoints,
+    accuracy_verdict,
+    error_verdict,
+    gram_bound,
+    rounds_bound,
+)
 from irlbench.io.results import Results
 from irlbench.report.findings import Picture, Table
 from irlbench.report.style import look, panels, shared_legend
@@ -91,7 +97,10 @@ def _checks(results: Results, base: str, other: str, gram: Floats) -> Iterator[d
         ]
         # The two sides share their noise by trial, so a trial's two answers count as one.
         accuracy = np.mean([side[: min(map(len, right))] for side in right], axis=0)
-        verdicts = [verdict(worse - limits.least_error), verdict(limits.best_accuracy - accuracy)]
+        verdicts = [
+            error_verdict(worse, limits.least_error),
+            accuracy_verdict(accuracy, limits.best_accuracy),
+        ]
         yield {
             "pair": "same oracle" if settings["truth.oracle"] else "plain",
             "separation": float(np.sqrt(2 * limits.divergence)),
