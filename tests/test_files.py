@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,8 @@ MESSES = {
     "blank rows": lambda x: x.replace("\n", "\n\n,,\n").encode(),
     "title": lambda x: f"Export of 3 May\n\n{x}".encode(),
     "reward column": lambda x: x.replace("\n", ",9\n").replace(",9", ",Reward", 1).encode(),
+    "decomposed accents": lambda x: unicodedata.normalize("NFD", x).encode(),
+    "exponents": lambda x: x.replace("40", "4e+01").encode(),
     "gzip": lambda x: gzip.compress(x.encode()),
 }
 
@@ -69,6 +72,12 @@ def test_a_messy_file_reads_like_a_clean_one(tmp_path, mess):
         [10, 20, 10],
         [4.5, 3, 0.5],
     ]
+
+
+@pytest.mark.parametrize("row", ['a,"1,234.5",0.5', "a;1.234,5;0,5", "a;1 234,5;0,5"])
+def test_grouped_digits_are_read_where_they_are_beyond_doubt(tmp_path, row):
+    arms = row[1].join(["arm", "x", "y"]) + f"\n{row}\n"
+    assert read(tmp_path, arms, "arm\na\n", "linucb").arms.vectors.tolist() == [[1234.5, 0.5]]
 
 
 def test_row_order_and_the_spelling_of_flags_do_not_matter(tmp_path):
@@ -143,6 +152,7 @@ def test_a_date_that_could_be_read_two_ways_needs_its_format(tmp_path):
         (ARMS + "x,1,inf\n", LOG, r"arms.csv, line 6: size must be a finite"),
         (ARMS + "x,1,l.5\n", LOG, r"arms.csv, line 6: size must be a finite"),
         (ARMS + 'x,"1,234",1\n', LOG, r"arms.csv, line 6: price '1,234' is ambiguous"),
+        (ARMS + "Total,2,4.375\n", LOG, r"arms.csv, line 6: 'Total' looks like"),
         (ARMS + "x,1,2,3\n", LOG, r"arms.csv, line 6: 4 cells"),
         (ARMS, LOG.replace("40", "-40"), r"log.csv, line 3: pulls must be"),
         (ARMS, LOG + "2,007,5,0\n", r"log.csv, line 7: arm '007' was eliminated in an earlier"),
@@ -195,7 +205,9 @@ IDS = st.one_of(
     st.sampled_from(
         ["=1+1", "'=x", "-3", "+a", "@b", "NA", "007", "1.0", "arm", 'a"b', "a,b;c", "x\ny"]
     ),
-    st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=6),
+    st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=6).map(
+        lambda text: unicodedata.normalize("NFC", text)
+    ),
 )
 
 

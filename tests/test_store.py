@@ -157,7 +157,10 @@ LAUNCHERS = {
 
 @pytest.mark.launchers
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_each_launcher_gives_the_same_numbers_and_keeps_a_failure(cli, tmp_path, launcher):
+def test_each_launcher_gives_the_same_numbers_and_keeps_a_failure(
+    cli, tmp_path, monkeypatch, launcher
+):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     plugin, *settings = LAUNCHERS[launcher]
     pytest.importorskip(f"hydra_plugins.{plugin}")
     (tmp_path / "bad.py").write_text(

@@ -19,6 +19,7 @@ NUMBER_LIKE = re.compile(
     r"[^\w]{0,3}\d[\d.,'\s]*([eE][+-]?\d+)?[^\w]{0,3}|[+-]?(inf|infinity|nan)", re.IGNORECASE
 )
 MAX_COLUMNS = 1000
+TOTALS = ("total", "totals", "sum", "grand total")
 
 
 def write_arms(path: Path, arms: Arms) -> None:
@@ -72,6 +73,11 @@ def _ids(table: Table) -> tuple[str, ...]:
     # Codes are given in order of first appearance, so the first one out of step is a repeat.
     for row in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
         raise table.error(row, f"arm {ids[codes[row]]!r} is already on {table.place(codes[row])}")
+    if ids[-1].lower().rstrip(":") in TOTALS:
+        raise table.error(
+            len(ids) - 1,
+            f"{ids[-1]!r} looks like a row of totals; remove it, or move it up if it is an arm",
+        )
     return tuple(ids)
 
 
@@ -96,8 +102,8 @@ def _holds_numbers(table: Table, name: str) -> bool:
 def _has_decimal_comma(table: Table, names: list[str]) -> bool:
     """One mark serves the whole file. 1,234 alone could be either, unless semicolons part the cells."""
     cells = [cell for name in names for cell in table.columns[name].values]
-    commas = [cell for cell in cells if "," in cell]
-    if len(commas) <= sum("." in cell for cell in cells):
+    commas = [cell for cell in cells if cell.rfind(",") > cell.rfind(".")]
+    if len(commas) <= sum(cell.rfind(".") > cell.rfind(",") for cell in cells):
         return False
     return table.delimiter == ";" or not all(map(GROUPED.fullmatch, commas))
 

@@ -1,8 +1,10 @@
 """A user's table as columns of text, whose errors name the file and the line."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,8 +128,13 @@ def read_table(
 
 def number(cell: str, decimal_comma: bool) -> float:
     """A feature may be a flag, too."""
-    text = cell.replace("−", "-")
-    if ("." if decimal_comma else ",") in text and re.fullmatch(r"[\d.,eE+-]+", text):
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    mark, other = (",", ".") if decimal_comma else (".", ",")
+    whole, marked, fraction = text.partition(mark)
+    # Grouping is beyond doubt beside a decimal mark, or when it is made with spaces.
+    if GROUPED.fullmatch(whole) and (marked or other not in whole):
+        text = re.sub(r"[^\d+-]", "", whole) + marked + fraction
+    if other in text and re.fullmatch(r"[\d.,eE+-]+", text):
         raise BadCell(f"{cell!r} is ambiguous: write one decimal mark throughout, and no grouping")
     try:
         value = float(text.replace(",", ".").replace("_", "?"))
@@ -142,13 +149,15 @@ def _text(value: object) -> str:
     """A frame's column with gaps holds whole numbers as floats, which must match ids all the same."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
-    return unescaped(str(value).strip())
+    return unescaped(unicodedata.normalize("NFC", str(value)).replace("\u00a0", " ").strip())
 
 
 def _count(cell: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):
         raise BadCell(f"{cell!r} is ambiguous; write it in digits alone")
     digits = re.sub(r"\D", "", cell) if GROUPED.fullmatch(cell) else cell
+    if re.fullmatch(r"\d+([.,]\d+)?[eE]\+?\d\d?", cell):
+        digits = format(Decimal(cell.replace(",", ".")), "f")
     whole = re.fullmatch(r"\+?(\d{1,18})([.,]0*)?", digits)
     if whole is None or cell.startswith("-"):
         raise BadCell(f"must be a whole number, 0 or more; got {cell!r}")
