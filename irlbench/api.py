@@ -43,7 +43,7 @@ def demonstrate(
     **settings: Any,
 ) -> Run:
     """Run a learner once. The result's `demonstration` is what an observer sees."""
-    learner = build("demonstrator", demonstrator, settings)
+    learner = build("demonstrator", str(demonstrator), settings)
     return run_learner(instance, learner, noise_sd, stream(seed, "rewards", trial), view)
 
 
@@ -62,7 +62,7 @@ def read_demonstrations(
     `arms` is a path, a data frame, a matrix or `Arms`. `log` is a path, a data frame, a mapping of
     columns, or a list of the ids that were pulled. A matrix's rows have the ids 0, 1, …
     """
-    learner = build("demonstrator", demonstrator, settings)
+    learner = build("demonstrator", str(demonstrator), settings)
     arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
     log = {"arm": log} if isinstance(log, np.ndarray | list | tuple) else log
     found = demonstrations.read_demonstrations(
@@ -94,7 +94,7 @@ def _source(table: Any) -> Any:
 
 def estimate(
     demonstration: Demonstration,
-    estimator: str | Estimator = "bayes",
+    estimator: str | PathLike[str] | Estimator = "bayes",
     *,
     oracle: Oracle | None = None,
     seed: int = 0,
@@ -108,8 +108,8 @@ def estimate(
     """
     if not isinstance(demonstration, Demonstration):
         raise InputError("estimate needs a Demonstration, such as a run's `demonstration`")
-    if isinstance(estimator, str):
-        name, chosen = short_name(estimator), build("estimator", estimator, settings)
+    if isinstance(estimator, str | PathLike):
+        name, chosen = short_name(str(estimator)), build("estimator", str(estimator), settings)
     elif settings:
         raise InputError("settings go with an estimator's name; set them on the object instead")
     else:

@@ -50,6 +50,17 @@ CATALOG = {
     },
 }
 
+EXPERIMENTS = (
+    "table1",
+    "rates",
+    "movielens",
+    "lingape",
+    "lower_bound",
+    "calibration",
+    "demonstrators",
+    "inference",
+)
+
 
 def default_settings(kind: str, name: str) -> dict[str, Any]:
     """`name` may be the path of a plug-in, here and below."""

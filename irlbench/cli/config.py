@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from irlbench.catalog import CATALOG, default_settings, short_name
+from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings, short_name
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice, suggestion
 from irlbench.plugins import ENTRY_POINTS, is_plugin
@@ -63,7 +63,7 @@ class Composer:
         if key in GROUPS:
             check_choice(key, value, CATALOG[key])
         elif key == "experiment":
-            check_choice(key, value, ["null", *self.loader.get_group_options(key)])
+            check_choice(key, value, ["null", *EXPERIMENTS])
         elif (
             re.fullmatch(
                 rf"({'|'.join(GROUPS)}|estimators\.[^.]+|data\.columns)\.(?!name$)[^.]+", key

@@ -19,7 +19,7 @@ def execute(command: Command) -> Results:
     store, console = Store(command.folder), Console(stderr=True, markup=False, highlight=False)
     register(store, command.plan)
     tasks = missing_tasks(store, command.plan.jobs)
-    console.print(f"{len(tasks)} trials to compute in {store.folder}", soft_wrap=True)
+    console.print(f"Writing to {store.folder}; trials to compute: {len(tasks)}", soft_wrap=True)
     if tasks and uses_launcher(command):
         launch(command, tasks)
     elif tasks:

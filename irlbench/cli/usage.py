@@ -1,6 +1,8 @@
 """The text of --help."""
 
-from irlbench.catalog import CATALOG
+import textwrap
+
+from irlbench.catalog import CATALOG, EXPERIMENTS
 
 USAGE = """\
 usage: python -m irlbench [-m] [key=value ...]
@@ -11,6 +13,8 @@ examples:
   python -m irlbench estimator=bayes d=6
   python -m irlbench -m estimator=paper,bayes d=3,4,5 instance=l1,l2
   python -m irlbench instance=movielens instance.path=ml-latest-small d=4
+  python -m irlbench demonstrator=lingape d=4
+  python -m irlbench experiment=table1 trials=5
   python -m irlbench data.arms=arms.csv data.log=log.csv
 
 choices (the first is the default):
@@ -19,6 +23,8 @@ choices (the first is the default):
   estimator     {estimator}
   view          decisions, actions
   truth         {truth}
+  experiment    {experiment}
+  An estimator or a demonstrator can also be the path of your own Python file.
 
 keys:
   d=6 n_arms=4000 noise_sd=0.2   the size of the instance, and the noise in the rewards
@@ -27,15 +33,21 @@ keys:
   estimator.draws=500            a setting of the estimator; likewise instance.*, demonstrator.*
   estimators.paper.simplices=4   a setting of any estimator, by name
   data.arms, data.log            your own files, with data.best_arm and data.best_mean if known
+  data.columns.arm=item          your name for a column; data.features and data.categories pick them
   keep=5 replays=20              trials that keep their log and draws; predictive replays of each
   workers=2                      processes (default: all cores)
   hydra.run.dir=folder           where to write; a folder that holds results is continued
+  hydra/launcher=joblib          or submitit_slurm, submitit_local, ray; each is an extra
 
 flags:
   -m, --multirun   sweep over comma-separated values
   --cfg job        print every setting of these choices, and stop
+  --check FILE     test a plug-in against its contract
+  --report FOLDER  rebuild the tables, figures and report from stored results
   --version"""
 
 
 def usage() -> str:
-    return USAGE.format(**{kind: ", ".join(names) for kind, names in CATALOG.items()})
+    choices = {**CATALOG, "experiment": ("null", *EXPERIMENTS)}
+    lines = {kind: textwrap.wrap(", ".join(names), 80) for kind, names in choices.items()}
+    return USAGE.format(**{kind: f"\n{'':16}".join(parts) for kind, parts in lines.items()})

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pkgutil import resolve_name
 
+from irlbench.catalog import EXPERIMENTS
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
 from irlbench.io.results import Results, load_results, write_results
@@ -12,17 +13,6 @@ from irlbench.report.export import export
 from irlbench.report.findings import Findings
 from irlbench.report.runs import run_findings
 from irlbench.report.style import styled
-
-EXPERIMENTS = (
-    "table1",
-    "rates",
-    "movielens",
-    "lingape",
-    "lower_bound",
-    "calibration",
-    "demonstrators",
-    "inference",
-)
 
 
 def publish(store: Store) -> tuple[Results, Findings]:

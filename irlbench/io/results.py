@@ -115,7 +115,9 @@ def load_results(store: Store) -> Results:
         values = record.get("estimates", {"feature": []})
         for index in range(len(values["feature"])):
             cells = {key: values[key][index] if values.get(key) else None for key in ESTIMATES}
-            estimates.append(labels | cells)
+            estimates.append(
+                labels | cells | {k: v for k, v in record["row"].items() if k == "group"}
+            )
     table = _frame(rows, COLUMNS).astype(
         dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
     )

@@ -47,7 +47,11 @@ class OwnLearner:
 
     def lasting_as(self, log: StepLog) -> "OwnLearner":
         """It is told the same horizon, which its choices may depend on."""
-        return replace(self, most_rounds=log.rounds if log.cut_short else 3 * log.rounds)
+        return replace(
+            self,
+            horizon=max(self.horizon, log.rounds),
+            most_rounds=log.rounds if log.cut_short else 3 * log.rounds,
+        )
 
     def play(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator

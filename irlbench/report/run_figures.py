@@ -72,6 +72,7 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
             abs(own[["mean", "low", "high"]].to_numpy() - own[["truth"]].to_numpy()), initial=1e-6
         )
         axis.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(reach)), linscale=2)
+        axis.margins(x=0.05)
         note += " The axis is linear near zero and logarithmic beyond."
     shared_legend(figure, 3)
     return [

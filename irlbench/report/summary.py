@@ -22,7 +22,7 @@ def summarise(results: Results) -> pd.DataFrame:
                 "median": rows["rel_error"].dropna().median(),
                 "r_hat": rows["r_hat"].max(),
                 "ess_bulk": rows["ess_bulk"].min(),
-                "seconds": rows["seconds"].mean(),
+                "seconds": round(rows["seconds"].mean(), 2),
             }
         )
     return pd.DataFrame(lines)

@@ -12,6 +12,9 @@ from irlbench.io.results import Results
 from irlbench.report.findings import Findings
 from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
 
+# θ is printed for this many groups; the files have all.
+MOST_GROUPS = 5
+
 
 def show_results(results: Results, findings: Findings) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
@@ -65,7 +68,18 @@ def _cells(line: Any) -> list[str]:
 def _show_theta(console: Console, results: Results, cell: str) -> None:
     estimates = results.estimates.dropna(subset="mean")
     estimates = estimates[(estimates["cell"] == cell) & estimates["method"].isin(results.studied)]
-    for (_, method), rows in estimates.groupby(["trial", "method"], sort=False):
+    groups = (
+        results.rows(cell)
+        .reindex(columns=["trial", "group"])
+        .dropna()
+        .groupby("trial")["group"]
+        .first()
+    )
+    for (trial, method), rows in estimates[estimates["trial"] < MOST_GROUPS].groupby(
+        ["trial", "method"], sort=False
+    ):
+        if trial in groups:
+            console.print(f"group {groups[trial]}", style="bold")
         cells = [
             [
                 row.feature,
@@ -79,8 +93,9 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(header):
-        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    filled = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    for index in filled:
+        table.add_column(header[index], justify="right" if index else "left", overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(row[index] for index in filled))
     return table
