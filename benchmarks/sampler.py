@@ -1,5 +1,6 @@
 """Effective draws a second at l2, d = 6, on the same logs: with warm-up, without compilation."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,23 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def fit(run: irlbench.Run, name: str, settings: dict[str, Any]) -> tuple[irlbench.Estimate, float]:
+    """With its processor time, which other work on the machine disturbs less than the clock."""
+    clock, processor = time.perf_counter(), time.process_time()
+    found = irlbench.estimate(run.demonstration, name, **settings)
+    share = (time.process_time() - processor) / (time.perf_counter() - clock)
+    return found, share * found.diagnostics["sampling_seconds"]
+
+
 def main() -> None:
     runs = [irlbench.demonstrate(irlbench.make_instance(trial=t), trial=t) for t in range(LOGS)]
     irlbench.estimate(runs[0].demonstration)
     speeds, exact = {}, []
     for label, (name, settings) in METHODS.items():
-        found = [irlbench.estimate(run.demonstration, name, **settings) for run in runs]
+        found, times = zip(*(fit(run, name, settings) for run in runs), strict=True)
         draws = [estimate.posterior.theta for estimate in found if estimate.posterior]
         exact = exact or draws
-        ess, seconds = (
-            sum(e.diagnostics[key] for e in found) for key in ("ess_bulk", "sampling_seconds")
-        )
+        ess, seconds = sum(estimate.diagnostics["ess_bulk"] for estimate in found), sum(times)
         speeds[label] = ess / seconds
         pairs = list(zip(draws, exact, strict=True))
         shifts = np.array([(x.mean(axis=0) - y.mean(axis=0)) / y.std(axis=0) for x, y in pairs])

@@ -10,9 +10,9 @@ from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.estimators.bayes import Bayes
 from irlbench.inference.priors import theta_prior
-from irlbench.inference.routes import posterior
+from irlbench.inference.routes import posterior, usable_checkpoints
 from irlbench.inference.steps.chains import StepChains
-from irlbench.policies.checkpoints import checkpoints, checkpoints_at
+from irlbench.policies.checkpoints import checkpoints_at
 from irlbench.policies.lingape import LinGapE
 from irlbench.policies.linucb import LinUCB
 from irlbench.policies.xy_static import XYStatic
@@ -57,7 +57,7 @@ def _check_decisions(
     demonstration: Demonstration, prior: Any, level: float, rng: np.random.Generator
 ) -> None:
     log, settings = demonstration.step_log, Bayes()
-    points = checkpoints(demonstration, settings.checkpoints, settings.exact_rounds)
+    points = usable_checkpoints(demonstration, settings)
     if points.pairs is not None:
         end = min(log.rounds, ROUNDS_CHECKED)
         for start in range(len(demonstration.arms), end, STRETCH):

@@ -12,7 +12,8 @@ from irlbench.inference.sampling import SamplerSettings
 from irlbench.inference.simulation_based import abc_posterior
 from irlbench.inference.steps.chains import checkpoint_posterior
 from irlbench.inference.steps.thompson import thompson_posterior
-from irlbench.policies.checkpoints import checkpoints
+from irlbench.policies.checkpoints import Checkpoints, checkpoints
+from irlbench.policies.lingape import LinGapE
 from irlbench.policies.lints import LinTS
 
 SIMULATIONS = 4000
@@ -23,6 +24,13 @@ class RouteSettings(SamplerSettings, Protocol):
     def exact_rounds(self) -> int: ...
     @property
     def checkpoints(self) -> int: ...
+
+
+def usable_checkpoints(demonstration: Demonstration, settings: RouteSettings) -> Checkpoints:
+    """Unseen pairs get half as many, since the filters that find them lose diversity at each."""
+    if isinstance(demonstration.learner, LinGapE) and not demonstration.log.has_decisions:
+        return checkpoints(demonstration, settings.checkpoints // 2)
+    return checkpoints(demonstration, settings.checkpoints, settings.exact_rounds)
 
 
 def posterior(
@@ -41,7 +49,7 @@ def posterior(
     ):
         return thompson_posterior(demonstration, prior, settings, rng)
     try:
-        points = checkpoints(demonstration, settings.checkpoints, settings.exact_rounds)
+        points = usable_checkpoints(demonstration, settings)
         return checkpoint_posterior(points, prior, settings, rng)
     except Unsupported as reason:
         found = abc_posterior(

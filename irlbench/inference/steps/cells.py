@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.inference.steps.centre import Centre, Frame, begin, settle, slacks, spreads
@@ -36,20 +35,10 @@ class Cells:
         room = slacks(self.normals, self.offsets, means[self.owner])
         return (room + 1e-12) / (spreads(self.normals, covariances[self.owner]) + 1e-15)
 
-    def likeliest(self, means: Floats, covariances: Floats) -> tuple[Ints, Floats, Floats]:
-        """Each checkpoint's likeliest cell, roughly its probability, and the estimate's depth in it."""
-        nearest = np.sort(self.distances(means, covariances), axis=1)[:, :2]
-        chances = log_ndtr(nearest).sum(axis=1)
-        best = np.lexsort([-chances, self.owner])[self.first]
-        odds = np.add.reduceat(np.exp(chances - chances[best][self.owner]), self.first)
-        return best, 1 / odds, nearest[best, 0]
-
-    def centre(
-        self, frame: Frame, chosen: Ints, used: Bools, u: Floats | None = None, softness: float = 0
-    ) -> Centre:
+    def centre(self, frame: Frame, chosen: Ints, used: Bools, u: Floats | None = None) -> Centre:
         offsets = np.where(used[:, None], self.offsets[chosen], -np.inf)
         u = np.zeros(frame.loadings.shape[2]) if u is None else u
-        return settle(begin(frame, self.normals[chosen], offsets, u), softness)
+        return settle(begin(frame, self.normals[chosen], offsets, u))
 
     def billiard(self, centre: Centre, chosen: Ints, used: Bools, reach: float) -> Billiard:
         frame = centre.frame

@@ -70,14 +70,6 @@ class Centre:
         """Which checkpoints' cells do not hold the point."""
         return np.min(slacks(self.normals, self.offsets, self.frame.at(self.u)), axis=1) <= 0
 
-    def cavities(self, softness: float) -> tuple[Floats, Floats]:
-        """Each estimate's mean and covariance, given the walls of all the other checkpoints."""
-        covariances = self.frame.covariances(self.root)
-        own = _precisions(self.normals, self.live / (self.slack / self.duals + softness))
-        wider = np.linalg.solve(np.eye(own.shape[1]) - covariances @ own, covariances)
-        forces = ((self.live * self.duals)[:, None] @ self.normals)[:, 0]
-        return self.frame.at(self.u) - (wider @ forces[..., None])[..., 0], wider
-
 
 def begin(frame: Frame, normals: Floats, offsets: Floats, u: Floats) -> Centre:
     scale = spreads(normals, frame.loadings @ frame.loadings.transpose(0, 2, 1))
@@ -89,22 +81,22 @@ def begin(frame: Frame, normals: Floats, offsets: Floats, u: Floats) -> Centre:
     return Centre(frame, normals, offsets, live, u, slack, weights / slack, weights, np.eye(len(u)))
 
 
-def settle(centre: Centre, softness: float = 0.0, tilt: Floats | None = None) -> Centre:
+def settle(centre: Centre, tilt: Floats | None = None) -> Centre:
     """Minimise ‖u‖²/2 − tilt · u − Σ weight · log(slack), by a primal-dual method.
 
     It may start outside. A wall's weight rises to 1 within two standard deviations and fades
-    beyond. With `softness`, a wall gives way by that much for each unit of force.
+    beyond.
     """
     frame, normals, offsets, live = centre.frame, centre.normals, centre.offsets, centre.live
     u, slack, duals, weights = centre.u, centre.slack, centre.duals, centre.weights
     for number in range(MAX_STEPS):
-        stiffness = live / (slack / duals + softness)
+        stiffness = live * duals / slack
         try:
             root = frame.root(_precisions(normals, stiffness))
         except np.linalg.LinAlgError:  # walls that contradict each other push without bound
             break
         centre = replace(centre, u=u, slack=slack, duals=duals, weights=weights, root=root)
-        excess = slacks(normals, offsets, frame.at(u)) + softness * duals - slack
+        excess = slacks(normals, offsets, frame.at(u)) - slack
         push = (weights - duals * slack) / duals - excess
         forces = ((live * duals + stiffness * push)[:, None] @ normals)[:, 0]
         gradient = frame.pulled_back(forces) - u + (0 if tilt is None else tilt)
@@ -113,7 +105,7 @@ def settle(centre: Centre, softness: float = 0.0, tilt: Floats | None = None) ->
         )
         rates = slacks(normals, np.zeros(1), frame.loadings @ step)
         dual_step = stiffness * (push - rates)
-        slack_step = live * (excess + rates + softness * dual_step)
+        slack_step = live * (excess + rates)
         if number and np.abs(slack_step / slack).max() < 0.3 and np.abs(excess / slack).max() < 0.3:
             break
         length = longest_step(slack, slack_step)

@@ -11,17 +11,10 @@ from irlbench.inference.guide import OVERDISPERSION, Gaussian
 from irlbench.inference.priors import gaussian_summary
 from irlbench.inference.steps.cells import Cells
 from irlbench.inference.steps.centre import Centre, Frame, settle
-from irlbench.inference.steps.search import search
+from irlbench.inference.steps.pairs import known_pairs
 from irlbench.policies.checkpoints import STOP, Checkpoints
 
 LEADERS_TRIED = 3
-PASSES = 8
-# While pairs are being guessed, walls give way a little, so that a wrong guess can be withdrawn.
-SOFTNESS = 1e-7
-# A pair is taken as known at this probability, unless it is this many deviations out of reach.
-CONFIDENCE, SURPRISE = 0.995, 4.5
-MOST_SURPRISES = 0.15
-LEAST_KNOWN = 0.15
 
 
 class Choice(NamedTuple):
@@ -44,14 +37,19 @@ def standardised(theta: Gaussian, loadings: Floats) -> tuple[Gaussian, Frame]:
 def choose_cells(
     points: Checkpoints, cells: Cells, loadings: Floats, prior: Any, rng: np.random.Generator
 ) -> Choice:
-    _, frame = standardised(Gaussian(*gaussian_summary(prior)), loadings)
+    summary = Gaussian(*gaussian_summary(prior))
+    _, frame = standardised(summary, loadings)
     if points.hides_pairs:
-        choice = _known_pairs(points, cells, frame, loadings, search(points, cells, prior, rng))
-    else:
-        used = points.arm != STOP
-        choice = Choice(cells.first, used, cells.centre(frame, cells.first, used))
-        if choice.centre.broken.any():
-            raise Mismatch(_first_contradiction(points, cells, frame))
+        pairs, known = known_pairs(points, summary, rng)
+        chosen = cells.first.copy()
+        chosen[known] = np.flatnonzero(
+            known[cells.owner] & (cells.pairs == pairs[cells.owner]).all(axis=1)
+        )
+        return Choice(chosen, known, cells.centre(frame, chosen, known))
+    used = points.arm != STOP
+    choice = Choice(cells.first, used, cells.centre(frame, cells.first, used))
+    if choice.centre.broken.any():
+        raise Mismatch(_first_contradiction(points, cells, frame))
     return _with_stop(points, cells, choice) if points.arm[-1] == STOP else choice
 
 
@@ -85,35 +83,3 @@ def _first_contradiction(points: Checkpoints, cells: Cells, frame: Frame) -> str
         agreed, contradicted = (agreed, middle) if centre.broken.any() else (middle, contradicted)
     last = points.rounds[contradicted - 1] + 1
     return f"no rewards could have led {points.learner.name} to its decisions up to round {last}"
-
-
-def _known_pairs(
-    points: Checkpoints, cells: Cells, frame: Frame, loadings: Floats, guesses: Floats
-) -> Choice:
-    """Settle the pairs that are beyond doubt, which settles others in turn. Leave out the rest.
-
-    Cells of one round can lie apart, and a chain could not cross from a wrong one.
-    """
-    spread = np.linalg.cholesky(np.atleast_2d(np.cov(guesses.T)) + 1e-12 * np.eye(guesses.shape[1]))
-    for widening in (OVERDISPERSION, 1.0):
-        _, near = standardised(Gaussian(guesses.mean(axis=0), widening * spread), loadings)
-        chosen, used = cells.first, np.zeros(len(points), dtype=bool)
-        soft = cells.centre(near, chosen, used)
-        for _ in range(PASSES):
-            chosen, chance, depth = cells.likeliest(*soft.cavities(SOFTNESS))
-            earlier, used = used, (chance > CONFIDENCE) & (depth > -SURPRISE) & (points.arm != STOP)
-            soft = cells.centre(near, chosen, used, soft.u, SOFTNESS)
-            if (used == earlier).all():
-                break
-        if used.mean() > 0.5:
-            break
-    doubtful = int((depth <= -SURPRISE).sum())
-    for _ in range(int(MOST_SURPRISES * len(points)) + 1 - doubtful):
-        centre = cells.centre(frame, chosen, used)
-        if not centre.broken.any():
-            if used.mean() < LEAST_KNOWN:
-                raise Unsupported("the pulls leave nearly every leader and challenger in doubt")
-            return Choice(chosen, used, centre)
-        used[(soft.duals * soft.live).sum(axis=1).argmax()] = False
-        soft = cells.centre(near, chosen, used, soft.u, SOFTNESS)
-    raise Mismatch(f"found no rewards that would lead {points.learner.name} to these pulls")
