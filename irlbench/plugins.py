@@ -5,7 +5,6 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,9 +12,10 @@ from typing import Any, NamedTuple
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
 from irlbench.core.streams import fingerprint
-from irlbench.io.files import file_hash
+from irlbench.io.files import file_hash, require_file
 
 ENTRY_POINTS = {"estimator": "estimate", "demonstrator": "run"}
+_loaded: dict[Path, tuple[ModuleType, dict[Path, str]]] = {}
 
 
 class Plugin(NamedTuple):
@@ -37,6 +37,8 @@ def load_plugin(kind: str, path: Path) -> Plugin:
     entry = ENTRY_POINTS[kind]
     classes = _classes(module, entry)
     if len(classes) == 1:
+        if hasattr(module, "sees") and not hasattr(classes[0], "sees"):
+            classes[0].sees = module.sees
         return Plugin(classes[0], _defaults(classes[0]), code)
     if classes or not inspect.isfunction(getattr(module, entry, None)):
         names = ", ".join(cls.__name__ for cls in classes) or "none"
@@ -72,37 +74,51 @@ def make_plugin(kind: str, path: Path, settings: Mapping[str, Any]) -> Any:
 
 
 def load_module(path: Path) -> tuple[ModuleType, str]:
-    module, helpers = _execute(path.resolve(), file_hash(path))
-    return module, fingerprint([file_hash(file) for file in (path, *helpers)])
+    path = require_file(path).resolve()
+    module, hashes = _loaded.get(path, (None, {}))
+    if module is None or any(
+        not file.is_file() or file_hash(file) != old for file, old in hashes.items()
+    ):
+        module, hashes = _loaded[path] = _execute(path)
+    return module, fingerprint(list(hashes.values()))
 
 
-@lru_cache(maxsize=32)
-def _execute(path: Path, content: str) -> tuple[ModuleType, list[Path]]:
-    """From the source, since cached bytecode can miss an edit made within a second."""
-    module = ModuleType(f"irlbench_plugin_{content[:12]}")
+def _execute(path: Path) -> tuple[ModuleType, dict[Path, str]]:
+    """The module, and the hashes of its file and of those beside it that it imported."""
+    module = ModuleType(f"irlbench_plugin_{fingerprint(str(path))[:12]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
-    sys.path.append(str(path.parent))
+    earlier, writes_none = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(path.parent))
+    # Cached bytecode can miss an edit made within a second.
+    sys.dont_write_bytecode = True
     try:
         exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         raise InputError(f"{path} failed to import: {_describe(path, error)}") from error
     finally:
         sys.path.remove(str(path.parent))
-    return module, sorted(_helpers(module, path.parent, set()) - {path})
+        sys.dont_write_bytecode = writes_none
+        # Another plug-in may have helpers of the same names.
+        helpers = [
+            sys.modules.pop(name)
+            for name in sorted(set(sys.modules) - earlier)
+            if _is_beside(name, path)
+        ]
+    files = [path, *(Path(helper.__file__) for helper in helpers if helper.__file__)]
+    return module, {file: file_hash(file) for file in files}
 
 
-def _helpers(module: ModuleType, folder: Path, seen: set[Path]) -> set[Path]:
-    """The files in the plug-in's folder that its names come from, and theirs in turn."""
-    for value in list(vars(module).values()):
-        source = inspect.getmodule(value)
-        file = Path(getattr(source, "__file__", None) or "")
-        if source is not None and file.parent == folder and file not in seen:
-            seen.add(file)
-            _helpers(source, folder, seen)
-    return seen
+def _is_beside(name: str, path: Path) -> bool:
+    module, top = sys.modules[name], name.partition(".")[0]
+    place = Path(
+        getattr(module, "__file__", None) or next(iter(vars(module).get("__path__", [])), "")
+    )
+    return top != "irlbench" and (
+        place.is_relative_to(path.parent / top) or place == path.parent / f"{top}.py"
+    )
 
 
-def _classes(module: ModuleType, entry: str) -> list[type]:
+def _classes(module: ModuleType, entry: str) -> list[Any]:
     own = [
         x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__
     ]
@@ -116,9 +132,13 @@ def _defaults(cls: type) -> dict[str, Any]:
         defaults = {field.name: field.default for field in dataclasses.fields(cls) if field.init}
     else:
         defaults = {name: x.default for name, x in inspect.signature(cls).parameters.items()}
-    return {
-        k: v for k, v in defaults.items() if v is None or isinstance(v, bool | int | float | str)
-    }
+    return {key: value for key, value in defaults.items() if _is_plain(value)}
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str)
 
 
 def _describe(path: Path, error: BaseException) -> str:

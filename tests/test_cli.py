@@ -93,6 +93,7 @@ def test_a_swept_setting_of_an_estimator_gets_a_column(cli):
         ("estimator.prior=Gauss(0,1)", "no distribution"),
         ("data.arms=none.csv data.log=log.csv", "none.csv: no such file"),
         ("data.arms=none.csv", "both data.arms and data.log"),
+        ("experiment=table1 data.arms=a.csv data.log=l.csv", "cannot take data"),
         ("instance=movielens", "grouplens.org"),
     ],
 )
@@ -123,3 +124,20 @@ def test_help_lists_the_choices_without_loading_jax():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "movielens" in done.stdout and "best_arm" in done.stdout
     assert "irlbench" in done.stderr and "jax" not in done.stderr
+
+
+def test_a_setting_that_follows_a_swept_one_gets_its_own_cell(cli):
+    results = cli(
+        "-m",
+        "d=2",
+        "demonstrator.horizon=20",
+        "trials=1",
+        "compare=[]",
+        "keep=0",
+        "truth=prior",
+        "estimator=abc",
+        "estimator.simulations=400",
+        "demonstrator=linucb",
+        "estimator.prior=Normal(0,1),Normal(0,2)",
+    )
+    assert set(results["truth.prior"]) == {"Normal(0,1)", "Normal(0,2)"}

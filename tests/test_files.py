@@ -44,6 +44,7 @@ MESSES = {
     "reward column": lambda x: x.replace("\n", ",9\n").replace(",9", ",Reward", 1).encode(),
     "decomposed accents": lambda x: unicodedata.normalize("NFD", x).encode(),
     "exponents": lambda x: x.replace("40", "4e+01").encode(),
+    "padding": lambda x: cells(x, " , ").encode(),
     "gzip": lambda x: gzip.compress(x.encode()),
 }
 
@@ -153,6 +154,7 @@ def test_a_date_that_could_be_read_two_ways_needs_its_format(tmp_path):
         (ARMS + "x,1,l.5\n", LOG, r"arms.csv, line 6: size must be a finite"),
         (ARMS + 'x,"1,234",1\n', LOG, r"arms.csv, line 6: price '1,234' is ambiguous"),
         (ARMS + "Total,2,4.375\n", LOG, r"arms.csv, line 6: 'Total' looks like"),
+        (ARMS, 'arm,note\nNA,"12 inch\n7,\nNA,\n', r"log.csv, line 2: a quote is not closed"),
         (ARMS + "x,1,2,3\n", LOG, r"arms.csv, line 6: 4 cells"),
         (ARMS, LOG.replace("40", "-40"), r"log.csv, line 3: pulls must be"),
         (ARMS, LOG + "2,007,5,0\n", r"log.csv, line 7: arm '007' was eliminated in an earlier"),
@@ -198,6 +200,10 @@ def test_iota_and_delta_are_inferred_from_the_counts(tmp_path):
     found = irlbench.read_demonstration(tmp_path / "arms.csv", tmp_path / "log.csv")
     assert 0.395 < found.notes["iota_low"] <= 0.4 <= found.notes["iota_high"] < 0.405
     assert 0.15 < found.notes["delta_low"] <= 0.2 <= found.notes["delta_high"] < 0.25
+    stated = irlbench.read_demonstration(
+        tmp_path / "arms.csv", tmp_path / "log.csv", iota=0.4
+    ).notes
+    assert stated["delta_low"] < 0.2 < stated["delta_high"]
     assert found.learner.iota == pytest.approx(0.4, abs=0.005)
 
 
@@ -247,3 +253,19 @@ def test_a_long_log_is_stored_compressed(tmp_path, monkeypatch):
     assert (tmp_path / "log.csv.gz").stat().st_size < 2000
     found = irlbench.read_demonstration(tmp_path / "arms.csv", tmp_path / "log.csv.gz", "xy_static")
     assert (found.log.pulled == seen.log.pulled).all()
+
+
+def test_unsigned_timestamps_keep_their_order():
+    log = {"arm": [0, 1, 2, 3], "timestamp": np.array([30, 10, 40, 20], dtype=np.uint32)}
+    assert irlbench.read_demonstration(np.eye(4), log, "linucb").log.pulled.tolist() == [1, 3, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "columns", [["arm", "cut_short"], ["phase", "arm", "cut_short"], ["phase", "arm"]]
+)
+def test_a_row_for_each_pull_keeps_its_mark_and_gives_iota(columns):
+    seen = small_run(horizon=6000, iota=0.6).demonstration
+    phases, arms = np.divmod(np.repeat(np.arange(seen.log.pulls.size), seen.log.pulls.ravel()), 40)
+    frame = pd.DataFrame({"phase": phases + 1, "arm": arms, "cut_short": np.arange(6000) == 5999})
+    found = irlbench.read_demonstration(seen.arms, frame[columns])
+    assert found.log.cut_short and found.notes["iota_low"] <= 0.6 <= found.notes["iota_high"]

@@ -76,3 +76,19 @@ def test_the_tolerant_estimator_refuses_a_log_that_is_mostly_wrong():
     arms = np.random.default_rng(0).permutation(run.instance.arms.vectors)
     shuffled = replace(run.demonstration, arms=irlbench.Arms(arms))
     assert irlbench.estimate(shuffled, "tolerant").status == "mismatch"
+
+
+def test_random_pulls_with_the_right_totals_are_a_mismatch():
+    seen, rng = small_run().demonstration, np.random.default_rng(0)
+    pulls = [rng.multinomial(total, np.full(40, 1 / 40)) for total in seen.log.pulls.sum(axis=1)]
+    assert "phase 1" in irlbench.check_fit(replace(seen, log=irlbench.PhaseLog(pulls)))
+
+
+def test_a_log_that_cannot_be_checked_says_so():
+    seen = small_run().demonstration.seen_as("actions")
+    pulls = seen.log.pulls.copy()
+    pulls[2, np.flatnonzero(pulls[2])[:2]] += [40, -40]
+    found = irlbench.estimate(
+        replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), "best_arm"
+    )
+    assert "could not be checked" in found.detail and "may be wrong" in found.detail

@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import CHEAP
+from helpers import CHEAP, small_run
 
 import irlbench
 from irlbench.cli.main import main
@@ -59,6 +59,7 @@ def test_a_plugin_takes_settings_and_can_be_swept_or_compared(cli, write):
         cli.read("estimates.csv").query("estimator == 'scaled'")["mean"].tolist()
         == [2] * 3 + [3] * 3
     )
+    assert "scale=3" in cli.out
     cli(*CHEAP, f"estimator={path}", "estimator.scael=2", status=2)
     assert "Did you mean 'scale'" in cli.err
 
@@ -142,3 +143,37 @@ def test_a_learner_that_raises_leaves_failed_rows(cli, write):
     path = write("wild.py", "def run(bandit, rng):\n    bandit.pull(99)\n")
     assert set(cli(f"demonstrator={path}", "trials=1", status=1)["status"]) == {"failed"}
     assert "got 99" in irlbench.check_plugin(path)[0]
+
+
+def test_each_plugin_has_its_own_helpers_and_their_constants_count_as_code(tmp_path):
+    seen = small_run().demonstration
+    for size in (1, 2):
+        (tmp_path / str(size)).mkdir()
+        (tmp_path / f"{size}/shared_name.py").write_text(f"SIZE = {size}\n")
+        (tmp_path / f"{size}/m.py").write_text(
+            "from shared_name import SIZE\n" + function("return SIZE * np.ones(3)")
+        )
+    assert [irlbench.estimate(seen, tmp_path / f"{size}/m.py").theta[0] for size in (1, 2)] == [
+        1,
+        2,
+    ]
+    (tmp_path / "1/shared_name.py").write_text("SIZE = 30\n")
+    assert irlbench.estimate(seen, tmp_path / "1/m.py").theta[0] == 30
+
+
+def test_a_plugin_that_only_failed_can_be_mended_in_the_same_folder(cli, write):
+    path = write("mine.py", function("raise KeyError"))
+    cli(*CHEAP, "trials=1", f"estimator={path}", status=1)
+    cli(*CHEAP, "trials=1")
+    write("mine.py", function("return np.ones(3)"))
+    assert set(cli(*CHEAP, "trials=1", f"estimator={path}")["status"]) == {"ok"}
+
+
+def test_a_plugins_settings_are_its_own(cli, write):
+    source = SCALED.replace(
+        "scale: float = 1.0", "prior: float = 1.0\n    scale: tuple = (1, 1, 1)"
+    )
+    path = write("own.py", f"sees = 'oracle'\n{source}")
+    results = cli(*CHEAP, "trials=1", f"estimator={path}", "estimator.scale=[1,2,3]")
+    assert results["sees"][0] == "oracle"
+    assert cli.read("estimates.csv")["mean"][:3].tolist() == [1, 2, 3]

@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings, short_name
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice, suggestion
+from irlbench.evaluation.model_check import Assumptions
 from irlbench.plugins import ENTRY_POINTS, is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked
@@ -152,13 +153,15 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
     if not any(key.startswith("data.") for key in given):
         truth = dict(values["truth"])
         for key in {"prior", "noise_prior"} & set(truth):
-            if f"truth.{key}" not in given:
+            if f"truth.{key}" not in given and studied.file is None:
                 truth[key] = studied.settings.get(key)
         instance = _choice("instance", values["instance"])
         return Simulation(instance, _choice("truth", truth), values["d"], values["n_arms"])
+    if values.get("experiment"):
+        raise InputError("an experiment needs the true θ, so it cannot take data.*")
     if data["arms"] is None or data["log"] is None:
         raise InputError("a log from a file needs both data.arms and data.log")
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
     paths = {"arms": _absolute(data["arms"]), "log": _absolute(data["log"])}
-    repair = data["repair"] or getattr(studied.build(), "tolerates_errors", False)
+    repair = data["repair"] or bool(Assumptions.of(studied.build()).tolerates_errors)
     return Data(**data | paths | {"best_arm": best_arm, "repair": repair})

@@ -7,7 +7,6 @@ from irlbench.cli.launching import launch, uses_launcher
 from irlbench.cli.planning import Command
 from irlbench.core.progress import listener
 from irlbench.experiments.publish import publish
-from irlbench.io.results import Results
 from irlbench.io.store import Store
 from irlbench.report.terminal import show_results
 from irlbench.running.manifest import register
@@ -15,7 +14,8 @@ from irlbench.running.pool import perform_all
 from irlbench.running.tasks import Task, missing_tasks
 
 
-def execute(command: Command) -> Results:
+def execute(command: Command) -> bool:
+    """Whether every estimate that this command asks for was made without a failure."""
     store, console = Store(command.folder), Console(stderr=True, markup=False, highlight=False)
     register(store, command.plan)
     tasks = missing_tasks(store, command.plan.jobs)
@@ -26,7 +26,7 @@ def execute(command: Command) -> Results:
         _perform_here(tasks, command.workers, console)
     results, findings = publish(store)
     show_results(results, findings)
-    return results
+    return all(store.has(x.key, x.trial, label, kept=False) for x in tasks for label in x.methods)
 
 
 def _perform_here(tasks: list[Task], workers: int | None, console: Console) -> None:

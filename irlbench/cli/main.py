@@ -59,7 +59,7 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     from irlbench.cli.execution import execute
 
-    return FAILED if (execute(command).table["status"] == "failed").any() else 0
+    return 0 if execute(command) else FAILED
 
 
 def _check(path: str) -> int:

@@ -14,6 +14,7 @@ from irlbench.core import InputError
 TEXT_KEY = re.compile(
     r".*prior|.*\.path|data\.(arms|log|best_arm|time_format|columns\..*)|hydra\.(run|sweep)\.dir"
 )
+LIST_KEYS = ("compare", "data.features", "data.categories")
 MAX_JOBS = 10_000
 
 
@@ -50,12 +51,7 @@ def expand(overrides: Sequence[Override]) -> list[list[str]]:
 
 def _protected(word: str, sweep: bool) -> str:
     key, _, value = word.partition("=")
-    if (
-        key == "compare"
-        and ".py" in value
-        and value[0] + value[-1] == "[]"
-        and not re.search("['\"]|],", value)
-    ):
+    if key in LIST_KEYS and re.fullmatch(r"\[[^'\"]+\]", value) and len(_split(value)) == 1:
         return f"{key}=[{','.join(map(quoted, _split(value[1:-1])))}]"
     names_file = key in ("estimator", "demonstrator") and ".py" in value
     if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):

@@ -12,6 +12,8 @@ from irlbench.core.demonstration import Demonstration, Oracle
 from irlbench.core.errors import Mismatch, Unsupported
 
 Status = Literal["ok", "unconverged", "unsupported", "mismatch", "failed"]
+# A detail that holds these words gets a warning, even if its status is `ok`.
+DOUBT = "may be wrong"
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,12 +77,9 @@ def _check_decisions(
 def _check_replays(demonstration: Demonstration, prior: Any, rng: np.random.Generator) -> None:
     """The log must be no stranger among replays from its own posterior than the strangest of them."""
     log, vectors = demonstration.step_log, demonstration.arms.vectors
-    try:
-        found = posterior(demonstration, Bayes(prior=prior, exact_rounds=0), rng)
-    except Unsupported:
-        return
-    if found.posterior is None:
-        return
+    found = posterior(demonstration, Bayes(prior=prior, exact_rounds=0), rng)
+    if found.posterior is None or log.rounds > ROUNDS_CHECKED:
+        raise Unsupported(found.detail if found.posterior is None else "it is too long to replay")
     learner, ends = (
         demonstration.learner.lasting_as(log),
         np.geomspace(1, log.rounds, SPANS + 2)[2:].round().astype(int),
@@ -94,7 +91,7 @@ def _check_replays(demonstration: Demonstration, prior: Any, rng: np.random.Gene
     ]
     summaries = np.array([_summaries(each, ends) for each in logs])
     squares = (summaries - summaries.mean(axis=0)) ** 2
-    strangeness = squares[..., :-2].sum(axis=2) + squares[..., -2:].sum(axis=2)
+    strangeness = squares.sum(axis=2)
     # Every log is scored alike, so a true one comes out strangest once in REPLAYS + 1 at most.
     excess = np.stack([strangeness, squares[..., -1]], axis=2)
     excess = (excess - excess.mean(axis=0)) / (excess.std(axis=0) + 1e-12)

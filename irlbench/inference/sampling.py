@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from irlbench.core import Estimate, Posterior
+from irlbench.core.estimate import DOUBT
 from irlbench.inference.arviz_data import convergence
 from irlbench.inference.priors import sample_prior
 
@@ -14,7 +15,7 @@ MIN_ESS = 400
 RETUNE_R_HAT = 1.05
 PRIOR_DRAWS = 1000
 PRIOR_CONFLICT = (
-    "the posterior lies far in the tail of the prior, so its intervals may be wrong: "
+    f"the posterior lies far in the tail of the prior, so its intervals {DOUBT}: "
     "give a prior on the scale of θ"
 )
 PARAMETERS = ("theta", "noise_sd")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_t
 
-from irlbench.core import Demonstration, Estimate, Unsupported, progress
+from irlbench.core import Demonstration, Estimate, StepLog, Unsupported, progress
 from irlbench.core.arrays import Floats, Ints
 from irlbench.inference.priors import sample_prior
 from irlbench.inference.sampling import posterior_estimate
@@ -20,7 +20,8 @@ KEPT, LEAST_EFFECTIVE = 0.05, 0.2
 # With more arms than this, pulls are compared through the moments of their features.
 MOST_ARMS_COMPARED = 64
 KERNELS = 64
-MAX_SIMULATED_ROUNDS = 2e9
+# Either is some minutes of work.
+MOST_COMPILED_ROUNDS, MOST_PLAIN_ROUNDS = 5e8, 1e8
 
 
 def abc_posterior(
@@ -33,10 +34,12 @@ def abc_posterior(
     """Each generation proposes around the best so far. All are weighted as one mixture."""
     size, d = simulations // GENERATIONS, demonstration.arms.d
     vectors, log = demonstration.arms.vectors, demonstration.log
-    if (
-        isinstance(demonstration.learner, StepLearner)
-        and log.rounds * simulations > MAX_SIMULATED_ROUNDS
-    ):
+    most = (
+        MOST_COMPILED_ROUNDS
+        if isinstance(demonstration.learner, StepLearner)
+        else MOST_PLAIN_ROUNDS
+    )
+    if isinstance(log, StepLog) and log.rounds * simulations > most:
         raise Unsupported(f"{simulations} simulations of {log.rounds} rounds would take too long")
     observed = _summaries(vectors, log.counts[None])
     theta, distances, proposals = np.zeros((0, d)), np.zeros(0), list[tuple[Floats, Any]]()

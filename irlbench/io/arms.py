@@ -88,14 +88,14 @@ def _holds_numbers(table: Table, name: str) -> bool:
         [bool(NUMBER_LIKE.fullmatch(x)) or (len(x) > 1 and x.lower() in FLAGS) for x in cells]
     )
     filled = np.array([x.lower() not in ("", "na", "n/a", "null", "none", "-", "?") for x in cells])
-    if filled.any() and 2 * like[codes].sum() >= filled[codes].sum():
+    if not filled.any():
+        logger.warning("%s: the column %r has no values and is ignored", table.label, name)
+        return False
+    if 2 * like[codes].sum() >= filled[codes].sum():
         return True
-    if filled.any():
-        logger.warning(
-            "%s: the column %r holds text and is ignored; data.categories encodes it",
-            table.label,
-            name,
-        )
+    logger.warning(
+        "%s: the column %r holds text and is ignored; data.categories encodes it", table.label, name
+    )
     return False
 
 

@@ -95,7 +95,9 @@ def _demonstration(
         raise InputError(f"{table.label} has decisions, which need {need}")
     else:
         log = PhaseLog(split_into_phases(read_step_log(table, arms, learner), arms, learner))
-    if "pulls" in table or "phase" not in table:
+    if "cut_short" in table:
+        log = replace(log, cut_short=bool(table.flags("cut_short").any()))
+    if "pulls" in table or "eliminated" not in table:
         learner, ranges = fit_schedule(log, arms, learner, stated)
         notes |= ranges
     if "cut_short" not in table:

@@ -36,6 +36,7 @@ class Layout:
         for ours in self.columns:
             check_choice("key of data.columns", ours, ["id", *LOG_COLUMNS])
         object.__setattr__(self, "columns", {k: str(v) for k, v in self.columns.items()})
+        object.__setattr__(self, "categories", self.categories or ())
         for key in ("features", "categories"):
             names = getattr(self, key)
             if names is not None:

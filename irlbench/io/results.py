@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from irlbench.core import InputError
-from irlbench.io.store import Store, settings_of
+from irlbench.io.store import Store, settings_of, varying_keys
 from irlbench.io.writing import write_table
 
 COLUMNS = (
@@ -52,6 +52,15 @@ class Results:
             e for cell in self.manifest["cells"].values() for e in cell["estimators"].values()
         )
         return list(dict.fromkeys(entry["label"] for entry in entries if entry["studied"]))
+
+    def method_settings(self, cell: str, method: str) -> dict[str, Any]:
+        """The settings that tell a method from others of the same estimator."""
+        entries = {
+            x["label"]: x["settings"] for x in self.manifest["cells"][cell]["estimators"].values()
+        }
+        own = entries.get(method, {})
+        alike = [other for other in entries.values() if other["estimator"] == own.get("estimator")]
+        return {key: own.get(key) for key in varying_keys(alike)}
 
     def cells(self) -> Iterator[tuple[str, pd.DataFrame]]:
         return iter(self.table.groupby("cell", sort=False))
@@ -104,7 +113,7 @@ class Results:
 
 def load_results(store: Store) -> Results:
     manifest = store.manifest()
-    varying = _varying([cell["settings"] for cell in manifest["cells"].values()])
+    varying = varying_keys([cell["settings"] for cell in manifest["cells"].values()])
     swept = list(dict.fromkeys([*manifest["swept"], *varying]))
     rows, estimates, records = [], [], []
     for place, settings, record in _records(store, manifest):
@@ -150,12 +159,6 @@ def _records(store: Store, manifest: Mapping[str, Any]) -> Iterator[tuple[dict, 
                         cell["settings"] | settings,
                         record,
                     )
-
-
-def _varying(cells: list[Mapping[str, Any]]) -> list[str]:
-    """A key that only some cells have varies if it differs among those."""
-    keys = dict.fromkeys(key for cell in cells for key in cell)
-    return [key for key in keys if len({str(cell[key]) for cell in cells if key in cell}) > 1]
 
 
 def _frame(rows: list[dict[str, Any]], first: tuple[str, ...]) -> pd.DataFrame:

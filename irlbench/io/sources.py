@@ -108,12 +108,25 @@ def _text_source(path: Path, file: IO[bytes], id_names: Sequence[str]) -> Source
             "If the arms' ids have another name, give it as data.columns.arm=<name>"
         )
     start, delimiter, names = header
-    reader = csv.reader(chain(head[start + 1 :], text), delimiter=delimiter, skipinitialspace=True)
+    padded = re.compile(f'" +(?=[{re.escape(delimiter)}\\r\\n]|$)')
+    lines = (padded.sub(_unpadded, x) if '" ' in x else x for x in chain(head[start + 1 :], text))
+    # Unless strict, one stray quote would swallow all the rows after it.
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+    def numbered() -> Iterator[tuple[int, list[str]]]:
+        line = start + 2
+        try:
+            for cells in reader:
+                yield line, cells
+                line = start + 2 + reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, line {line}: a quote is not closed where its cell ends ({error})"
+            ) from error
 
     def rows() -> Iterator[list[Any]]:
         width = len(names)
-        for cells in reader:
-            line = start + 1 + reader.line_num
+        for line, cells in numbered():
             if len(cells) != width:
                 if "".join(cells[width:]).strip():
                     raise InputError(
@@ -130,6 +143,11 @@ def _text_source(path: Path, file: IO[bytes], id_names: Sequence[str]) -> Source
             yield columns, np.array(lines, dtype=np.uint32)
 
     return Source(str(path), "line", delimiter, names, chunks)
+
+
+def _unpadded(match: re.Match[str]) -> str:
+    """Spaces after a closing quote, which an odd number of quotes precedes."""
+    return '"' if match.string.count('"', 0, match.start()) % 2 else match[0]
 
 
 def _parquet_source(path: Path, file: IO[bytes]) -> Source:

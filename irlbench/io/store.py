@@ -84,6 +84,12 @@ class Store:
             record["kept"] and (self.folder / posterior).exists() and any(folder.glob("log.csv*"))
         )
 
+    def holds_results(self, cell: str, label: str | None = None) -> bool:
+        """False only if all its records are failures. With none, another process may be at work."""
+        paths = (self.folder / "records" / cell).glob("*.json")
+        records = [_read_json(x) for x in paths if label in (None, x.stem.partition("-")[2])]
+        return {record["row"]["status"] for record in records if record} != {"failed"}
+
     def log(self, text: str) -> None:
         with self.log_path.open("a", encoding="utf-8") as file:
             file.write(f"{text}\n")
@@ -99,6 +105,12 @@ def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
         if key.startswith("estimator."):
             settings[key.replace("estimator", f"estimators.{settings['estimator']}", 1)] = value
     return settings
+
+
+def varying_keys(cells: list[Mapping[str, Any]]) -> list[str]:
+    """A key that only some cells have varies if it differs among those."""
+    keys = dict.fromkeys(key for cell in cells for key in cell)
+    return [key for key in keys if len({str(cell[key]) for cell in cells if key in cell}) > 1]
 
 
 def _read_json(path: Path) -> Any:

@@ -27,7 +27,8 @@ class Clock:
         if self._numeric:
             text = values.str.replace(",", ".") if isinstance(cells, list) else values
             # Counted from the first, nanoseconds since 1970 keep their order as floats.
-            times = pd.to_numeric(text, errors="coerce") - self._origin
+            times = pd.to_numeric(text, errors="coerce")
+            times = (times.astype("Int64") if times.dtype.kind == "u" else times) - self._origin
         else:
             times = pd.to_datetime(
                 values, format=self._format or "ISO8601", errors="coerce", utc=True

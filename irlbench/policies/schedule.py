@@ -56,7 +56,8 @@ def fit_schedule(
     for count in range(log.finished_phases, 0, -1):
         sides = np.vstack([-rows[:count], rows[:count], [depth[0], -1], [-depth[1], 1]])
         limits = np.concatenate([-least[:count], most[:count], [0, 0]])
-        ends = [linprog([x, 0], sides, limits, bounds=[scale, (0, None)]) for x in (1, -1)]
+        free = np.eye(2)[int("iota" in stated)]
+        ends = [linprog(x * free, sides, limits, bounds=[scale, (0, None)]) for x in (1, -1)]
         if not all(end.success for end in ends):
             continue
         corners = np.array([ends[0].x, ends[1].x, (ends[0].x + ends[1].x) / 2])

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from irlbench.evaluation.model_check import UNCHECKED
 from irlbench.io.results import Results
 from irlbench.report.findings import Picture, Table
 from irlbench.report.style import COLOURS, panels
@@ -59,6 +60,8 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
     sentences = [
         f"The log of {row['rounds']:,} rounds passes the checks against {row['demonstrator']}."
     ]
+    if UNCHECKED in row["detail"]:
+        sentences = ["The log could not be checked against its learner, so treat θ with care."]
     if record.get("suspects"):
         sentences = [
             f"The log fits {row['demonstrator']} once {len(record['suspects'])} suspect rows are set aside."
@@ -78,13 +81,15 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
 
 
 def _many(rows: pd.DataFrame) -> list[str]:
-    counts = ", ".join(
-        f"{count} {status}" for status, count in rows["status"].value_counts().items()
-    )
-    caution = " A mismatch does not mean that nothing leaks." * bool(
+    sentences = []
+    for method, own in rows.groupby("method", sort=False):
+        counts = ", ".join(
+            f"{count} {status}" for status, count in own["status"].value_counts().items()
+        )
+        sentences.append(f"{method}, on {len(own)} demonstration{'s' * (len(own) > 1)}: {counts}.")
+    return sentences + ["A mismatch does not mean that nothing leaks."] * bool(
         (rows["status"] == "mismatch").any()
     )
-    return [f"Of {len(rows)} demonstrations: {counts}.{caution}"]
 
 
 def _growth(growths: list[list[Mapping[str, float]]]) -> Picture:

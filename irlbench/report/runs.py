@@ -15,6 +15,10 @@ from irlbench.report.run_figures import (
 from irlbench.report.summary import cell_title, learner_summary
 
 TITLE = "What the learner gave away"
+PEERS = {
+    "paper": "The paper's estimator, told the best arm and its mean,",
+    "pooled": "Least squares on all the rewards",
+}
 
 
 def run_findings(results: Results) -> Findings:
@@ -48,30 +52,20 @@ def run_findings(results: Results) -> Findings:
 
 
 def _errors(table: pd.DataFrame, studied: str) -> str:
-    own, means = (
-        table[table["method"] == studied],
-        table.groupby("method")["rel_error"].mean().dropna(),
-    )
-    if studied not in means:
+    own = table[table["method"] == studied]
+    errors = table.pivot(index=["cell", "trial"], columns="method", values="rel_error")
+    if own["rel_error"].isna().all():
         return f"{studied} gave no estimate: {own['detail'].iloc[0] if len(own) else 'it has not run'}."
+    errors = errors.dropna(subset=studied)
     seen = "behaviour and the oracle" if own["sees"].iloc[0] == "oracle" else "behaviour alone"
-    sentence = (
+    sentences = [
         f"From {seen}, {studied}{' (approximate)' * bool(own['approximate'].any())} recovers θ with a "
-        f"mean relative error of {means[studied]:.2g} over {len(own)} trials"
-    )
-    troubled = int((own["status"] != "ok").sum())
-    sentence += f", of which {troubled} were not ok." if troubled else "."
-    peers = {
-        "paper": "The paper's estimator, told the best arm and its mean,",
-        "pooled": "Least squares on all the rewards",
-    }
-    return " ".join(
-        [
-            sentence,
-            *(
-                f"{who} has {means[m]:.2g}."
-                for m, who in peers.items()
-                if m in means and m != studied
-            ),
-        ]
-    )
+        f"mean relative error of {errors[studied].mean():.2g} over {len(errors)} trials."
+    ]
+    if troubled := int((own["status"] != "ok").sum()):
+        sentences.append(f"Of its {len(own)} trials, {troubled} were not ok.")
+    # A peer is quoted only if it answered on the very same trials.
+    for peer, who in PEERS.items():
+        if peer != studied and peer in errors and errors[peer].notna().all():
+            sentences.append(f"{who} has {errors[peer].mean():.2g}.")
+    return " ".join(sentences)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from irlbench.core.estimate import DOUBT
 from irlbench.io.results import Results
 
 
@@ -14,6 +15,11 @@ def summarise(results: Results) -> pd.DataFrame:
                 "cell": cell,
                 **varying_columns(results, cell),
                 "method": method,
+                "settings": " ".join(
+                    f"{k.partition('.')[2] or k}={v}"
+                    for k, v in results.method_settings(cell, method).items()
+                )
+                or None,
                 "sees": rows["sees"].iloc[0],
                 "approximate": bool(rows["approximate"].any()),
                 "trials": len(rows),
@@ -62,14 +68,14 @@ def learner_summary(results: Results, cell: str) -> str:
 def warnings(results: Results) -> list[str]:
     """Every row that is not `ok`, or is in doubt. Rows that differ in their trial alone share a line."""
     lines, troubled = [], results.table
-    troubled = troubled[
-        (troubled["status"] != "ok") | troubled["detail"].str.contains("may be wrong")
-    ]
+    troubled = troubled[(troubled["status"] != "ok") | troubled["detail"].str.contains(DOUBT)]
     for (cell, method, status, detail), rows in troubled.groupby(
         ["cell", "method", "status", "detail"], sort=False
     ):
         where = f" at {cell_title(results, cell)}" if results.varying else ""
         trials = f"trial{'s' * (len(rows) > 1)} {_ranges(rows['trial'].tolist())}"
+        if "group" in rows and rows["group"].notna().all():
+            trials += f" (group {', '.join(rows['group'][:10])}{', …' * (len(rows) > 10)})"
         lines.append(f"{method} is {status} in {trials}{where}: {detail}")
     if "hit_horizon" in results.table:
         for cell, rows in results.table[results.table["hit_horizon"].eq(True)].groupby(

@@ -56,6 +56,7 @@ def _show_findings(console: Console, findings: Findings) -> None:
 
 def _cells(line: Any) -> list[str]:
     name = line.method + " (approx.)" * line.approximate
+    name += "" if pd.isna(line.settings) else f" {line.settings}"
     numbers = zip(
         (line.mean, line.median, line.r_hat, line.ess_bulk, line.seconds),
         (".4f", ".4f", ".3f", ".0f", ".2f"),

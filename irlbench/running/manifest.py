@@ -1,14 +1,15 @@
 """Enter jobs in a store's `run.json`, unless they contradict the results that it holds."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from irlbench.core import InputError
 from irlbench.core.version import VERSION
-from irlbench.io.store import FORMAT, YARDSTICKS, Store, settings_of
+from irlbench.io.store import FORMAT, YARDSTICKS, Store, settings_of, varying_keys
 from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
 
 PACKAGES = ("jax", "numpyro", "arviz", "numpy", "scipy", "hydra-core")
@@ -33,14 +34,24 @@ def register(store: Store, plan: Plan) -> None:
             if manifest[field] != asked:
                 raise _refusal(store, f"{field} was {manifest[field]}, and is now {asked}")
         swept = manifest["swept"] = list(dict.fromkeys([*manifest["swept"], *plan.swept]))
+        # Some settings follow from swept ones, and whether a log is repaired follows the estimator.
+        telling = [*swept, *varying_keys([job.cell.flat() for job in plan.jobs]), "data.repair"]
         for job in plan.jobs:
-            cell = _enter(store, manifest["cells"], job.cell, swept)
+            cell = _enter(
+                store, manifest["cells"], job.cell, telling, lambda key, _: store.holds_results(key)
+            )
             cell["trials"] = max(cell.get("trials", 0), job.trials)
             cell["yardsticks"] = list(YARDSTICKS) if isinstance(job.cell.source, Simulation) else []
             cell["parts"] = sorted({*cell.get("parts", []), *filter(None, [job.part])})
             estimators = cell.setdefault("estimators", {})
             for choice in job.estimators:
-                entry = _enter(store, estimators, choice, swept)
+                entry = _enter(
+                    store,
+                    estimators,
+                    choice,
+                    telling,
+                    partial(_has_results, store, identity(job.cell)),
+                )
                 taken = {other.get("label") for other in estimators.values()} | set(YARDSTICKS)
                 suffix = f"-{identity(choice)[:6]}" if choice.name in taken else ""
                 entry.setdefault("label", choice.name + suffix)
@@ -62,16 +73,29 @@ def _versions() -> dict[str, str]:
     return ours | {package: version(package) for package in PACKAGES}
 
 
-def _enter(store: Store, entries: dict[str, Any], item: Cell | Choice, swept: list[str]) -> Any:
-    """Entries may differ only if a swept key, which has a column, tells their rows apart."""
+def _has_results(store: Store, cell: str, key: str, entry: Entry) -> bool:
+    return store.holds_results(cell, entry["label"])
+
+
+def _enter(
+    store: Store,
+    entries: dict[str, Any],
+    item: Cell | Choice,
+    telling: list[str],
+    has_results: Callable[[str, Entry], bool],
+) -> Any:
+    """Entries may differ only if a key with a column tells their rows apart.
+
+    One that gave nothing but failures makes way, so that a mended plug-in can be run again.
+    """
     key, entry = identity(item), {"settings": item.flat(), "inputs": item.inputs()}
-    if key not in entries:
-        telling = ["estimator", *swept]
-        new = settings_of(entry)
-        for other in entries.values():
-            old = settings_of(other)
-            if all(old.get(name) == new.get(name) for name in telling):
+    new = settings_of(entry)
+    for other_key, other in [] if key in entries else list(entries.items()):
+        old = settings_of(other)
+        if all(old.get(name) == new.get(name) for name in ("estimator", *telling)):
+            if has_results(other_key, other):
                 raise _refusal(store, _changes(other, entry))
+            del entries[other_key]
     return entries.setdefault(key, entry)
 
 

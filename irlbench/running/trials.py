@@ -8,7 +8,7 @@ from irlbench.core import Demonstration, InputError, Oracle
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import VIEWS
 from irlbench.core.streams import stream
-from irlbench.evaluation.model_check import Checked
+from irlbench.evaluation.model_check import Assumptions, Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size
@@ -68,7 +68,7 @@ def checked(job: Job) -> Job:
 
 
 def _check_priors(estimator: object, d: int) -> None:
-    prior, noise_prior = (getattr(estimator, key, None) for key in ("prior", "noise_prior"))
+    prior, noise_prior, _ = Assumptions.of(estimator)
     if prior is None and noise_prior is None:
         return
     from irlbench.inference import priors
