@@ -27,9 +27,9 @@ class RouteSettings(SamplerSettings, Protocol):
 
 
 def usable_checkpoints(demonstration: Demonstration, settings: RouteSettings) -> Checkpoints:
-    """Unseen pairs get half as many, since the filters that find them lose diversity at each."""
+    """Unseen pairs get fewer, since each costs the filters that find them time and diversity."""
     if isinstance(demonstration.learner, LinGapE) and not demonstration.log.has_decisions:
-        return checkpoints(demonstration, settings.checkpoints // 2)
+        return checkpoints(demonstration, 3 * settings.checkpoints // 4)
     return checkpoints(demonstration, settings.checkpoints, settings.exact_rounds)
 
 

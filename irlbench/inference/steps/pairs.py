@@ -14,11 +14,11 @@ from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.inference.guide import Gaussian
 from irlbench.policies.checkpoints import STOP, Checkpoints
 
-FILTERS, LEAST_CONSULTED = 6, 3
-PARTICLES, BATCH, MOST_BATCHES = 600, 4096, 12
+# Filters of these relative sizes are run until so many are level with the best.
+EFFORTS, LEAST_CONSULTED = (1, 1, 1, 1, 3, 3, 3), 3
+PARTICLES, BATCH, MOST_BATCHES = 500, 2048, 20
 # A filter this many nats behind the best has lost its way.
 LOST = 12.0
-EFFORTS = (1, 4)
 # After this many rounds for each arm, one reward alone rarely changes a decision, so consecutive
 # rounds are proposed together.
 SETTLED, LONGEST_BLOCK = 5, 3
@@ -43,13 +43,13 @@ def known_pairs(
 ) -> tuple[Ints, Bools]:
     """A leader and a challenger for each checkpoint, and whether they are beyond doubt."""
     blocks, n_arms = _blocks(points, prior), len(points.board.vectors)
+    runs: list[tuple[float, Ints]] = []
     for effort in EFFORTS:
-        runs = sorted(
-            (_filter(blocks, effort, rng) for _ in range(FILTERS)), key=lambda run: -run[0]
-        )
-        if np.mean(runs[LEAST_CONSULTED - 1][1] == UNKNOWN) <= MOST_UNEXPLAINED / 2:
+        runs = sorted([*runs, _filter(blocks, effort, rng)], key=lambda run: -run[0])
+        consulted = sum(evidence > runs[0][0] - LOST for evidence, _ in runs)
+        if consulted >= LEAST_CONSULTED and np.mean(runs[0][1] == UNKNOWN) <= MOST_UNEXPLAINED / 4:
             break
-    consulted = max(LEAST_CONSULTED, sum(evidence > runs[0][0] - LOST for evidence, _ in runs))
+    consulted = max(consulted, 2)
     lineages = np.vstack([codes for _, codes in runs[:consulted]])
     best = lineages[0]
     if np.mean(best == UNKNOWN) > MOST_UNEXPLAINED:
