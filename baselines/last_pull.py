@@ -19,7 +19,9 @@ class LastPull:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         in_phases = isinstance(demonstration.log, PhaseLog)
         ahead, gaps, errors = (_at_elimination if in_phases else _at_last_pull)(demonstration)
-        return Estimate(np.linalg.lstsq(ahead / errors[:, None], gaps / errors, rcond=1e-9)[0])
+        rows, d = ahead / errors[:, None], demonstration.arms.d
+        # The default prior holds the directions that no sure gap reaches.
+        return Estimate(np.linalg.solve(rows.T @ rows + d * np.eye(d), rows.T @ (gaps / errors)))
 
 
 def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]:
@@ -65,4 +67,4 @@ def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]
         gaps = widths - bonuses[rows, best]
     ahead = np.einsum("ci,cij->cj", vectors[best] - vectors[arms], points.shrinkage())
     # An arm given up early was not yet close to the best arm's bound, so it counts for little.
-    return ahead, gaps, (widths + 1e-12) * log.rounds / (points.rounds + 1)
+    return ahead, gaps, (widths / 4 + 1e-6) * log.rounds / (points.rounds + 1)

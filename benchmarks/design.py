@@ -23,13 +23,13 @@ def by_cvxpy(vectors: Floats) -> Floats:
 
 def main() -> None:
     for name in ("l2", "l1", "l5"):
-        arms = [irlbench.make_instance(name, trial=trial).arms.vectors for trial in range(5)]
+        arms = [irlbench.make_instance(name, trial=trial).arms.vectors for trial in range(3)]
         seconds = {}
-        for solver in (g_optimal_design, by_cvxpy):
-            solver(arms[0])
-            started = time.perf_counter()
-            designs = [solver(vectors) for vectors in arms]
-            seconds[solver] = (time.perf_counter() - started) / len(arms)
+        for solver, repeats in ((g_optimal_design, 100), (by_cvxpy, 3 if name == "l2" else 1)):
+            solver(arms[0][:200])
+            started = time.process_time()
+            designs = [solver(vectors) for vectors in arms * repeats][: len(arms)]
+            seconds[solver] = (time.process_time() - started) / len(arms) / repeats
             worst = max(
                 np.sum(x @ np.linalg.inv((x.T * design) @ x) * x, axis=1).max()
                 for x, design in zip(arms, designs, strict=True)

@@ -2,7 +2,8 @@
 
 import jax
 
-from benchmarks.scaling import fit, peak_gigabytes
+import irlbench
+from benchmarks.scaling import demonstration, peak_gigabytes
 
 
 def main() -> None:
@@ -11,7 +12,7 @@ def main() -> None:
         lambda event, *_, **__: events.append(event)
     )
     for trial in range(200):
-        fit(3, 400, trial)
+        irlbench.estimate(demonstration(3, 400, trial))
         if trial + 1 in (1, 10, 50, 100, 150, 200):
             compilations = sum(event.endswith("backend_compile_duration") for event in events)
             print(
