@@ -9,6 +9,9 @@ from irlbench.core import Demonstration, Estimate, PhaseLog, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.policies.phased_elimination import accuracy
 
+# The widths are cautious: a gap's error is about this share of one.
+ERROR_SHARE = 1 / 16
+
 
 @dataclass(frozen=True)
 class LastPull:
@@ -57,6 +60,8 @@ def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]
         best, arms = points.pairs.T
         widths = points.each(LinGapE.widths, best)[rows, arms]
         gaps = np.maximum(widths - learner.epsilon, 0)
+        # Only in the closing rounds is the challenger's bound near ε, so early ones count for less.
+        widths = widths * np.sqrt(log.rounds / (points.rounds + 1))
     else:
         best, arms, bonuses = (
             log.final_counts.argmax(),
@@ -66,5 +71,4 @@ def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]
         widths = bonuses[rows, arms]
         gaps = widths - bonuses[rows, best]
     ahead = np.einsum("ci,cij->cj", vectors[best] - vectors[arms], points.shrinkage())
-    # An arm given up early was not yet close to the best arm's bound, so it counts for little.
-    return ahead, gaps, (widths / 4 + 1e-6) * log.rounds / (points.rounds + 1)
+    return ahead, gaps, widths * ERROR_SHARE + 1e-6
