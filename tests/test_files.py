@@ -163,7 +163,7 @@ def test_a_date_that_could_be_read_two_ways_needs_its_format(tmp_path):
         (ARMS, LOG.replace("40,0", "40,maybe"), r"log.csv, line 3: eliminated must be 1 or 0"),
         (ARMS.replace("arm", "item"), LOG, r"data.columns.arm"),
         (ARMS, "phase,arm,pulls\n", r"no rows"),
-        (ARMS, gzip.compress(LOG.encode())[:-12], r"cannot be read"),
+        (ARMS, gzip.compress(LOG.encode(), mtime=0)[:-12], r"cannot be read"),
         (ARMS, "arm,pulls\nNA,999999999999\n", r"needs from 1 to"),
         ("arm," + ",".join(f"f{i}" for i in range(65)) + "\na" + ",1" * 65, LOG, r"from 1 to 64"),
     ],
