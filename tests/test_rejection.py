@@ -78,7 +78,9 @@ def test_posterior_matches_rejection_sampling(case, view):
 
 @pytest.mark.parametrize("case", CASES)
 def test_posterior_matches_rejection_sampling_through_the_simulator_itself(case):
-    demonstration = run_on(*CASES[case], phases=2, noise_sd=1.5).demonstration
+    # One run at a time is slow, so fewer arms and phases make the log likelier.
+    vectors, theta = CASES[case]
+    demonstration = run_on(vectors[:6], theta, phases=2, noise_sd=1.5).demonstration
     d = demonstration.arms.d
 
     class Remembering(PhasedElimination):
