@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,12 @@ from irlbench.running import tasks
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 SWEEP = ("-m", *CHEAP, "instance=l1,l2", "compare=[paper,prior]", "trials=40", "keep=0")
+# A shell's background job ignores Ctrl-C, and so would its children.
+INTERRUPTIBLE = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("irlbench", run_name="__main__")
+"""
 
 
 def numbers(folder):
@@ -31,13 +36,9 @@ def numbers(folder):
     ]
 
 
-def start(folder, *words):
-    command = [sys.executable, "-m", "irlbench", *words, f"hydra.sweep.dir={folder}"]
-    # A shell's background job ignores Ctrl-C, and its children would too.
-    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible
-    )
+def start(folder, *words, program=("-m", "irlbench")):
+    command = [sys.executable, *program, *words, f"hydra.sweep.dir={folder}"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 @pytest.fixture
@@ -127,7 +128,7 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, reference):
 
 def test_a_sweep_that_is_killed_and_resumed_ends_the_same(tmp_path, reference):
     for stop, records in ((signal.SIGKILL, 20), (signal.SIGINT, 100)):
-        process = start(tmp_path, *SWEEP, "workers=2")
+        process = start(tmp_path, *SWEEP, "workers=2", program=("-c", INTERRUPTIBLE))
         for _ in range(12_000):
             if len(list(tmp_path.glob("records/*/*.json"))) >= records:
                 break
