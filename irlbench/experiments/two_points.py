@@ -129,7 +129,7 @@ def _choice(record: Mapping[str, Any], points: Floats) -> int:
 def _accuracy(frame: pd.DataFrame) -> Picture:
     figure, axes = panels(frame["demonstrator"].nunique(), sharey=True)
     methods, grid = (
-        list(frame["estimator"].unique()),
+        list(frame[frame["pair"] == "plain"]["estimator"].unique()),
         np.linspace(0, frame["separation"].max(), 100),
     )
     for axis, (learner, lines) in zip(axes, frame.groupby("demonstrator", sort=False), strict=True):
@@ -149,4 +149,9 @@ def _accuracy(frame: pd.DataFrame) -> Picture:
         axis.set(title=learner, xlabel="separation, in σ/√λ")
     axes[0].set_ylabel("accuracy of the test")
     shared_legend(figure)
-    return Picture("two_points", "Telling θ from θ′", figure)
+    return Picture(
+        "two_points",
+        "Telling θ from θ′",
+        figure,
+        "Chance alone can put a point a little above the limit; the verdicts allow for it.",
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -68,6 +69,14 @@ def shared_legend(figure: Figure, columns: int = 4) -> None:
 
 def rendered(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
+    # Over a decade or two, Matplotlib's labels of minor ticks run into each other.
+    for axis in (axis for axis in figure.axes if axis.get_xscale() == "log"):
+        low, high = axis.get_xlim()
+        if 10 < high / low < 100:
+            axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axis.xaxis.set_major_formatter(LogFormatterSciNotation(minor_thresholds=(9, 9)))
+        if high / low > 10:
+            axis.xaxis.set_minor_formatter(NullFormatter())
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(content, format=kind, dpi=150)
