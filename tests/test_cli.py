@@ -11,9 +11,8 @@ import irlbench
 from irlbench.catalog import CATALOG, default_settings
 from irlbench.cli.config import Composer, resolved
 
-pytestmark = pytest.mark.quick
 
-
+@pytest.mark.quick
 def test_the_main_job_writes_every_file(cli):
     results = cli(*SMALL, "trials=2", "keep=1")
     assert results.groupby("estimator")["sees"].first().to_dict() == {
@@ -56,6 +55,7 @@ def test_a_written_log_gives_the_same_posterior(cli, tmp_path, extra):
     assert "90% interval" in cli.out
 
 
+@pytest.mark.quick
 def test_a_sweep_is_merged_with_no_row_twice(cli):
     results = cli("-m", *CHEAP, "trials=2", "estimator=paper,lp", "demonstrator.iota=0.5,0.8")
     assert len(results) == 2 * 2 * 4
@@ -97,6 +97,7 @@ def test_a_swept_setting_of_an_estimator_gets_a_column(cli):
         ("instance=movielens", "grouplens.org"),
     ],
 )
+@pytest.mark.quick
 def test_bad_input_ends_before_anything_is_written(cli, words, cause):
     cli(*words.split(), status=2)
     assert cause in cli.err
@@ -119,6 +120,7 @@ def test_each_config_file_holds_the_defaults_of_its_class(kind, name):
     assert config[kind] == {"name": name, **default_settings(kind, name)}
 
 
+@pytest.mark.quick
 def test_help_lists_the_choices_without_loading_jax():
     command = [sys.executable, "-X", "importtime", "-m", "irlbench", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

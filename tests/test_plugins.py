@@ -7,7 +7,6 @@ from helpers import CHEAP, small_run
 import irlbench
 from irlbench.cli.main import main
 
-pytestmark = pytest.mark.quick
 BEST_ARM = Path(__file__).parents[1] / "baselines" / "best_arm.py"
 SCALED = """
 from dataclasses import dataclass
@@ -42,6 +41,7 @@ def write(tmp_path):
     return written
 
 
+@pytest.mark.quick
 def test_a_copy_of_a_baseline_runs_and_appears_in_the_report(cli, tmp_path):
     (tmp_path / "my methods (é)").mkdir()
     copy = shutil.copy(BEST_ARM, tmp_path / "my methods (é)")
