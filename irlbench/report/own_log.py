@@ -11,6 +11,7 @@ from irlbench.report.findings import Picture, Table
 from irlbench.report.style import COLOURS, panels
 from irlbench.report.summary import varying_columns
 
+CHECKED_BY_RULE = ("phased_elimination", "lingape", "linucb", "xy_static")
 NOTES = {
     "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
     "unidentified": (
@@ -60,6 +61,10 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
     sentences = [
         f"The log of {row['rounds']:,} rounds passes the checks against {row['demonstrator']}."
     ]
+    if row["demonstrator"] not in CHECKED_BY_RULE:
+        sentences.append(
+            "For this learner they rest on replays, which many a wrong log passes too."
+        )
     if UNCHECKED in row["detail"]:
         sentences = ["The log could not be checked against its learner, so treat θ with care."]
     if record.get("suspects"):
