@@ -43,8 +43,9 @@ def findings(results: Results) -> Findings:
     if len(bands):
         for iota, lines in bands.groupby("ι", sort=False):
             fell = lines["printed: fell"]
+            shares = " to ".join(dict.fromkeys([f"{fell.min():.0%}", f"{fell.max():.0%}"]))
             headline.append(
-                f"At ι = {iota}, {fell.min():.0%} to {fell.max():.0%} of the arms in Lemma 4.1's band as "
+                f"At ι = {iota}, {shares} of the arms in Lemma 4.1's band as "
                 "printed were eliminated in that phase. The lemma claims all of them."
             )
     blocks: list[Table | Picture] = [
