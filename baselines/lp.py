@@ -29,7 +29,7 @@ class LargestMargin:
         eliminated = log.require_eliminations()[: log.finished_phases]
         if not eliminated.any():
             return Estimate(np.zeros(demonstration.arms.d), detail="no arm was eliminated")
-        survived = (log.active[: len(eliminated)] & ~eliminated).sum(axis=0)
+        survived = log.survived[: len(eliminated)].sum(axis=0)
         gone, kept = survived < len(eliminated), survived > 0
 
         def fit(leader: int) -> tuple[Floats, float]:

@@ -83,6 +83,11 @@ class PhaseLog:
         eliminated = self.require_eliminations()
         return np.cumsum(eliminated, axis=0) - eliminated == 0
 
+    @property
+    def survived(self) -> Bools:
+        """Which arms were still in play at the end of each phase."""
+        return self.active & ~self.require_eliminations()
+
     def require_eliminations(self) -> Bools:
         if self.eliminated is None:
             raise Unsupported("needs the eliminations, and this log has pulls alone")

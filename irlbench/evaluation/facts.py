@@ -31,7 +31,7 @@ def run_facts(run: Run) -> dict[str, Any]:
         and isinstance(learner, PhasedElimination)
         and log.eliminated is not None
     ):
-        facts["survivors"] = (log.active & ~log.eliminated).sum(axis=1)
+        facts["survivors"] = log.survived.sum(axis=1)
         facts["bands"] = _bands(run, log, learner.iota)
     if "recommended" in run.outcome:
         facts["bound_ratios"] = _bound_ratios(run, facts["gram"])

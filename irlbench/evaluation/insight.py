@@ -32,7 +32,7 @@ def insight(demonstration: Demonstration, estimate: Estimate) -> dict[str, Any]:
         "unidentified": _unidentified(require_posterior(estimate), demonstration.arms.features),
     }
     if isinstance(log, PhaseLog) and log.eliminated is not None:
-        return result | {"survivors": (log.active & ~log.eliminated).sum(axis=1)}
+        return result | {"survivors": log.survived.sum(axis=1)}
     return result | {
         "pulls": {
             demonstration.arms.ids[row]: log.counts[row]

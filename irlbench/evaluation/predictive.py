@@ -18,7 +18,7 @@ def log_summary(demonstration: Demonstration) -> xr.Dataset:
         coords={"arm": list(demonstration.arms.ids)},
     )
     if isinstance(log, PhaseLog) and log.eliminated is not None:
-        survivors = (log.active & ~log.eliminated).sum(axis=1)
+        survivors = log.survived.sum(axis=1)
         summary["survivors"] = xr.DataArray(survivors, {"phase": 1 + np.arange(log.phases)})
     return summary
 

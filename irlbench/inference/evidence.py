@@ -32,7 +32,7 @@ def gather_evidence(demonstration: Demonstration) -> tuple[Evidence, list[int]]:
     if log.eliminated is None:
         kept, gone, ambiguous = _fates_from_pulls(vectors, log.pulls[: log.finished_phases])
     else:
-        kept, ambiguous = (log.active & ~log.eliminated)[: log.finished_phases], []
+        kept, ambiguous = log.survived[: log.finished_phases], []
         gone = ~kept
     # With no decision to learn from, one phase that constrains nothing stands in.
     if len(kept) == 0:

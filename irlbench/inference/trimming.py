@@ -56,7 +56,7 @@ def trimmed_posterior(
     )
     found = elimination_posterior(demonstration, settings, rng, trimmed)
 
-    fell = (log.active & ~log.require_eliminations()).sum(axis=0) + 1
+    fell = log.survived.sum(axis=0) + 1
     suspects = [
         f"arm {ids[arm]}: "
         + (f"eliminated in phase {fell[arm]}" if fell[arm] <= log.phases else "never eliminated")
