@@ -27,10 +27,11 @@ class RouteSettings(SamplerSettings, Protocol):
 
 
 def usable_checkpoints(demonstration: Demonstration, settings: RouteSettings) -> Checkpoints:
-    """Unseen pairs get fewer, since each costs the filters that find them time and diversity."""
-    if isinstance(demonstration.learner, LinGapE) and not demonstration.log.has_decisions:
-        return checkpoints(demonstration, 3 * settings.checkpoints // 4)
-    return checkpoints(demonstration, settings.checkpoints, settings.exact_rounds)
+    """Unseen pairs make no log exact, so a short one is not worth taking whole."""
+    unpaired = isinstance(demonstration.learner, LinGapE) and not demonstration.log.has_decisions
+    return checkpoints(
+        demonstration, settings.checkpoints, 0 if unpaired else settings.exact_rounds
+    )
 
 
 def posterior(

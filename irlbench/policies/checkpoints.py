@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
-from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.core.arrays import Floats, Ints
 from irlbench.core.computing import computing
 from irlbench.policies.lingape import LinGapE
 from irlbench.policies.lints import LinTS
@@ -80,19 +80,6 @@ class Checkpoints:
             if len(pairs) == 0:
                 raise Mismatch(f"{self.learner.name} would not make the pull of round {before + 1}")
         return found
-
-    def pair_tables(self) -> tuple[Floats, Bools]:
-        """For each leader and challenger of LinGapE: their width, and whether the log allows them.
-
-        A stop stands on the diagonal, with ε for its width.
-        """
-        widths = self.each(_widths_by_pair)
-        allowed = np.zeros(widths.shape, dtype=bool)
-        for table, (leaders, challengers) in zip(
-            allowed, map(np.transpose, self.possible_pairs()), strict=True
-        ):
-            table[leaders, np.where(challengers == STOP, leaders, challengers)] = True
-        return widths, allowed
 
     def walls(self, pairs: Ints, at: Ints | None = None) -> tuple[Floats, Floats]:
         """The cell of each pair, as normals · estimate ≥ offsets. `at` gives their checkpoints."""
@@ -196,13 +183,6 @@ def _pulls_by_pair(learner: LinGapE, board: Board, geometry: Geometry) -> Any:
     arms = jnp.arange(len(board.vectors))
     pull = partial(learner.pull, board, geometry)
     return jax.lax.map(lambda leader: jax.vmap(partial(pull, leader))(arms), arms)
-
-
-def _widths_by_pair(learner: LinGapE, board: Board, geometry: Geometry) -> Any:
-    arms = jnp.arange(len(board.vectors))
-    return jax.vmap(partial(learner.widths, board, geometry))(arms) + learner.epsilon * jnp.eye(
-        len(arms)
-    )
 
 
 def _walls(learner: Learner, board: Board, geometry: Geometry, pair: Any) -> tuple[Any, Any]:

@@ -1,12 +1,13 @@
 """Chains of the step kernel, and the posterior that they give."""
 
+from contextlib import suppress
 from typing import Any
 
 import jax
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
-from irlbench.core import Estimate
+from irlbench.core import Estimate, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.inference.guide import Gaussian
 from irlbench.inference.priors import gaussian_summary
@@ -27,6 +28,8 @@ from irlbench.policies.checkpoints import Checkpoints
 TARGET_ACCEPTANCE = 0.8
 MAX_STEP_SIZE = 0.5
 MISSES_TOLERATED = 0.15
+# Chains that must cross between leaders get this many times the least draws.
+PATIENCE = 4
 
 
 def padded_size(size: int) -> int:
@@ -38,10 +41,17 @@ def padded_size(size: int) -> int:
 class StepChains:
     """Each chain's state is its `w` under the shared metric, and its cell at every checkpoint."""
 
-    def __init__(self, points: Checkpoints, prior: Any, chains: int, rng: np.random.Generator):
+    def __init__(
+        self,
+        points: Checkpoints,
+        prior: Any,
+        chains: int,
+        rng: np.random.Generator,
+        swaps: bool = False,
+    ):
         self._learner, self._prior, self._rng = points.learner, prior, rng
         loadings, self._cells = estimate_loadings(points), Cells(points)
-        self.choice = choose_cells(points, self._cells, loadings, prior, rng)
+        self.choice = choose_cells(points, self._cells, loadings, prior, swaps)
         self._count, size = padded_size(len(points)), loadings.shape[2]
         spare = padded_size(size) - size
         self.noise_terms = size + spare - loadings.shape[1]
@@ -137,14 +147,31 @@ class StepChains:
 def checkpoint_posterior(
     points: Checkpoints, prior: Any, settings: SamplerSettings, rng: np.random.Generator
 ) -> Estimate:
-    chains = StepChains(points, prior, settings.chains, rng)
+    """Chains may fail to cross between two arms' turns as leader. Then such rounds are left out."""
+    if points.hides_pairs:
+        with suppress(Unsupported):
+            found = _posterior(points, prior, settings, rng, swaps=True)
+            if found.status == "ok":
+                return found
+    return _posterior(points, prior, settings, rng, swaps=False)
+
+
+def _posterior(
+    points: Checkpoints,
+    prior: Any,
+    settings: SamplerSettings,
+    rng: np.random.Generator,
+    swaps: bool,
+) -> Estimate:
+    chains = StepChains(points, prior, settings.chains, rng, swaps)
     chains.warm_up()
-    draws = sample_until_converged(chains, settings.draws, settings.max_draws)
+    most = min(PATIENCE * settings.draws, settings.max_draws) if swaps else settings.max_draws
+    draws = sample_until_converged(chains, settings.draws, most)
     if not np.isfinite(draws["lp"]).all():
         detail = "a chain found no state that the log and the prior's support both allow"
         return Estimate(None, status="unconverged", detail=detail)
     used = chains.choice.used
     exact = points.complete and bool(used.all()) and not points.hides_pairs
     note = f"approximate: uses {used.sum()} of the log's decisions"
-    note += ", those whose leader and challenger are beyond doubt" * points.hides_pairs
+    note += ", those whose leader and challenger could be inferred" * points.hides_pairs
     return posterior_estimate(draws, prior, None, rng, "" if exact else note, not exact)

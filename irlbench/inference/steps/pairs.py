@@ -1,126 +1,130 @@
-"""LinGapE's unseen leaders and challengers, where its pulls leave no doubt of them.
+"""How likely each of LinGapE's unseen leaders and challengers is, given its pulls.
 
 A pull allows several pairs, whose cells can lie apart, and a chain could not cross from a wrong
-one. Independent particle filters therefore draw whole sequences of pairs, and a round counts as
-known only if they all agree on it. The filters alone are too degenerate to serve as the posterior.
+one. A Gaussian-sum filter follows them all: with θ integrated out the learner's estimate is a
+Markov chain, and each recent history of pairs keeps one Gaussian of it. Matching moments at every
+wall leaves those Gaussians too narrow to serve as the posterior.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr
+from scipy.stats import norm
 
-from irlbench.core import Unsupported
-from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.core.arrays import Floats, Ints
 from irlbench.inference.guide import Gaussian
-from irlbench.policies.checkpoints import STOP, Checkpoints
+from irlbench.inference.steps.cells import Cells
+from irlbench.policies.checkpoints import Checkpoints
 
-# Filters of these relative sizes are run until so many are level with the best.
-EFFORTS, LEAST_CONSULTED = (1, 1, 1, 1, 3, 3, 3), 3
-PARTICLES, BATCH, MOST_BATCHES = 500, 2048, 20
-# A filter this many nats behind the best has lost its way.
-LOST = 12.0
-# After this many rounds for each arm, one reward alone rarely changes a decision, so consecutive
-# rounds are proposed together.
-SETTLED, LONGEST_BLOCK = 5, 3
-LINEAGES = 8
-MOST_UNEXPLAINED, LEAST_KNOWN = 0.25, 0.1
-UNKNOWN = -2
+HYPOTHESES, BRANCHES = 128, 1024
+# A hypothesis this many nats behind the best is dropped, and a pull this unlikely is passed over.
+LOST = 20.0
+# The filter assumes this much more reward noise, to offset its narrowness.
+CAUTION = 1.5
+NEAREST_WALLS = 6
+# These keep a covariance positive where a wall lies far beyond its Gaussian.
+FARTHEST, GREATEST_CUT = 30.0, 0.95
 
 
-class Step(NamedTuple):
-    """From one checkpoint's Σ x · reward to the next, with θ integrated out, and the test there."""
+class Mixture(NamedTuple):
+    """Gaussians of the learner's estimate, each with the cell that it was last in."""
 
-    carry: Floats
-    shift: Floats
-    noise: Floats
-    scoring: Floats
-    widths: Floats
-    allowed: Bools
+    weights: Floats
+    means: Floats
+    covariances: Floats
+    cells: Ints
 
 
-def known_pairs(
-    points: Checkpoints, prior: Gaussian, rng: np.random.Generator
-) -> tuple[Ints, Bools]:
-    """A leader and a challenger for each checkpoint, and whether they are beyond doubt."""
-    blocks, n_arms = _blocks(points, prior), len(points.board.vectors)
-    runs: list[tuple[float, Ints]] = []
-    for effort in EFFORTS:
-        runs = sorted([*runs, _filter(blocks, effort, rng)], key=lambda run: -run[0])
-        consulted = sum(evidence > runs[0][0] - LOST for evidence, _ in runs)
-        if consulted >= LEAST_CONSULTED and np.mean(runs[0][1] == UNKNOWN) <= MOST_UNEXPLAINED / 4:
-            break
-    consulted = max(consulted, 2)
-    lineages = np.vstack([codes for _, codes in runs[:consulted]])
-    best = lineages[0]
-    if np.mean(best == UNKNOWN) > MOST_UNEXPLAINED:
-        raise Unsupported("found no leaders and challengers that explain the pulls")
-    known = (lineages == best).all(axis=0) & (best != UNKNOWN)
-    if known.mean() < LEAST_KNOWN:
-        raise Unsupported("the pulls leave nearly every leader and challenger in doubt")
-    leaders, challengers = np.divmod(best, n_arms)
-    return np.column_stack([leaders, np.where(leaders == challengers, STOP, challengers)]), known
+class Merger(NamedTuple):
+    """A checkpoint's branches: where each came from, its cell, and its share of each survivor."""
+
+    parents: Ints
+    cells: Ints
+    shares: Floats
 
 
-def _blocks(points: Checkpoints, prior: Gaussian) -> list[list[Step]]:
-    vectors, variance = points.board.vectors, points.board.noise_sd**2
+def cell_probabilities(points: Checkpoints, cells: Cells, prior: Gaussian) -> Floats:
+    """Approximate. They sum to 1 at each checkpoint, or to 0 if nothing explains its pull."""
+    d, mergers = len(prior.mean), []
+    mixture = Mixture(np.ones(1), np.zeros((1, d)), np.zeros((1, d, d)), np.zeros(1, dtype=int))
+    for index, (carry, shift, noise) in enumerate(_transitions(points, prior)):
+        mixture = mixture._replace(
+            means=mixture.means @ carry.T + shift,
+            covariances=carry @ mixture.covariances @ carry.T + noise,
+        )
+        parents, branches = _branch(mixture, cells, np.flatnonzero(cells.owner == index))
+        if branches.weights.sum() > np.exp(-LOST):
+            histories = mixture.cells[parents] * len(cells.owner) + branches.cells
+            mixture, shares = _merge(branches, histories)
+            mergers.append(Merger(parents, branches.cells, shares))
+
+    probabilities, weights = np.zeros(len(cells.owner)), mixture.weights
+    for merger in reversed(mergers):
+        flows = weights[: len(merger.shares)] @ merger.shares
+        np.add.at(probabilities, merger.cells, flows)
+        weights = np.bincount(merger.parents, flows, minlength=HYPOTHESES)
+    return probabilities
+
+
+def _transitions(points: Checkpoints, prior: Gaussian) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Each estimate is carry · the one before + shift, plus noise of the covariance given."""
+    vectors, variance = points.board.vectors, (CAUTION * points.board.noise_sd) ** 2
     precision = np.linalg.inv(prior.factor @ prior.factor.T)
-    blocks, gram = list[list[Step]](), np.zeros_like(precision)
-    follows = (np.diff(points.rounds, prepend=-2) == 1) & (points.rounds > SETTLED * len(vectors))
-    for index, tables in enumerate(zip(*points.pair_tables(), strict=True)):
-        added = (vectors.T * points.geometry.counts[index]) @ vectors - gram
-        covariance = np.linalg.inv(precision + gram / variance)
-        values, axes = np.linalg.eigh(added @ covariance @ added + variance * added)
-        noise = (axes * np.sqrt(np.maximum(values, 0)))[:, values > 1e-12 * values[-1]]
-        carry, shift = (
-            np.eye(len(gram)) + covariance @ added / variance,
-            added @ covariance @ precision @ prior.mean,
-        )
-        if not follows[index] or len(blocks[-1]) == LONGEST_BLOCK:
-            blocks.append([])
-        blocks[-1].append(
-            Step(carry, shift, noise.T, points.geometry.inverse[index] @ vectors.T, *tables)
-        )
+    gram, identity = np.zeros_like(precision), np.eye(len(precision))
+    for counts, inverse in zip(points.geometry.counts, points.geometry.inverse, strict=True):
+        added = (vectors.T * counts) @ vectors - gram
+        gain = added @ np.linalg.inv(precision + gram / variance)
+        carry = inverse @ (identity + gain / variance) @ (gram + points.learner.ridge * identity)
+        noise = inverse @ (gain @ added + variance * added) @ inverse
+        yield carry, inverse @ gain @ precision @ prior.mean, noise
         gram = gram + added
-    return blocks
 
 
-def _filter(blocks: list[list[Step]], effort: int, rng: np.random.Generator) -> tuple[float, Ints]:
-    """The log probability of the pulls, and a few sequences of pairs, each coded as one number."""
-    moments, evidence, history = np.zeros((1, len(blocks[0][0].shift))), 0.0, []
-    for block in blocks:
-        batches = []
-        for _ in range(effort * MOST_BATCHES):
-            batches.append(_propose(moments, block, rng))
-            if (count := sum(len(batch[0]) for batch in batches)) >= effort * PARTICLES:
-                break
-        evidence += np.log(max(count, 0.01) / (len(batches) * BATCH))
-        # Rounds that no particle explains are passed over, and so stay unknown.
-        batches = batches if count else [_propose(moments, block, rng, tested=False)]
-        moments, parents, codes = map(np.concatenate, zip(*batches, strict=True))
-        history.append((parents, codes))
-    rows, lineages = rng.integers(len(moments), size=LINEAGES), list[Ints]()
-    for parents, codes in reversed(history):
-        lineages.insert(0, codes[rows])
-        rows = parents[rows]
-    return evidence, np.hstack(lineages)
-
-
-def _propose(
-    moments: Floats, block: list[Step], rng: np.random.Generator, tested: bool = True
-) -> tuple[Floats, Ints, Ints]:
-    parents = (np.arange(BATCH) + rng.integers(len(moments))) % len(moments)
-    now, codes = moments[parents], np.full((BATCH, len(block)), UNKNOWN)
-    for index, step in enumerate(block):
-        now = (
-            now @ step.carry
-            + step.shift
-            + rng.standard_normal((len(now), len(step.noise))) @ step.noise
+def _branch(mixture: Mixture, cells: Cells, allowed: Ints) -> tuple[Ints, Mixture]:
+    """Cut each Gaussian to each allowed cell. The worst wall alone picks the cuts worth making."""
+    normals, offsets = cells.normals[allowed], cells.offsets[allowed]
+    squares = normals[..., :, None] * normals[..., None, :]
+    room = np.tensordot(mixture.means, normals, (1, 2)) - offsets
+    depths = (room / _root(np.tensordot(mixture.covariances, squares, ((1, 2), (2, 3))))).min(
+        axis=2
+    )
+    bounds = np.log(mixture.weights)[:, None] + log_ndtr(np.maximum(depths, -FARTHEST))
+    best = np.argsort(-bounds, axis=None)[: min(BRANCHES, (bounds > bounds.max() - LOST).sum())]
+    parents, chosen = np.divmod(best, len(allowed))
+    weights, means, covariances, _ = (column[parents] for column in mixture)
+    normals, offsets, rows = normals[chosen], offsets[chosen], np.arange(len(best))
+    for _ in range(NEAREST_WALLS):
+        responses = normals @ covariances
+        spreads = _root((responses * normals).sum(axis=2))
+        depths = ((normals @ means[..., None])[..., 0] - offsets) / spreads
+        wall = rows, depths.argmin(axis=1)
+        depth, axis = (
+            np.clip(depths[wall], -FARTHEST, FARTHEST),
+            responses[wall] / spreads[wall][:, None],
         )
-        if tested:
-            scores = now @ step.scoring
-            leaders = scores.argmax(axis=1)
-            scores += step.widths[leaders]
-            codes[:, index] = leaders * len(step.widths) + scores.argmax(axis=1)
-            kept = step.allowed.ravel()[codes[:, index]]
-            now, parents, codes = now[kept], parents[kept], codes[kept]
-    return now, parents, codes
+        inside = log_ndtr(depth)
+        push = np.exp(norm.logpdf(depth) - inside)
+        cut = np.minimum(push * (push + depth), GREATEST_CUT)
+        weights, means = weights * np.exp(inside), means + push[:, None] * axis
+        covariances = covariances - cut[:, None, None] * axis[:, :, None] * axis[:, None]
+        offsets[wall] = -np.inf
+    return parents, Mixture(weights, means, covariances, allowed[chosen])
+
+
+def _merge(branches: Mixture, histories: Ints) -> tuple[Mixture, Floats]:
+    """One Gaussian for each of the likeliest histories, and each branch's share of it."""
+    _, first, groups = np.unique(histories, return_index=True, return_inverse=True)
+    totals = np.bincount(groups, branches.weights)
+    kept = np.argsort(-totals)[: min(HYPOTHESES, (totals > totals.max() * np.exp(-LOST)).sum())]
+    shares = (groups == kept[:, None]) * branches.weights / totals[kept, None]
+    means = shares @ branches.means
+    apart = branches.means - shares.astype(bool).T @ means
+    covariances = np.tensordot(shares, branches.covariances + apart[:, :, None] * apart[:, None], 1)
+    weights = totals[kept] / totals[kept].sum()
+    return Mixture(weights, means, covariances, branches.cells[first[kept]]), shares
+
+
+def _root(variances: Floats) -> Floats:
+    return np.sqrt(np.maximum(variances, 1e-30))

@@ -11,10 +11,13 @@ from irlbench.inference.guide import OVERDISPERSION, Gaussian
 from irlbench.inference.priors import gaussian_summary
 from irlbench.inference.steps.cells import Cells
 from irlbench.inference.steps.centre import Centre, Frame, settle
-from irlbench.inference.steps.pairs import known_pairs
+from irlbench.inference.steps.pairs import cell_probabilities
 from irlbench.policies.checkpoints import STOP, Checkpoints
 
-LEADERS_TRIED = 3
+LEADERS_TRIED = REPAIRS = 3
+CERTAINTY = 0.9
+# Shares of the checkpoints.
+MOST_UNEXPLAINED, LEAST_KNOWN = 0.25, 0.05
 
 
 class Choice(NamedTuple):
@@ -35,17 +38,13 @@ def standardised(theta: Gaussian, loadings: Floats) -> tuple[Gaussian, Frame]:
 
 
 def choose_cells(
-    points: Checkpoints, cells: Cells, loadings: Floats, prior: Any, rng: np.random.Generator
+    points: Checkpoints, cells: Cells, loadings: Floats, prior: Any, swaps: bool
 ) -> Choice:
+    """With `swaps`, an unseen pair is used even if it is in doubt which of its two arms led."""
     summary = Gaussian(*gaussian_summary(prior))
     _, frame = standardised(summary, loadings)
     if points.hides_pairs:
-        pairs, known = known_pairs(points, summary, rng)
-        chosen = cells.first.copy()
-        chosen[known] = np.flatnonzero(
-            known[cells.owner] & (cells.pairs == pairs[cells.owner]).all(axis=1)
-        )
-        return Choice(chosen, known, cells.centre(frame, chosen, known))
+        return _likeliest(cells, cell_probabilities(points, cells, summary), frame, swaps)
     used = points.arm != STOP
     choice = Choice(cells.first, used, cells.centre(frame, cells.first, used))
     if choice.centre.broken.any():
@@ -57,6 +56,24 @@ def dispersed(centre: Centre, rng: np.random.Generator) -> Floats:
     """The centre under a random tilt, which is a draw from the widened Gaussian kept inside."""
     tilted = settle(centre, tilt=OVERDISPERSION * centre.root @ rng.normal(size=len(centre.u)))
     return centre.u if tilted.broken.any() else tilted.u
+
+
+def _likeliest(cells: Cells, probabilities: Floats, frame: Frame, swaps: bool) -> Choice:
+    """Each checkpoint's likeliest cell, used if it is likely enough and agrees with the rest."""
+    chosen = np.lexsort([-probabilities, cells.owner])[cells.first]
+    if np.mean(probabilities[chosen] == 0) > MOST_UNEXPLAINED:
+        raise Unsupported("found no leaders and challengers that explain the pulls")
+    pairs = np.sort(cells.pairs, axis=1) if swaps else cells.pairs
+    alike = (pairs == pairs[chosen][cells.owner]).all(axis=1)
+    used = np.bincount(cells.owner, probabilities * alike) > CERTAINTY
+    for _ in range(REPAIRS):
+        if used.mean() < LEAST_KNOWN:
+            break
+        centre = cells.centre(frame, chosen, used)
+        if not centre.broken.any():
+            return Choice(chosen, used, centre)
+        used = used & ~centre.broken
+    raise Unsupported("the pulls leave nearly every leader and challenger in doubt")
 
 
 def _with_stop(points: Checkpoints, cells: Cells, choice: Choice) -> Choice:
