@@ -1,5 +1,6 @@
 """The model check for a step-by-step log."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,13 @@ from scipy.stats import chi2
 from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.estimators.bayes import Bayes
+from irlbench.evaluation.thompson_check import check_thompson
 from irlbench.inference.priors import theta_prior
 from irlbench.inference.routes import posterior, usable_checkpoints
 from irlbench.inference.steps.chains import StepChains
 from irlbench.policies.checkpoints import checkpoints_at
 from irlbench.policies.lingape import LinGapE
+from irlbench.policies.lints import LinTS
 from irlbench.policies.linucb import LinUCB
 from irlbench.policies.xy_static import XYStatic
 
@@ -31,12 +34,13 @@ def check_steps(
     if isinstance(learner, XYStatic):
         _check_static(demonstration, learner, rng)
         return
-    if isinstance(learner, LinGapE | LinUCB):
-        try:
+    with suppress(Unsupported):
+        if isinstance(learner, LinGapE | LinUCB):
             _check_decisions(demonstration, prior, level, rng)
-        except Unsupported:
-            pass
-        else:
+            return
+        # Under a smaller perturbation, the fit's interpolation of the rewards would show.
+        if isinstance(learner, LinTS) and (learner.scale or np.inf) >= demonstration.noise_sd:
+            check_thompson(demonstration, theta_prior(prior, demonstration.arms.d), level, rng)
             return
     _check_replays(demonstration, prior, rng)
 

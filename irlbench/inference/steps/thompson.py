@@ -7,7 +7,7 @@ the cone, which Gibbs sampling measures for all rounds at once.
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,24 +38,42 @@ LONGEST_STEP = 3.0
 CANDIDATES = 20
 
 
+class ThompsonFit(NamedTuple):
+    """A Gaussian in the frame's coordinates, of which the first d stand for θ under `prior`."""
+
+    points: Checkpoints
+    frame: Frame
+    prior: Gaussian
+    mode: Floats
+    root: Floats  # of the precision
+    settled: bool
+
+    def draw_estimates(self, rng: np.random.Generator) -> Floats:
+        """The learner's estimate in every round."""
+        shift = np.linalg.solve(self.root.T, rng.normal(size=len(self.mode)))
+        return self.frame.at(self.mode + shift)
+
+
+def fit_thompson(demonstration: Demonstration, prior: Any, rng: np.random.Generator) -> ThompsonFit:
+    points = checkpoints_at(demonstration, np.arange(min(demonstration.log.rounds, MAX_ROUNDS)))
+    summary = Gaussian(*gaussian_summary(prior))
+    _, frame = standardised(summary, _interpolated_loadings(points))
+    return ThompsonFit(points, frame, summary, *_laplace(points, frame, rng))
+
+
 def thompson_posterior(
     demonstration: Demonstration, prior: Any, settings: SamplerSettings, rng: np.random.Generator
 ) -> Estimate:
-    rounds = min(demonstration.log.rounds, MAX_ROUNDS)
-    points = checkpoints_at(demonstration, np.arange(rounds))
-    summary = Gaussian(*gaussian_summary(prior))
-    values, frame = standardised(summary, _interpolated_loadings(points))
-    mode, root, settled = _laplace(points, frame, rng)
-
+    points, _, summary, mode, root, settled = fit_thompson(demonstration, prior, rng)
     d, count = len(summary.mean), settings.chains * settings.draws
     spread = np.linalg.cholesky(np.linalg.inv(root @ root.T)[:d, :d])
     u = mode[:d] + rng.normal(size=(CANDIDATES * count, d)) @ spread.T
-    theta = values.mean[:d] + u @ summary.factor.T
+    theta = summary.mean + u @ summary.factor.T
     # The Gaussian summary stood in for the prior; weights put the prior itself back.
     density = np.where(prior.support(theta), prior.log_prob(theta), -np.inf)
     weights = softmax(np.maximum(density, -1e300) + (u**2).sum(axis=1) / 2)
     draws = theta[rng.choice(len(theta), (settings.chains, settings.draws), p=weights)]
-    note = f"approximate: a Laplace approximation from the first {rounds} rounds"
+    note = f"approximate: a Laplace approximation from the first {len(points)} rounds"
     found = posterior_estimate({"theta": draws}, prior, None, rng, note, True, independent=True)
     if settled and np.isfinite(density).any() and 1 / (weights @ weights) >= min(MIN_ESS, count):
         return found

@@ -1,0 +1,48 @@
+"""The model check for Thompson sampling, by betting against its own chances in each round.
+
+Given the learner's estimate, a true pull is one more draw among its rivals: pulls drawn afresh
+for the same round. So a bet that it differs from them is fair, and by Ville's inequality the
+winnings ever reach 1/level with a chance of at most that level.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from irlbench.core import Demonstration, Mismatch, Unsupported
+from irlbench.inference.steps.model import perturbations
+from irlbench.inference.steps.thompson import fit_thompson
+
+RIVALS = 200
+# Rounds times arms; this many take some seconds.
+MOST_SCORES = 5_000_000
+STAKES = np.array([-1.0, -0.3, -0.1, 0.1, 0.3, 1.0])
+# What is left of an arm's surplus after a round, and a floor under the chance that scales it.
+MEMORY, LEAST_CHANCE = 0.5, 0.02
+
+
+def check_thompson(
+    demonstration: Demonstration, prior: Any, level: float, rng: np.random.Generator
+) -> None:
+    """The estimates are one draw from their posterior, so this is a posterior predictive check."""
+    fit, vectors = fit_thompson(demonstration, prior, rng), demonstration.arms.vectors
+    if not fit.settled:
+        raise Unsupported("the mode of its likelihood was not found")
+    estimates, scales = fit.draw_estimates(rng), perturbations(fit.points)
+    surplus, winnings = np.zeros(len(vectors)), np.zeros(())
+    for index, arm in enumerate(fit.points.arm[: MOST_SCORES // len(vectors)]):
+        shakes = rng.normal(size=(RIVALS, vectors.shape[1])) @ scales[index].T
+        pulls = np.append(arm, ((estimates[index] + shakes) @ vectors.T).argmax(axis=1))
+        chances = np.bincount(pulls, minlength=len(vectors)) / len(pulls)
+        # One bet is on rare arms or common ones; the other on arms lately pulled beyond their chance.
+        traits = np.log(chances[pulls]), (surplus / np.sqrt(chances + LEAST_CHANCE))[pulls]
+        bets = STAKES[:, None, None] * np.array(traits)
+        winnings = winnings + bets[..., 0] - np.log(np.exp(bets).mean(axis=2))
+        if logsumexp(winnings) > np.log(winnings.size / level):
+            raise Mismatch(
+                f"the pulls up to round {index + 1} do not follow the chances that "
+                f"{demonstration.learner.name} gives each arm (posterior predictive p < {level})"
+            )
+        surplus = MEMORY * surplus - chances
+        surplus[arm] += 1
