@@ -12,6 +12,7 @@ NAMES = (
     "many_fits",
     "big_files",
     "workers",
+    "kills",
     "model_check",
     "sampler",
 )
