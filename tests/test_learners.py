@@ -28,10 +28,8 @@ CANONICAL = irlbench.make_instance("canonical", d=3, gap=0.5)
     ],
 )
 def test_a_learner_pulls_the_same_arms_as_a_plain_loop(instance, name, settings, horizon):
-    learner, (vectors, theta) = (
-        build("demonstrator", name, settings | {"horizon": horizon}),
-        (instance.arms.vectors, instance.theta),
-    )
+    learner = build("demonstrator", name, settings | {"horizon": horizon})
+    vectors, theta = instance.arms.vectors, instance.theta
     noise, shaking = np.random.default_rng(5).spawn(2)
     shakes = [shaking.normal(size=(horizon, 3))] if name == "lints" else []
     plain = getattr(plain_learners, name)(

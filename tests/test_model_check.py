@@ -26,12 +26,36 @@ def test_true_logs_pass_and_wrong_ones_do_not(size):
         assert reason is None or ("phase" in reason or "round" in reason)
 
 
-def test_replays_tell_thompson_sampling_from_another_learner():
-    instance = irlbench.make_instance(d=3, n_arms=10)
-    for learner in ("lints", "linucb"):
-        pulled = irlbench.demonstrate(instance, learner).demonstration.log.pulled
-        reason = irlbench.check_fit(irlbench.read_demonstration(instance.arms, pulled, "lints"))
-        assert (reason is None) == (learner == "lints")
+@pytest.mark.parametrize("fault", [None, "random", "in turn", "shuffled ids"])
+def test_thompson_sampling_is_held_to_its_own_chances(fault):
+    instance, rng = irlbench.make_instance(d=3, n_arms=10), np.random.default_rng(0)
+    pulled = irlbench.demonstrate(instance, "lints").demonstration.log.pulled
+    if fault == "random":
+        pulled = rng.integers(10, size=len(pulled))
+    if fault == "in turn":
+        # The same arms as often in each hundred rounds, but in sorted runs.
+        pulled = np.sort(pulled.reshape(-1, 100)).ravel()
+    if fault == "shuffled ids":
+        pulled = rng.permutation(10)[pulled]
+    reason = irlbench.check_fit(irlbench.read_demonstration(instance.arms, pulled, "lints"))
+    assert reason is None if fault is None else "the pulls up to round" in reason
+
+
+def test_replays_tell_a_learner_of_one_s_own_from_random_pulls(tmp_path):
+    learner = tmp_path / "greedy.py"
+    learner.write_text(
+        "def run(bandit, rng):\n"
+        "    rewards = [bandit.pull(row) for row in range(5)]\n"
+        "    for _ in range(25):\n"
+        "        bandit.pull(rewards.index(max(rewards)))\n"
+    )
+    instance = irlbench.make_instance(d=2, n_arms=5)
+    true = irlbench.demonstrate(instance, learner).demonstration.log.pulled
+    wrong = np.random.default_rng(0).integers(5, size=len(true))
+    assert irlbench.check_fit(irlbench.read_demonstration(instance.arms, true, learner)) is None
+    assert "replays" in irlbench.check_fit(
+        irlbench.read_demonstration(instance.arms, wrong, learner)
+    )
 
 
 def test_a_mismatch_gives_no_theta_and_says_that_something_may_still_leak():

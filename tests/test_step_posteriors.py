@@ -8,23 +8,32 @@ from helpers import moment_errors, run_on
 
 import irlbench
 from irlbench import StepLog
+from irlbench.inference.guide import Gaussian
+from irlbench.inference.steps import pairs
+from irlbench.inference.steps.cells import Cells
+from irlbench.policies.checkpoints import checkpoints
 
 ARMS = np.array([[1.0, 0.0], [0.3, 0.9], [-0.7, 0.5]])
 THETA = [0.9, 0.3]
 NOISE = 0.5
 
 
-def rejection_sample(demonstration, count=1_500_000):
-    """The rules are written out here for many θ at once, apart from the product's."""
+def rejection_sample(demonstration):
+    return accepted_runs(demonstration)[0]
+
+
+def accepted_runs(demonstration, count=1_500_000):
+    """Each kept θ, and LinGapE's pairs. The rules are written out here, apart from the product's."""
     rng, log, learner = np.random.default_rng(0), demonstration.log, demonstration.learner
     theta, gram = rng.normal(0, 2**-0.5, (count, 2)), np.eye(2)
-    moments = np.zeros_like(theta)
+    moments, history = np.zeros_like(theta), np.zeros((count, 0, 2), dtype=np.int8)
+    noise_sd = demonstration.noise_sd
     stopped = learner.name == "lingape" and not log.cut_short
     for t in range(log.rounds + stopped):
         inverse, keep = np.linalg.inv(gram), np.ones(len(theta), dtype=bool)
         events = 9 if learner.name == "lingape" else 1
         radius = (
-            NOISE * np.sqrt(2 * np.log(events * np.linalg.det(gram) ** 0.5 / 0.05))
+            noise_sd * np.sqrt(2 * np.log(events * np.linalg.det(gram) ** 0.5 / 0.05))
             + learner.norm_bound
         )
         estimates = moments @ inverse
@@ -45,14 +54,21 @@ def rejection_sample(demonstration, count=1_500_000):
             bounds = scores - scores.max(axis=1, keepdims=True) + widths[leader]
             keep = (bounds.max(axis=1) <= learner.epsilon) == (t == log.rounds)
             if t < log.rounds:
-                keep &= (leader == log.pairs[t, 0]) & (bounds.argmax(axis=1) == log.pairs[t, 1])
-        theta, moments = theta[keep], moments[keep]
+                pair = np.column_stack([leader, bounds.argmax(axis=1)]).astype(np.int8)
+                history = np.concatenate([history, pair[:, None]], axis=1)
+                after = np.linalg.inv(gram + ARMS[:, :, None] * ARMS[:, None])
+                pulls = np.einsum("ijd,ade,ije->ija", differences, after, differences).argmin(
+                    axis=2
+                )
+                keep &= pulls[tuple(pair.T)] == log.pulled[t]
+                keep &= log.pairs is None or (pair == log.pairs[t]).all(axis=1)
+        theta, moments, history = theta[keep], moments[keep], history[keep]
         if t < log.rounds:
             arm = ARMS[log.pulled[t]]
-            moments = moments + np.outer(theta @ arm + NOISE * rng.normal(size=len(theta)), arm)
+            moments = moments + np.outer(theta @ arm + noise_sd * rng.normal(size=len(theta)), arm)
             gram = gram + np.outer(arm, arm)
     assert len(theta) >= 300
-    return theta
+    return theta, history
 
 
 CASES = {
@@ -107,6 +123,32 @@ def test_checkpoints_come_near_the_exact_posterior(longer):
 
 def test_pulls_alone_come_near_the_posterior_from_decisions(longer):
     assert_near(irlbench.estimate(longer[0].seen_as("actions")), longer[1], 1.5, 2.0)
+
+
+@pytest.mark.parametrize(("horizon", "tolerance"), [(9, 0.1), (12, 0.25)])
+def test_the_filter_comes_near_the_chances_of_unseen_pairs(monkeypatch, horizon, tolerance):
+    run = run_on(ARMS, THETA, "lingape", noise_sd=NOISE, horizon=horizon)
+    demonstration = run.demonstration.seen_as("actions")
+    _, accepted = accepted_runs(demonstration)
+    points = checkpoints(demonstration, 100)
+    cells = Cells(points)
+    exact = (accepted[:, cells.owner] == cells.pairs).all(axis=2).mean(axis=0)
+    assert ((exact > 0.1) & (exact < 0.9)).any()
+
+    def greatest_error(prior_mean):
+        prior = Gaussian(np.array(prior_mean), np.eye(2) / 2**0.5)
+        return abs(pairs.cell_probabilities(points, cells, prior) - exact).max()
+
+    monkeypatch.setattr(pairs, "CAUTION", 1.0)
+    assert greatest_error([0.0, 0.0]) < tolerance < greatest_error([-1.0, 0.0])
+
+
+def test_pulls_alone_come_near_rejection_sampling():
+    run = run_on(ARMS, THETA, "lingape", noise_sd=0.2, horizon=12)
+    demonstration = run.demonstration.seen_as("actions")
+    found = irlbench.estimate(demonstration)
+    assert "could be inferred" in found.detail
+    assert_near(found, rejection_sample(demonstration), 0.3, 1.3)
 
 
 def test_the_laplace_route_comes_near_the_exact_posterior():
@@ -176,10 +218,8 @@ def test_each_learner_runs_from_the_command_line_and_its_log_reads_back(cli, tmp
     assert set(results["status"]) == {"ok"}
     assert ("hit its horizon" in cli.err) == (learner in ("lingape", "xy_static"))
     assert irlbench.load(cli.folder).posterior().observed_data["pulled"].size == 100
-    simulated, files = (
-        cli.read("estimates.csv").query("estimator == 'bayes'"),
-        cli.folder / "trials/0",
-    )
+    simulated = cli.read("estimates.csv").query("estimator == 'bayes'")
+    files = cli.folder / "trials/0"
     cli.folder = tmp_path / "again"
     cli(
         *common,
