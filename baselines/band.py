@@ -16,10 +16,8 @@ class Band:
     sees: ClassVar[str] = "oracle"
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        oracle, eliminated = (
-            demonstration.require_oracle(),
-            demonstration.phase_log.require_eliminations(),
-        )
+        oracle = demonstration.require_oracle()
+        eliminated = demonstration.phase_log.require_eliminations()
         phases, arms = np.nonzero(eliminated)
         epsilon = accuracy(phases + 1)
         # The best arm's mean is exact, so it weighs more than any band.

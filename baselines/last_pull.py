@@ -46,11 +46,9 @@ def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]
     from irlbench.policies.lingape import LinGapE
     from irlbench.policies.stepwise import RidgeLearner
 
-    log, vectors, learner = (
-        demonstration.step_log,
-        demonstration.arms.vectors,
-        demonstration.learner,
-    )
+    log = demonstration.step_log
+    vectors = demonstration.arms.vectors
+    learner = demonstration.learner
     if isinstance(learner, LinGapE) and log.pairs is None:
         raise Unsupported("needs the challengers, since LinGapE's pulls are not the arms in doubt")
     rounds = np.sort(log.last_rounds(log.pulled if log.pairs is None else log.pairs[:, 1]))
@@ -63,11 +61,9 @@ def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]
         # Only in the closing rounds is the challenger's bound near ε, so early ones count for less.
         widths = widths * np.sqrt(log.rounds / (points.rounds + 1))
     else:
-        best, arms, bonuses = (
-            log.final_counts.argmax(),
-            points.arm,
-            points.each(RidgeLearner.bonuses),
-        )
+        best = log.final_counts.argmax()
+        arms = points.arm
+        bonuses = points.each(RidgeLearner.bonuses)
         widths = bonuses[rows, arms]
         gaps = widths - bonuses[rows, best]
     ahead = np.einsum("ci,cij->cj", vectors[best] - vectors[arms], points.shrinkage())

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.core.checks import check_between, check_flag, check_integer
+from irlbench.core.checks import check_between, check_draws, check_flag, check_integer
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,8 @@ class Nuts:
     prior: Any = None
 
     def __post_init__(self) -> None:
-        check_integer("nuts.chains", self.chains, 2, 64)
+        check_draws("nuts", self.chains, self.draws)
         check_integer("nuts.warmup", self.warmup, 20, 10**6)
-        check_integer("nuts.draws", self.draws, 10, 10**6)
         check_between("nuts.width", self.width, 0)
         check_flag("nuts.prune", self.prune)
         check_flag("nuts.guided", self.guided)

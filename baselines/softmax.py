@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.core.checks import check_integer
+from irlbench.core.checks import check_draws, check_integer
 
 NOTE = "approximate: takes the learner for a fixed softmax policy, which it is not"
 
@@ -22,9 +22,8 @@ class Softmax:
     draws: int = 1000
 
     def __post_init__(self) -> None:
-        check_integer("softmax.chains", self.chains, 2, 64)
+        check_draws("softmax", self.chains, self.draws)
         check_integer("softmax.warmup", self.warmup, 20, 10**6)
-        check_integer("softmax.draws", self.draws, 10, 10**6)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         from irlbench.inference.boltzmann import sample_boltzmann

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.core.checks import check_between, check_flag, check_integer
+from irlbench.core.checks import check_between, check_draws, check_flag, check_integer
 
 # The loss may fall by this many nats between the last two fifths of the steps.
 SETTLED = 0.5
@@ -26,8 +26,7 @@ class Svi:
     prior: Any = None
 
     def __post_init__(self) -> None:
-        check_integer("svi.chains", self.chains, 1, 64)
-        check_integer("svi.draws", self.draws, 10, 10**6)
+        check_draws("svi", self.chains, self.draws, least_chains=1)
         check_integer("svi.steps", self.steps, 10, 10**7)
         check_between("svi.width", self.width, 0)
         check_flag("svi.prune", self.prune)

@@ -30,10 +30,8 @@ def measure(code: str, path: Path) -> str:
 
 def write(folder: Path) -> None:
     rng, rows = np.random.default_rng(0), np.arange(25_000_000, dtype=np.int32)
-    pulls, days = (
-        rng.integers(20, size=10_000_000),
-        [f"2024-01-{day:02} 12:00:00" for day in range(1, 29)],
-    )
+    pulls = rng.integers(20, size=10_000_000)
+    days = [f"2024-01-{day:02} 12:00:00" for day in range(1, 29)]
     columns = {"arm": (pulls, range(20)), "timestamp": (rng.integers(28, size=len(pulls)), days)}
     write_coded_table(folder / "log.csv", columns | {"reward": (pulls % 2, [0.25, 0.75])})
     users, movies = rows // 160, (rows % 160) * 25 + rows // 160 % 25

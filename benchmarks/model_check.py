@@ -37,14 +37,10 @@ def as_frame(log: PhaseLog | StepLog) -> pd.DataFrame:
 def logs(trials: int, sizes: tuple = SETTINGS) -> Iterator[tuple[str, str, Demonstration]]:
     """A true log and a wrong one for each trial, both as a user would hand them over."""
     for trial in range(trials):
-        (learner, view, d, n_arms), fault = (
-            sizes[trial % len(sizes)],
-            FAULTS[trial // len(sizes) % 3],
-        )
-        instance, rng = (
-            irlbench.make_instance(d=d, n_arms=n_arms, trial=trial),
-            np.random.default_rng(trial),
-        )
+        learner, view, d, n_arms = sizes[trial % len(sizes)]
+        fault = FAULTS[trial // len(sizes) % 3]
+        instance = irlbench.make_instance(d=d, n_arms=n_arms, trial=trial)
+        rng = np.random.default_rng(trial)
         log = irlbench.demonstrate(instance, learner, view=view, trial=trial).demonstration.log
         arms = instance.arms
         yield learner, "true", irlbench.read_demonstration(arms, as_frame(log), learner)
@@ -84,10 +80,8 @@ def main() -> None:
         errors, statuses = [], Counter[str]()
         for trial in range(10):
             run = irlbench.demonstrate(irlbench.make_instance(trial=trial), trial=trial)
-            frame, vectors = (
-                with_flips(run, share, np.random.default_rng(trial)),
-                run.instance.arms.vectors,
-            )
+            frame = with_flips(run, share, np.random.default_rng(trial))
+            vectors = run.instance.arms.vectors
             found = irlbench.estimate(
                 irlbench.read_demonstration(
                     vectors.round(decimals), frame, layout=Layout(repair=True)

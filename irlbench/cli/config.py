@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings, short_name
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice, suggestion
-from irlbench.evaluation.model_check import Assumptions
+from irlbench.evaluation.assumptions import Assumptions
 from irlbench.plugins import ENTRY_POINTS, is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked

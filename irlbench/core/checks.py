@@ -7,6 +7,8 @@ from numbers import Integral, Real
 
 from irlbench.core.errors import InputError
 
+MAX_DRAWS = 10**6
+
 
 def check_integer(key: str, value: object, least: int, most: float = math.inf) -> None:
     if (
@@ -41,3 +43,9 @@ def check_choice(key: str, value: object, choices: Iterable[str]) -> None:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     close = get_close_matches(word, list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def check_draws(estimator: str, chains: object, draws: object, least_chains: int = 2) -> None:
+    """R̂ needs two chains; independent draws need only one."""
+    check_integer(f"{estimator}.chains", chains, least_chains, 64)
+    check_integer(f"{estimator}.draws", draws, 10, MAX_DRAWS)

@@ -44,6 +44,10 @@ class Estimate:
     diagnostics: Mapping[str, float] = field(default_factory=dict)
     suspects: tuple[str, ...] = ()
 
+    def noting(self, note: str) -> "Estimate":
+        """The same estimate, with one more remark in its `detail`."""
+        return replace(self, detail="; ".join(filter(None, [self.detail, note])))
+
     def interval(self, level: float = 0.9) -> Floats | None:
         """The lower and the upper ends of each feature's equal-tailed interval."""
         if self.posterior is None:
@@ -73,11 +77,9 @@ def apply_estimator(
         (oracle or demonstration.oracle) if getattr(estimator, "sees", None) == "oracle" else None
     )
     # Its own copies, so that not even a changed shape reaches the next estimator.
-    arms, log, notes = (
-        replace(demonstration.arms),
-        replace(demonstration.log),
-        dict(demonstration.notes),
-    )
+    arms = replace(demonstration.arms)
+    log = replace(demonstration.log)
+    notes = dict(demonstration.notes)
     try:
         found: Any = estimator.estimate(
             replace(demonstration, arms=arms, log=log, oracle=told, notes=notes), rng

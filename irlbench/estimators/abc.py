@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.core.checks import check_integer
+from irlbench.core.checks import check_draws, check_integer
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ class Abc:
     prior: Any = None
 
     def __post_init__(self) -> None:
-        check_integer("abc.chains", self.chains, 1, 64)
-        check_integer("abc.draws", self.draws, 10, 10**6)
+        check_draws("abc", self.chains, self.draws, least_chains=1)
         check_integer("abc.simulations", self.simulations, 400, 10**6)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:

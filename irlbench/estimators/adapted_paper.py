@@ -12,11 +12,9 @@ NOTE = "adapted to LinGapE, which the paper does not cover"
 
 def adapted_estimate(demonstration: Demonstration) -> Estimate:
     """In its last round as challenger, an arm's gap is about its width less ε."""
-    oracle, learner, log = (
-        demonstration.require_oracle(),
-        demonstration.learner,
-        demonstration.step_log,
-    )
+    oracle = demonstration.require_oracle()
+    learner = demonstration.learner
+    log = demonstration.step_log
     if not isinstance(learner, LinGapE) or log.pairs is None:
         raise Unsupported("needs eliminations, or LinGapE's leaders and challengers")
     rounds = np.sort(log.last_rounds(log.pairs[:, 1]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.core.checks import check_flag, check_integer
+from irlbench.core.checks import MAX_DRAWS, check_draws, check_flag, check_integer
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,8 @@ class Bayes:
     checkpoints: int = 128
 
     def __post_init__(self) -> None:
-        check_integer("bayes.chains", self.chains, 2, 64)
-        check_integer("bayes.draws", self.draws, 10, 10**6)
-        check_integer("bayes.max_draws", self.max_draws, 10, 10**6)
+        check_draws("bayes", self.chains, self.draws)
+        check_integer("bayes.max_draws", self.max_draws, 10, MAX_DRAWS)
         check_flag("bayes.oracle", self.oracle)
         check_integer("bayes.exact_rounds", self.exact_rounds, 0, 1200)
         check_integer("bayes.checkpoints", self.checkpoints, 8, 1200)

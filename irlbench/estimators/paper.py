@@ -38,10 +38,8 @@ class Paper:
             from irlbench.estimators.adapted_paper import adapted_estimate
 
             return adapted_estimate(demonstration)
-        oracle, eliminated = (
-            demonstration.require_oracle(),
-            demonstration.phase_log.require_eliminations(),
-        )
+        oracle = demonstration.require_oracle()
+        eliminated = demonstration.phase_log.require_eliminations()
         vectors, d = demonstration.arms.vectors, demonstration.arms.d
         dropped = np.minimum(eliminated.sum(axis=1), d)
         if not dropped.any():

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.core.checks import check_between, check_integer
+from irlbench.core.checks import MAX_DRAWS, check_between, check_draws, check_integer
 from irlbench.estimators.bayes import Bayes
 
 
@@ -24,9 +24,8 @@ class Tolerant:
     most_suspect: float = 0.1
 
     def __post_init__(self) -> None:
-        check_integer("tolerant.chains", self.chains, 2, 64)
-        check_integer("tolerant.draws", self.draws, 10, 10**6)
-        check_integer("tolerant.max_draws", self.max_draws, 10, 10**6)
+        check_draws("tolerant", self.chains, self.draws)
+        check_integer("tolerant.max_draws", self.max_draws, 10, MAX_DRAWS)
         check_between("tolerant.most_suspect", self.most_suspect, 0, 0.5)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:

@@ -33,11 +33,12 @@ def insight(demonstration: Demonstration, estimate: Estimate) -> dict[str, Any]:
     }
     if isinstance(log, PhaseLog) and log.eliminated is not None:
         return result | {"survivors": log.survived.sum(axis=1)}
-    return result | {
+    return {
+        **result,
         "pulls": {
             demonstration.arms.ids[row]: log.counts[row]
             for row in np.sort(np.argsort(-log.counts)[:25])
-        }
+        },
     }
 
 

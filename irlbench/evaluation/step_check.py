@@ -10,6 +10,7 @@ from scipy.stats import chi2
 from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.estimators.bayes import Bayes
+from irlbench.evaluation.assumptions import LEVEL, Assumptions
 from irlbench.evaluation.thompson_check import check_thompson
 from irlbench.inference.priors import theta_prior
 from irlbench.inference.routes import posterior, usable_checkpoints
@@ -27,20 +28,20 @@ SPANS = 4
 
 
 def check_steps(
-    demonstration: Demonstration, prior: Any, level: float, rng: np.random.Generator
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> None:
     """Raises `Mismatch`. Where the rule gives no likelihood to check, replays stand in."""
-    learner = demonstration.learner
+    learner, prior = demonstration.learner, assumed.prior
     if isinstance(learner, XYStatic):
         _check_static(demonstration, learner, rng)
         return
     with suppress(Unsupported):
         if isinstance(learner, LinGapE | LinUCB):
-            _check_decisions(demonstration, prior, level, rng)
+            _check_decisions(demonstration, prior, rng)
             return
         # Under a smaller perturbation, the fit's interpolation of the rewards would show.
         if isinstance(learner, LinTS) and (learner.scale or np.inf) >= demonstration.noise_sd:
-            check_thompson(demonstration, theta_prior(prior, demonstration.arms.d), level, rng)
+            check_thompson(demonstration, theta_prior(prior, demonstration.arms.d), rng)
             return
     _check_replays(demonstration, prior, rng)
 
@@ -57,9 +58,7 @@ def _check_static(
         raise Mismatch(f"xy_static would not make the pull of round {index + 1}")
 
 
-def _check_decisions(
-    demonstration: Demonstration, prior: Any, level: float, rng: np.random.Generator
-) -> None:
+def _check_decisions(demonstration: Demonstration, prior: Any, rng: np.random.Generator) -> None:
     log, settings = demonstration.step_log, Bayes()
     points = usable_checkpoints(demonstration, settings)
     if points.pairs is not None:
@@ -71,10 +70,10 @@ def _check_decisions(
     chains = StepChains(points, theta_prior(prior, demonstration.arms.d), 2, rng)
     chains.run(50, adapt=True)
     draws = chains.run(25)
-    if chi2.sf(draws["strain"], chains.noise_terms).mean() < level:
+    if chi2.sf(draws["strain"], chains.noise_terms).mean() < LEVEL:
         raise Mismatch(
             f"the decisions up to round {log.rounds} need rewards noisier than "
-            f"noise_sd={demonstration.noise_sd} (posterior predictive p < {level})"
+            f"noise_sd={demonstration.noise_sd} (posterior predictive p < {LEVEL})"
         )
 
 
@@ -84,10 +83,8 @@ def _check_replays(demonstration: Demonstration, prior: Any, rng: np.random.Gene
     found = posterior(demonstration, Bayes(prior=prior, exact_rounds=0), rng)
     if found.posterior is None or log.rounds > ROUNDS_CHECKED:
         raise Unsupported(found.detail if found.posterior is None else "it is too long to replay")
-    learner, ends = (
-        demonstration.learner.lasting_as(log),
-        np.geomspace(1, log.rounds, SPANS + 2)[2:].round().astype(int),
-    )
+    learner = demonstration.learner.lasting_as(log)
+    ends = np.geomspace(1, log.rounds, SPANS + 2)[2:].round().astype(int)
     guesses = found.posterior.theta[rng.choice(len(found.posterior.theta), REPLAYS)]
     logs = [
         log,

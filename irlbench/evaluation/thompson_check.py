@@ -2,7 +2,7 @@
 
 Given the learner's estimate, a true pull is one more draw among its rivals: pulls drawn afresh
 for the same round. So a bet that it differs from them is fair, and by Ville's inequality the
-winnings ever reach 1/level with a chance of at most that level.
+winnings ever reach 1/LEVEL with a chance of at most LEVEL.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from irlbench.core import Demonstration, Mismatch, Unsupported
+from irlbench.evaluation.assumptions import LEVEL
 from irlbench.inference.steps.model import perturbations
 from irlbench.inference.steps.thompson import fit_thompson
 
@@ -22,9 +23,7 @@ STAKES = np.array([-1.0, -0.3, -0.1, 0.1, 0.3, 1.0])
 MEMORY, LEAST_CHANCE = 0.5, 0.02
 
 
-def check_thompson(
-    demonstration: Demonstration, prior: Any, level: float, rng: np.random.Generator
-) -> None:
+def check_thompson(demonstration: Demonstration, prior: Any, rng: np.random.Generator) -> None:
     """The estimates are one draw from their posterior, so this is a posterior predictive check."""
     fit, vectors = fit_thompson(demonstration, prior, rng), demonstration.arms.vectors
     if not fit.settled:
@@ -39,10 +38,10 @@ def check_thompson(
         traits = np.log(chances[pulls]), (surplus / np.sqrt(chances + LEAST_CHANCE))[pulls]
         bets = STAKES[:, None, None] * np.array(traits)
         winnings = winnings + bets[..., 0] - np.log(np.exp(bets).mean(axis=2))
-        if logsumexp(winnings) > np.log(winnings.size / level):
+        if logsumexp(winnings) > np.log(winnings.size / LEVEL):
             raise Mismatch(
                 f"the pulls up to round {index + 1} do not follow the chances that "
-                f"{demonstration.learner.name} gives each arm (posterior predictive p < {level})"
+                f"{demonstration.learner.name} gives each arm (posterior predictive p < {LEVEL})"
             )
         surplus = MEMORY * surplus - chances
         surplus[arm] += 1

@@ -36,14 +36,13 @@ def beside_published(results: Results, name: str, title: str, published: Publish
                 "instance": rows["instance"].iloc[0],
                 "d": settings.get("d"),
                 **varying_columns(results, cell),
-            }
-            | {INVERSE: inverse, FORWARD: forward}
-            | {method: errors.mean().get(method, np.nan) for method in methods}
-            | {
+                INVERSE: inverse,
+                FORWARD: forward,
+                **{method: errors.mean().get(method, np.nan) for method in methods},
                 "paper, median": errors.median().get("paper", np.nan),
                 "trials": rows["trial"].nunique(),
+                "not ok": int((rows["status"] != "ok").sum()),
             }
-            | {"not ok": int((rows["status"] != "ok").sum())}
         )
     frame = pd.DataFrame(lines)
     ratios = (frame[INVERSE] / frame[studied]).dropna()
@@ -65,10 +64,8 @@ def _by_dimension(results: Results, frame: pd.DataFrame, name: str, methods: lis
         rows = results.table[results.table["instance"] == instance]
         for method in methods:
             found = rows[rows["method"] == method].groupby("d")["rel_error"].apply(mean_interval)
-            d, (mean, low, high) = (
-                found.index.to_numpy(float),
-                np.reshape(found.tolist(), (-1, 3)).T,
-            )
+            d = found.index.to_numpy(float)
+            mean, low, high = np.reshape(found.tolist(), (-1, 3)).T
             axis.plot(d, mean, **look(method, methods))
             axis.fill_between(
                 d, low, high, color=look(method, methods)["color"], alpha=0.15, linewidth=0

@@ -35,18 +35,19 @@ def findings(results: Results) -> Findings:
         # Trials that gave no draws may be the very ones on which the estimator is wrong.
         verdict = found.verdict if all(records) or found.rejected else "incomplete"
         lines.append(
-            varying_columns(results, cell)
-            | {
+            {
+                **varying_columns(results, cell),
                 "estimator": method,
                 "trials": len(rows),
                 "not ok": int((rows["status"] != "ok").sum()),
+                **{
+                    f"covers {level:.0%}": share
+                    for level, share in zip(LEVELS, found.coverage, strict=True)
+                },
+                "s.e. at 90%": found.coverage_error[1],
+                "mean error": rows["rel_error"].mean(),
+                "verdict": verdict,
             }
-            | {
-                f"covers {level:.0%}": share
-                for level, share in zip(LEVELS, found.coverage, strict=True)
-            }
-            | {"s.e. at 90%": found.coverage_error[1], "mean error": rows["rel_error"].mean()}
-            | {"verdict": verdict}
         )
         failing = f" The ranks of {', '.join(found.rejected)} are not uniform." * bool(
             found.rejected

@@ -16,19 +16,23 @@ NOTE = (
 def findings(results: Results) -> Findings:
     lines, labels = [], []
     methods = [name for name in results.table["method"].unique() if name != "forward"]
-    for cell, rows in results.table.groupby("cell", sort=False):
+    for cell, rows in results.cells():
         trials, studied = rows.drop_duplicates("trial"), rows[rows["method"].isin(results.studied)]
         errors = rows.groupby("method")["rel_error"].mean()
         lines.append(
-            {"demonstrator": rows["demonstrator"].iloc[0], "view": rows["view"].iloc[0]}
-            | {
-                k: v
-                for k, v in varying_columns(results, cell).items()
-                if not k.startswith(("demonstrator", "view"))
+            {
+                "demonstrator": rows["demonstrator"].iloc[0],
+                "view": rows["view"].iloc[0],
+                **{
+                    k: v
+                    for k, v in varying_columns(results, cell).items()
+                    if not k.startswith(("demonstrator", "view"))
+                },
+                "rounds": float(trials["rounds"].median()),
+                "regret": trials["regret"].median(),
+                **{name: errors.get(name) for name in methods},
+                f"{results.studied[0]} not ok": int((studied["status"] != "ok").sum()),
             }
-            | {"rounds": float(trials["rounds"].median()), "regret": trials["regret"].median()}
-            | {name: errors.get(name) for name in methods}
-            | {f"{results.studied[0]} not ok": int((studied["status"] != "ok").sum())}
         )
         labels.append(f"{lines[-1]['demonstrator']}, {lines[-1]['view']}")
     frame = pd.DataFrame(lines).astype(dict.fromkeys(methods, float))

@@ -17,7 +17,7 @@ BOUND_NOTE = (
 
 
 def findings(results: Results) -> Findings:
-    runs = results.table[(results.table["method"] == "pooled") & (results.table["status"] == "ok")]
+    runs = results.runs(results.table)
     runs = runs.reindex(
         columns=list(dict.fromkeys([*runs.columns, "complexity", "hit_horizon", "epsilon_good"]))
     )
@@ -32,13 +32,13 @@ def findings(results: Results) -> Findings:
                 "instance": settings["instance"],
                 "d": settings["d"],
                 "Δ": settings.get("instance.gap", np.nan),
-            }
-            | {"learner": learner, "trials": len(rows), "mean rounds": float(rows["rounds"].mean())}
-            | {
+                "learner": learner,
+                "trials": len(rows),
+                "mean rounds": float(rows["rounds"].mean()),
                 "H": rows["complexity"].astype(float).mean(),
                 "hit horizon": int(rows["hit_horizon"].eq(True).sum()),
+                "wrong arm": int(rows["epsilon_good"].eq(False).sum()),
             }
-            | {"wrong arm": int(rows["epsilon_good"].eq(False).sum())}
         )
         if (settings["instance"], settings["d"]) == ("hard", 5):
             pulls.append(_pulls(learner, pd.DataFrame([each["pulls"] for each in facts]).mean()))
@@ -50,8 +50,14 @@ def findings(results: Results) -> Findings:
         if cell in results.part("bounds"):
             ratios = pd.DataFrame([each.get("bound_ratios", {}) for each in facts])
             bounds += [
-                {"bound": name, "pulls of": learner, "runs": len(x), "coverage": (x <= 1).mean()}
-                | {"claimed": 1 - settings["demonstrator.delta"], "greatest error / width": x.max()}
+                {
+                    "bound": name,
+                    "pulls of": learner,
+                    "runs": len(x),
+                    "coverage": (x <= 1).mean(),
+                    "claimed": 1 - settings["demonstrator.delta"],
+                    "greatest error / width": x.max(),
+                }
                 for name, x in ratios.items()
             ]
     frame = pd.DataFrame(times)

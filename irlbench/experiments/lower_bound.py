@@ -54,10 +54,8 @@ def findings(results: Results) -> Findings:
             *(x.frame for x in blocks if isinstance(x, Table) and "verdict" in x.frame),
         ]
     )
-    broken, held = (
-        checks[checks["verdict"] == "breaks the bound"],
-        (checks["verdict"] == "holds").sum(),
-    )
+    broken = checks[checks["verdict"] == "breaks the bound"]
+    held = (checks["verdict"] == "holds").sum()
     first = (
         f"{', '.join(broken['estimator'].unique())} breaks a bound in {len(broken)} checks, "
         "which only a leak of θ or a fault can explain."
@@ -71,21 +69,17 @@ def findings(results: Results) -> Findings:
 def _floors(results: Results) -> pd.DataFrame:
     lines = []
     for cell, rows in results.cells():
-        settings, runs = (
-            results.settings(cell),
-            rows[(rows["method"] == "pooled") & (rows["status"] == "ok")],
-        )
+        settings = results.settings(cell)
+        runs = results.runs(rows)
         if (
             settings.get("instance") != "gaussian"
             or settings.get("truth") != "instance"
             or runs.empty
         ):
             continue
-        facts, noise_sd, rounds = (
-            results.facts(runs),
-            settings["noise_sd"],
-            float(runs["rounds"].mean()),
-        )
+        facts = results.facts(runs)
+        noise_sd = settings["noise_sd"]
+        rounds = float(runs["rounds"].mean())
         floors = pd.Series(
             [bayes_floor(np.array(x["gram"]), noise_sd) for x in facts], runs["trial"]
         )
@@ -99,14 +93,12 @@ def _floors(results: Results) -> pd.DataFrame:
                         "demonstrator": settings["demonstrator"],
                         "d": settings["d"],
                         "mean rounds": rounds,
-                    }
-                    | {"estimator": method, "risk": risks.mean(), "floor": floors.mean()}
-                    | {
+                        "estimator": method,
+                        "risk": risks.mean(),
+                        "floor": floors.mean(),
                         "floor in T": rounds_floor(
                             settings["d"], rounds, facts[0]["arm_norm"], noise_sd
-                        )
-                    }
-                    | {
+                        ),
                         "risk / floor": risks.mean() / floors.mean(),
                         "verdict": floor_verdict(risks / floors),
                     }
@@ -119,7 +111,7 @@ def _regime_rows(results: Results, part: str) -> pd.DataFrame:
     rows = results.table[
         results.table["cell"].isin(results.part(part)) & (results.table["method"] != "forward")
     ]
-    runs = rows[(rows["method"] == "pooled") & (rows["status"] == "ok")]
+    runs = results.runs(rows)
     bounds = [
         (
             gram_bound(np.array(facts["gram"]), run.noise_sd),
@@ -156,12 +148,15 @@ def _exponents(title: str, rows: pd.DataFrame) -> list[dict[str, Any]]:
                 for x, aim in zip(found, (-0.5, 0.5), strict=False)
             )
             lines.append(
-                {"regime": title, "d": d, "of": method, "in T": found[0].text(".2f")}
-                | {
+                {
+                    "regime": title,
+                    "d": d,
+                    "of": method,
+                    "in T": found[0].text(".2f"),
                     "in d": found[1].text(".2f") if d == "all" else "",
                     "agrees with √(d/T)": None if np.isnan(found[0].low) else agrees,
+                    "greatest ratio to pooled": (cells["abs_error"].mean() / pooled).max(),
                 }
-                | {"greatest ratio to pooled": (cells["abs_error"].mean() / pooled).max()}
             )
     return lines
 

@@ -93,8 +93,11 @@ def _bands(results: Results, table: pd.DataFrame) -> pd.DataFrame:
             line[f"{band}: assumption holds"] = (found["omega"] > 1).mean()
         condition = rows.reindex(columns=["condition_number"]).dropna()["condition_number"]
         lines.append(
-            line
-            | {"condition, median": condition.median(), "condition, 90%": condition.quantile(0.9)}
+            {
+                **line,
+                "condition, median": condition.median(),
+                "condition, 90%": condition.quantile(0.9),
+            }
         )
     return pd.DataFrame(lines)
 

@@ -31,19 +31,17 @@ def two_point_blocks(results: Results) -> list[Table | Picture]:
     for base, others in _pairs(results):
         settings, rows = results.settings(base), results.rows(base)
         facts, noise_sd = results.facts(rows), settings["noise_sd"]
-        gram, rounds = (
-            np.mean([each["gram"] for each in facts], axis=0),
-            float(rows["rounds"].mean()),
-        )
+        gram = np.mean([each["gram"] for each in facts], axis=0)
+        rounds = float(rows["rounds"].mean())
         names = {"demonstrator": settings["demonstrator"], "d": settings["d"]}
         constants.append(
-            names
-            | {
+            {
+                **names,
                 "mean rounds": rounds,
                 "λ": np.linalg.eigvalsh(gram)[0],
                 "σ/(4√λ)": gram_bound(gram, noise_sd),
+                "(σ/4ρ)√(d/T)": rounds_bound(settings["d"], rounds, facts[0]["arm_norm"], noise_sd),
             }
-            | {"(σ/4ρ)√(d/T)": rounds_bound(settings["d"], rounds, facts[0]["arm_norm"], noise_sd)}
         )
         lines += [names | line for other in others for line in _checks(results, base, other, gram)]
     frame = pd.DataFrame(lines)
@@ -76,10 +74,8 @@ def _checks(results: Results, base: str, other: str, gram: Floats) -> Iterator[d
     sides = [results.rows(cell) for cell in (base, other)]
     known = [results.records[rows[rows["status"] == "ok"].index[0]] for rows in sides]
     points = np.array([record["estimates"]["truth"] for record in known])
-    settings, oracles = (
-        results.settings(other),
-        [results.facts(rows)[0]["oracle"] for rows in sides],
-    )
+    settings = results.settings(other)
+    oracles = [results.facts(rows)[0]["oracle"] for rows in sides]
     limits = TwoPoints.between(points[0], points[1], gram, settings["noise_sd"])
     for method in sides[1]["method"].unique():
         own = [rows[rows["method"] == method] for rows in sides]
@@ -128,10 +124,8 @@ def _choice(record: Mapping[str, Any], points: Floats) -> int:
 
 def _accuracy(frame: pd.DataFrame) -> Picture:
     figure, axes = panels(frame["demonstrator"].nunique(), sharey=True)
-    methods, grid = (
-        list(frame[frame["pair"] == "plain"]["estimator"].unique()),
-        np.linspace(0, frame["separation"].max(), 100),
-    )
+    methods = list(frame[frame["pair"] == "plain"]["estimator"].unique())
+    grid = np.linspace(0, frame["separation"].max(), 100)
     for axis, (learner, lines) in zip(axes, frame.groupby("demonstrator", sort=False), strict=True):
         axis.plot(
             grid,

@@ -25,7 +25,7 @@ WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.12, 0.06, 0.03, 0.015, 0.007)
 ERROR_RATE = 0.003
 MAX_ITERATIONS = 300
 # Arms this close to a threshold, as a share of ε, are left out, since the fit may have leant on them.
-DOUBT = 0.02
+TOO_CLOSE = 0.02
 MOST_DECIMALS = 6
 
 
@@ -43,7 +43,7 @@ def trimmed_posterior(
     )
     # Rounding moves a gap by two uniform errors along θ; allow three standard deviations.
     blur = 3 * _rounding_step(demonstration.arms.vectors) * np.linalg.norm(theta) / np.sqrt(6)
-    margin = np.maximum(DOUBT * evidence.epsilon, blur)[:, None]
+    margin = np.maximum(TOO_CLOSE * evidence.epsilon, blur)[:, None]
     wrong, doubtful = (room < -margin).any(axis=0), (room < margin).any(axis=0)
     if wrong.sum() > max(1, most_suspect * len(ids)) or doubtful.all():
         raise Mismatch(
@@ -70,11 +70,8 @@ def trimmed_posterior(
     note = f"approximate: sets aside {len(suspects)} suspect rows"
     note += f" and {(doubtful & ~wrong).sum()} arms too near a threshold"
     note += f" ({'; '.join(suspects[:3])}{'; …' * (len(suspects) > 3)})" * bool(suspects)
-    return replace(
-        found,
-        approximate=True,
-        detail="; ".join(filter(None, [note, found.detail])),
-        suspects=tuple(suspects),
+    return replace(found, approximate=True, detail=note, suspects=tuple(suspects)).noting(
+        found.detail
     )
 
 

@@ -74,6 +74,11 @@ class Results:
             key for key, cell in self.manifest["cells"].items() if set(names) & set(cell["parts"])
         ]
 
+    @staticmethod
+    def runs(rows: pd.DataFrame) -> pd.DataFrame:
+        """One row for each simulated run that ended: that of `pooled`, which holds its facts."""
+        return rows[(rows["method"] == "pooled") & (rows["status"] == "ok")]
+
     def records_of(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
         return [self.records[index] for index in rows.index]
 

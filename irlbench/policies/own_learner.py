@@ -58,10 +58,8 @@ class OwnLearner:
     ) -> Play:
         means, totals, pulled = (vectors @ theta).tolist(), np.zeros(len(vectors)), list[int]()
         # The learner's stream must not lead back to the noise.
-        own_rng, last = (
-            np.random.default_rng(rng.integers(2**63)),
-            min(self.horizon, self.most_rounds),
-        )
+        own_rng = np.random.default_rng(rng.integers(2**63))
+        last = min(self.horizon, self.most_rounds)
 
         def pull(arm: int) -> float:
             if len(pulled) >= last:
@@ -76,10 +74,8 @@ class OwnLearner:
         forward, cut_short = None, True
         try:
             with contextlib.suppress(_HorizonReached):
-                forward, cut_short = (
-                    self.make().run(Bandit(vectors, noise_sd, self.horizon, pull), own_rng),
-                    False,
-                )
+                forward = self.make().run(Bandit(vectors, noise_sd, self.horizon, pull), own_rng)
+                cut_short = False
         except (Exception, SystemExit) as error:
             raise RuntimeError(f"{self.name} raised {type(error).__name__}: {error}") from error
         if not pulled:

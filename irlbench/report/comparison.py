@@ -37,13 +37,18 @@ def paired_table(results: Results) -> Table:
             for other in rows["method"].unique():
                 differences = (errors[other] - errors[studied]).dropna()
                 if other != studied and len(differences):
+                    gain, low, high = mean_interval(differences)
                     lines.append(
-                        varying_columns(results, cell)
-                        | {"estimator": studied, "against": other, "trials": len(differences)}
-                        | dict(
-                            zip(("gain", "low", "high"), mean_interval(differences), strict=True)
-                        )
-                        | {"better in": int((differences > 0).sum())}
+                        {
+                            **varying_columns(results, cell),
+                            "estimator": studied,
+                            "against": other,
+                            "trials": len(differences),
+                            "gain": gain,
+                            "low": low,
+                            "high": high,
+                            "better in": int((differences > 0).sum()),
+                        }
                     )
     return Table("paired", "Paired differences", pd.DataFrame(lines), PAIRED_NOTE)
 
@@ -60,10 +65,12 @@ def top_ten_table(results: Results) -> Table:
             found = rows[rows["sees"] != "rewards"].reindex(columns=["method", "top_ten"])
             shares = found.groupby("method", sort=False)["top_ten"].mean().dropna()
             lines.append(
-                varying_columns(results, cell)
-                | {"users": rows["trial"].nunique()}
-                | dict(shares)
-                | dict(guesses)
+                {
+                    **varying_columns(results, cell),
+                    "users": rows["trial"].nunique(),
+                    **shares,
+                    **guesses,
+                }
             )
     note = (
         "The mean share of a simulated user's ten best arms that each method ranks in its own top ten. "

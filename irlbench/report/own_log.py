@@ -11,7 +11,7 @@ from irlbench.report.findings import Picture, Table
 from irlbench.report.style import COLOURS, panels
 from irlbench.report.summary import varying_columns
 
-CHECKED_BY_RULE = ("phased_elimination", "lingape", "linucb", "xy_static")
+CHECKED_BY_RULE = ("phased_elimination", "lingape", "linucb", "lints", "xy_static")
 NOTES = {
     "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
     "unidentified": (

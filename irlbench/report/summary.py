@@ -40,7 +40,7 @@ def varying_columns(results: Results, cell: str) -> dict[str, object]:
 
 
 def cell_title(results: Results, cell: str) -> str:
-    settings, first = results.settings(cell), results.table[results.table["cell"] == cell].iloc[0]
+    settings, first = results.settings(cell), results.rows(cell).iloc[0]
     shown = ("instance", "demonstrator", "view", "d", "n_arms")
     others = {key: settings[key] for key in results.varying if key in settings and key not in shown}
     return " ".join(f"{k}={v}" for k, v in ({key: first[key] for key in shown} | others).items())
@@ -48,11 +48,7 @@ def cell_title(results: Results, cell: str) -> str:
 
 def learner_summary(results: Results, cell: str) -> str:
     """How long the learner ran, and how well it did."""
-    rows = (
-        results.table[results.table["cell"] == cell]
-        .dropna(subset="rounds")
-        .drop_duplicates("trial")
-    )
+    rows = results.rows(cell).dropna(subset="rounds").drop_duplicates("trial")
     if rows.empty:
         return ""
     sentence = f"The learner ran for a median of {rows['rounds'].median():,.0f} rounds"

@@ -26,7 +26,7 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
     if trial is None:
         return {"row": row}
     if getattr(trial.run, "outcome", {}).get("hit_horizon"):
-        row["detail"] = "; ".join(filter(None, [estimate.detail, HIT_HORIZON]))
+        row["detail"] = estimate.noting(HIT_HORIZON).detail
     demonstration, run = trial.demonstration, trial.run
     truth = None if run is None else run.instance.theta
     low, high = (None, None) if (interval := estimate.interval()) is None else interval

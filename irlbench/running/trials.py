@@ -8,7 +8,8 @@ from irlbench.core import Demonstration, InputError, Oracle
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import VIEWS
 from irlbench.core.streams import stream
-from irlbench.evaluation.model_check import Assumptions, Checked
+from irlbench.evaluation.assumptions import Assumptions
+from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size

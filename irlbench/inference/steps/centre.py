@@ -11,10 +11,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from irlbench.core.arrays import Bools, Floats
-from irlbench.inference.polytope import longest_step
+from irlbench.inference.polytope import LEAST_WEIGHT, longest_step
 
 MAX_STEPS = 80
-LEAST_WEIGHT = 1e-4
 
 
 class Frame(NamedTuple):

@@ -65,10 +65,8 @@ class StepChains:
             StepEvidence(points.board, geometry, self._loadings, arm, pairs, used)
         )
 
-        standard, centre = (
-            standardised(Gaussian(*gaussian_summary(prior)), loadings)[0],
-            self.choice.centre,
-        )
+        standard = standardised(Gaussian(*gaussian_summary(prior)), loadings)[0]
+        centre = self.choice.centre
         starts = np.array(
             [standard.mean + standard.factor @ dispersed(centre, rng) for _ in range(chains)]
         )

@@ -100,10 +100,8 @@ def _branch(mixture: Mixture, cells: Cells, allowed: Ints) -> tuple[Ints, Mixtur
         spreads = _root((responses * normals).sum(axis=2))
         depths = ((normals @ means[..., None])[..., 0] - offsets) / spreads
         wall = rows, depths.argmin(axis=1)
-        depth, axis = (
-            np.clip(depths[wall], -FARTHEST, FARTHEST),
-            responses[wall] / spreads[wall][:, None],
-        )
+        depth = np.clip(depths[wall], -FARTHEST, FARTHEST)
+        axis = responses[wall] / spreads[wall][:, None]
         inside = log_ndtr(depth)
         push = np.exp(norm.logpdf(depth) - inside)
         cut = np.minimum(push * (push + depth), GREATEST_CUT)

@@ -1,0 +1,110 @@
+"""The model check for a log of phased elimination."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.stats import chi2
+
+from irlbench.core import Demonstration, Mismatch, Unsupported
+from irlbench.evaluation.assumptions import LEVEL, Assumptions
+from irlbench.inference.chains import Chains
+from irlbench.inference.problem import pose
+from irlbench.policies.phased_elimination import PhasedElimination
+from irlbench.policies.schedule import design_excess, first_off_schedule
+
+# A common stopping rule for the design allows twice the optimal leverage.
+MOST_EXCESS = 2.0
+
+
+def check_phases(
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+) -> None:
+    learner, tolerant = demonstration.learner, bool(assumed.tolerates_errors)
+    assert isinstance(learner, PhasedElimination)
+    if not tolerant and "repaired" in demonstration.notes:
+        place = demonstration.notes["repaired"].split(", ")[0]
+        raise Mismatch(f"an arm is seen again after its elimination on {place}")
+    first, reason = _first_wrong_pulls(demonstration, learner, tolerant)
+    if reason is None and not tolerant:
+        _check_eliminations(demonstration, assumed, rng)
+    elif reason is not None:
+        # An earlier phase's eliminations may contradict the model before these pulls do.
+        if first > 1 and not tolerant:
+            with suppress(Unsupported):
+                _check_eliminations(_first_phases(demonstration, first - 1), assumed, rng)
+        raise Mismatch(reason)
+
+
+def _first_wrong_pulls(
+    demonstration: Demonstration, learner: PhasedElimination, tolerant: bool
+) -> tuple[int, str | None]:
+    log, arms = demonstration.phase_log, demonstration.arms
+    off_schedule = first_off_schedule(log, arms, learner)
+    for phase, pulls in enumerate(log.pulls, 1):
+        if phase == off_schedule:
+            budget = learner.budget(phase, len(arms), arms.d)
+            return phase, (
+                f"phase {phase} has {pulls.sum():,} pulls, where the schedule with ι = {learner.iota:.3g} "
+                f"and δ = {learner.delta:.3g} asks for {budget:,.0f}"
+            )
+        # With no sure list of survivors, those that are pulled later stand for them.
+        active = (
+            log.active[phase - 1]
+            if log.has_decisions and not tolerant
+            else log.pulls[phase - 1 :].any(axis=0) | (phase == 1)
+        )
+        if (
+            phase <= log.finished_phases
+            and design_excess(arms.vectors[active], pulls[active]) > MOST_EXCESS
+        ):
+            return phase, f"the pulls of phase {phase} are far from a G-optimal design on its arms"
+        if not log.has_decisions and np.count_nonzero(pulls) > arms.d * (arms.d + 1):
+            return (
+                phase,
+                f"phase {phase} pulls {np.count_nonzero(pulls)} arms, more than a design needs",
+            )
+    if log.finished_phases == 0 and not log.has_decisions:
+        scheduled = learner.pulls(1, arms.vectors, np.ones(len(arms), dtype=bool))
+        if log.pulls[0].max() > MOST_EXCESS * scheduled.max():
+            return 1, "the pulls are not the start of phase 1"
+    return log.phases + 1, None
+
+
+def _first_phases(demonstration: Demonstration, phases: int) -> Demonstration:
+    return replace(demonstration, log=demonstration.phase_log.first(phases))
+
+
+def _check_eliminations(
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+) -> None:
+    """Posing the problem refuses eliminations that no θ gives. What is left is how likely they are."""
+    if _predictive_chance(demonstration, assumed, rng) >= LEVEL:
+        return
+    phases = demonstration.phase_log.phases
+    shorter = (
+        n
+        for n in range(2, phases)
+        if _predictive_chance(_first_phases(demonstration, n), assumed, rng) < LEVEL
+    )
+    raise Mismatch(
+        f"by phase {next(shorter, phases)}, the phases point to values of θ that differ by more than "
+        f"noise_sd={demonstration.noise_sd} explains (posterior predictive p < {LEVEL})"
+    )
+
+
+def _predictive_chance(
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+) -> float:
+    """How often a replicated run's fits stray farther from θ than the posterior's own do."""
+    problem = pose(demonstration, rng, 4, assumed.prior, assumed.noise_prior)
+    chains = Chains(problem, rng)
+    chains.warm_up()
+    draws, error = chains.run(25), problem.evidence.error
+    residuals = draws["z"] - np.einsum("cni,lij->cnlj", draws["theta"], problem.evidence.axes)
+    strain = ((residuals[..., error > 0] / error[error > 0]) ** 2).sum(axis=-1)
+    return float(
+        chi2.sf(
+            strain / draws.get("noise_sd", problem.noise_sd) ** 2, max((error > 0).sum(), 1)
+        ).mean()
+    )
