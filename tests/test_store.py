@@ -223,6 +223,15 @@ def test_any_row_is_replayed_from_the_manifest_alone(cli, tmp_path):
         )
 
 
+def test_a_folder_that_another_version_wrote_to_says_so(cli):
+    cli(*CHEAP, "trials=1")
+    assert "wrote to this folder" not in cli.err
+    manifest = cli.folder / "run.json"
+    manifest.write_text(manifest.read_text().replace(f'"{irlbench.__version__}"', '"0.0.1"'))
+    cli(*CHEAP, "trials=2")
+    assert f"irlbench 0.0.1 and {irlbench.__version__} wrote to this folder" in cli.err
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="upgrade irlbench"):

@@ -81,6 +81,12 @@ def warnings(results: Results) -> list[str]:
             lines.append(
                 f"the learner hit its horizon in trials {trials} at {cell_title(results, cell)}"
             )
+    versions = dict.fromkeys(x["versions"]["irlbench"] for x in results.manifest["commands"])
+    if len(versions) > 1:
+        lines.append(
+            f"irlbench {' and '.join(versions)} wrote to this folder, and finished rows are never "
+            "computed again; choose a new folder for the results of one version"
+        )
     return lines
 
 
