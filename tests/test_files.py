@@ -145,6 +145,26 @@ def test_a_date_that_could_be_read_two_ways_needs_its_format(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("later", "earlier"),
+    [
+        ("01/03/2024 09:00", "14/02/2024 10:00"),
+        ("03/01/2024 9:00 AM", "02/14/2024 10:00 PM"),
+        ("01.03.2024", "14.02.2024"),
+        ('"May 1, 2024"', '"Apr 2, 2024"'),
+        ("1 May 2024 09:00", "2 April 2024 10:00"),
+    ],
+)
+def test_dates_that_can_be_read_one_way_alone_need_no_format(tmp_path, later, earlier):
+    log = f"arm,timestamp\n007,{later}\nNA,{earlier}\n"
+    assert read(tmp_path, ARMS, log, "linucb").log.pulled.tolist() == [1, 0]
+
+
+def test_dates_in_two_forms_name_the_line(tmp_path):
+    with pytest.raises(InputError, match=r"line 3: timestamp '02/15/2024' does not fit"):
+        read(tmp_path, ARMS, "arm,timestamp\n007,14/02/2024\nNA,02/15/2024\n", "linucb")
+
+
+@pytest.mark.parametrize(
     ("arms", "log", "message"),
     [
         (ARMS, LOG + "2,ghost,1,0\n", r"log.csv, line 7: arm 'ghost' is not among"),
