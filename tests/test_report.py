@@ -6,12 +6,15 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SMALL, small_run
 
 import irlbench
 from irlbench.cli.main import main
 from irlbench.io.demonstrations import write_files
+from irlbench.report.export import latex
+from irlbench.report.findings import Table
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -68,9 +71,18 @@ def test_users_text_stays_text(own_log):
     assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>" not in page and "<i>" not in page
     assert "\n'=1+1," in (tables / "best_arms.csv").read_text()
     assert ",'=c," in (own_log / "estimates.csv").read_text()
-    latex = (tables / "best_arms.tex").read_text()
-    assert r"50\%\_a" in latex and "<b>" not in latex
+    tabular = (tables / "best_arms.tex").read_text()
+    assert r"50\%\_a" in tabular and "<b>" not in tabular
     assert r"\<b\>x" in (tables / "best_arms.md").read_text()
+
+
+def test_latex_picks_a_font_encoding_that_has_each_letter():
+    def tabular(name):
+        return latex(Table("arms", "Arms", pd.DataFrame({"arm": [name]})))
+
+    assert "fontenc" not in tabular("Amélie")
+    assert r"{\fontencoding{T1}\selectfont Wa{\l}\k{e}sa}" in tabular("Wałęsa")
+    assert tabular("Брат").startswith(r"% Needs \usepackage[T2A,T1]{fontenc}")
 
 
 def test_the_report_is_rebuilt_from_the_stored_results(cli):

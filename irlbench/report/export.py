@@ -11,6 +11,10 @@ from irlbench.report.findings import Findings, Table
 from irlbench.report.page import page
 from irlbench.report.style import rendered
 
+# Letters that LaTeX's default font encoding lacks, or prints as something else.
+FONT_ENCODINGS = {"T2A": "[\u0400-\u04ff]", "T1": "[|«»‹›„‚ÞþÐðĐđŊŋĄąĘęĮįŲų]"}
+CYRILLIC_PACKAGE = "% Needs \\usepackage[T2A,T1]{fontenc}\n"
+
 
 def export(results: Results, findings: Findings) -> None:
     folder, images = results.folder, {}
@@ -37,22 +41,26 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """A tabular that needs no package."""
+    """A tabular that needs no package, unless a comment at its top names one."""
 
     def line(cells: list[str]) -> str:
-        escaped = (
-            unicode_to_latex(
-                " ".join(c.split()), unknown_char_policy="unihex", unknown_char_warning=False
-            )
-            for c in cells
-        )
         # The empty group keeps a leading [ or * from being read as part of the last line's end.
-        return "{}" + " & ".join(escaped) + " \\\\\n"
+        return "{}" + " & ".join(map(_latex_cell, cells)) + " \\\\\n"
 
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric())
     header, body = line(list(map(str, table.frame.columns))), "".join(map(line, table.text()))
     rows = f"\\hline\n{header}\\hline\n{body}\\hline\n"
-    return f"\\begin{{tabular}}{{{alignment}}}\n{rows}\\end{{tabular}}\n"
+    needs = CYRILLIC_PACKAGE if r"\fontencoding{T2A}" in rows else ""
+    return f"{needs}\\begin{{tabular}}{{{alignment}}}\n{rows}\\end{{tabular}}\n"
+
+
+def _latex_cell(text: str) -> str:
+    text = " ".join(text.split())
+    escaped = unicode_to_latex(text, unknown_char_policy="unihex", unknown_char_warning=False)
+    for encoding, letters in FONT_ENCODINGS.items():
+        if re.search(letters, text):
+            return f"{{\\fontencoding{{{encoding}}}\\selectfont {escaped}}}"
+    return escaped
 
 
 def _write(path: Path, content: bytes) -> None:
