@@ -19,7 +19,7 @@ from irlbench.io.files import require_file
 
 DELIMITERS = (",", ";", "\t", "|")
 HEADER_LINES = 50
-CHUNK_ROWS = 50_000
+CHUNK_ROWS, CHUNK_CELLS = 50_000, 500_000
 BLOCK_BYTES = 1 << 20
 MAX_BYTES = 8 << 30
 # What reading a damaged file can raise.
@@ -113,36 +113,34 @@ def _text_source(path: Path, file: IO[bytes], id_names: Sequence[str]) -> Source
     # Unless strict, one stray quote would swallow all the rows after it.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
-    def numbered() -> Iterator[tuple[int, list[str]]]:
-        line = start + 2
+    def chunks(wanted: list[int]) -> Iterator[Chunk]:
+        # Cells go to one flat list: a list kept for each row would busy the garbage collector.
+        kept, numbers, width, line = list[str](), list[int](), len(names), start + 2
         try:
             for cells in reader:
-                yield line, cells
+                if len(cells) != width:
+                    cells = _fitted(cells, width, f"{path}, line {line}")
+                if cells != names and "".join(cells).strip():
+                    kept += cells
+                    numbers.append(line)
+                if len(kept) >= CHUNK_CELLS:
+                    yield [kept[index::width] for index in wanted], np.array(numbers, np.uint32)
+                    kept, numbers = [], []
                 line = start + 2 + reader.line_num
         except csv.Error as error:
             raise InputError(
                 f"{path}, line {line}: a quote is not closed where its cell ends ({error})"
             ) from error
-
-    def rows() -> Iterator[list[Any]]:
-        width = len(names)
-        for line, cells in numbered():
-            if len(cells) != width:
-                if "".join(cells[width:]).strip():
-                    raise InputError(
-                        f"{path}, line {line}: {len(cells)} cells, but the header has {width}"
-                    )
-                cells = (cells + [""] * width)[:width]
-            if cells != names and "".join(cells).strip():
-                yield [*cells, line]
-
-    def chunks(wanted: list[int]) -> Iterator[Chunk]:
-        remaining = rows()
-        for chunk in iter(lambda: list(islice(remaining, CHUNK_ROWS)), []):
-            *columns, lines = ([row[index] for row in chunk] for index in (*wanted, -1))
-            yield columns, np.array(lines, dtype=np.uint32)
+        if numbers:
+            yield [kept[index::width] for index in wanted], np.array(numbers, np.uint32)
 
     return Source(str(path), "line", delimiter, names, chunks)
+
+
+def _fitted(cells: list[str], width: int, place: str) -> list[str]:
+    if "".join(cells[width:]).strip():
+        raise InputError(f"{place}: {len(cells)} cells, but the header has {width}")
+    return (cells + [""] * width)[:width]
 
 
 def _unpadded(match: re.Match[str]) -> str:
