@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from irlbench.evaluation.statistics import mean_interval
 from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
@@ -14,7 +15,7 @@ NOTE = (
 
 
 def findings(results: Results) -> Findings:
-    lines, labels = [], []
+    lines, labels, intervals = [], [], []
     methods = [name for name in results.table["method"].unique() if name != "forward"]
     for cell, rows in results.cells():
         trials, studied = rows.drop_duplicates("trial"), rows[rows["method"].isin(results.studied)]
@@ -35,19 +36,28 @@ def findings(results: Results) -> Findings:
             }
         )
         labels.append(f"{lines[-1]['demonstrator']}, {lines[-1]['view']}")
+        intervals.append(mean_interval(studied["rel_error"]))
     frame = pd.DataFrame(lines).astype(dict.fromkeys(methods, float))
-    studied = frame[results.studied[0]].dropna()
-    headline = [
-        f"{labels[index]} gives away the {word}: {results.studied[0]} recovers θ with a mean "
-        f"relative error of {studied[index]:.3f}, from a median of {frame['rounds'][index]:,.0f} rounds."
-        for word, index in (
-            [("most", studied.idxmin()), ("least", studied.idxmax())] if len(studied) else []
-        )
-    ]
+    headline = _headline(results.studied[0], pd.DataFrame(intervals, labels).dropna(subset="value"))
     table = Table("demonstrators", "Learners on the same instances", frame, NOTE)
     return Findings(
         "What each learner gives away", headline, [table, _errors(frame, labels, methods)]
     )
+
+
+def _headline(studied: str, errors: pd.DataFrame) -> list[str]:
+    """A learner is not ranked apart from those whose 95% intervals overlap its own."""
+    sentences = []
+    ranked = errors.sort_values("value")
+    for word, place in [("most", 0), ("least", len(ranked) - 1)] if len(ranked) > 1 else []:
+        own, others = ranked.iloc[place], pd.concat([ranked[:place], ranked[place + 1 :]])
+        apart = (others["low"] > own["high"]) | (others["high"] < own["low"])
+        level = "; ".join(others.index[~apart])
+        sentences.append(
+            f"{own.name} gives away the {word}: {studied} has a mean relative error of {own['value']:.3f}."
+            + f" These trials cannot tell it from: {level}." * bool(level)
+        )
+    return sentences
 
 
 def _errors(frame: pd.DataFrame, labels: list[str], methods: list[str]) -> Picture:
