@@ -32,7 +32,7 @@ def accepted_runs(demonstration, count=1_500_000):
     for t in range(log.rounds + stopped):
         inverse, keep = np.linalg.inv(gram), np.ones(len(theta), dtype=bool)
         events = 9 if learner.name == "lingape" else 1
-        radius = (
+        radius = getattr(learner, "alpha", None) or (
             noise_sd * np.sqrt(2 * np.log(events * np.linalg.det(gram) ** 0.5 / 0.05))
             + learner.norm_bound
         )
@@ -75,6 +75,7 @@ CASES = {
     "lingape": ("lingape", {"epsilon": 1.0, "norm_bound": 0.3}),
     "lingape, cut short": ("lingape", {"horizon": 12}),
     "linucb": ("linucb", {"horizon": 12}),
+    "linucb, constant width": ("linucb", {"horizon": 8, "alpha": 1.0}),
     "lints": ("lints", {"horizon": 6, "scale": 1.0}),
 }
 

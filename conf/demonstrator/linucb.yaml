@@ -7,3 +7,4 @@ demonstrator:
   regularization: 1.0
   norm_bound: 2.0
   horizon: 1000
+  alpha: null  # a constant in place of the confidence radius

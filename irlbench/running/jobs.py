@@ -12,6 +12,8 @@ from irlbench.io.layout import Layout
 from irlbench.plugins import load_plugin
 
 Settings = Mapping[str, Any]
+# Unset, these leave a hash as it is in folders that were written without them.
+OPTIONAL_KEYS = ("demonstrator.alpha",)
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Job:
 def identity(item: Cell | Choice) -> str:
     """A hash in which a file counts by its content, and 1.0 is 1."""
     settings = item.flat() | item.inputs()
+    settings = {k: v for k, v in settings.items() if v is not None or k not in OPTIONAL_KEYS}
     whole = {k: int(v) for k, v in settings.items() if isinstance(v, float) and v.is_integer()}
     return fingerprint(settings | whole)[:12]
 
