@@ -108,6 +108,11 @@ def estimate(
     """
     if not isinstance(demonstration, Demonstration):
         raise InputError("estimate needs a Demonstration, such as a run's `demonstration`")
+    if not isinstance(oracle, Oracle | None):
+        raise InputError(
+            f"oracle must be an Oracle, such as an instance's; got {oracle!r}. "
+            "For a posterior that uses it, pass Bayes(oracle=True) as the estimator too"
+        )
     if isinstance(estimator, str | PathLike):
         name, chosen = short_name(str(estimator)), build("estimator", str(estimator), settings)
     elif settings:

@@ -116,3 +116,31 @@ def test_a_log_that_cannot_be_checked_says_so():
         replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), "best_arm"
     )
     assert "could not be checked" in found.detail and "may be wrong" in found.detail
+
+
+def test_dense_designs_without_eliminations_are_unsupported_and_no_mismatch():
+    seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), phases=3).demonstration
+    pulls = seen.log.pulls.copy()
+    # Even pulls of all the arms of a sphere are close to an optimal design.
+    pulls[0] = np.random.default_rng(0).multinomial(pulls[0].sum(), np.full(400, 1 / 400))
+    rough = np.flatnonzero(pulls[2])[:2]
+    pulls[2, rough] += [40, -40]
+    found = irlbench.estimate(replace(seen, log=irlbench.PhaseLog(pulls), recorded=True))
+    assert found.status == "unsupported" and "supply the eliminations" in found.detail
+
+
+def test_an_oracle_that_the_log_contradicts_gets_a_warning():
+    run = small_run()
+    seen, truth = replace(run.demonstration, recorded=True), run.instance.oracle
+    worst = replace(truth, best_arm=int(run.instance.means.argmin()))
+    for oracle in (truth, worst, replace(truth, best_mean=5.0)):
+        found = irlbench.estimate(seen, "paper", oracle=oracle)
+        assert ("contradicts the stated best arm" in found.detail) == (oracle is not truth)
+    with pytest.raises(irlbench.InputError, match=r"Bayes\(oracle=True\)"):
+        irlbench.estimate(seen, oracle=True)
+
+
+def test_a_simulated_log_that_strains_the_model_gets_a_warning():
+    seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), noise_sd=2).demonstration
+    assert irlbench.estimate(seen).detail == ""
+    assert "may be wrong" in irlbench.estimate(replace(seen, noise_sd=0.2)).detail

@@ -18,3 +18,11 @@ class Assumptions(NamedTuple):
         """A plug-in may mean something else by these names."""
         own = type(estimator).__module__.startswith("irlbench.")
         return cls(*(getattr(estimator, key, None) for key in cls._fields)) if own else cls()
+
+
+def too_unlikely(noise_sd: float) -> str:
+    """The end of the message for a log that some θ explains, but only with too much noise."""
+    return (
+        f"more noise than noise_sd={noise_sd} gives (posterior predictive p < {LEVEL}); that, the "
+        "learner's settings or the prior may be misstated"
+    )

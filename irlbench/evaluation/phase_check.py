@@ -4,10 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import chi2
 
 from irlbench.core import Demonstration, Mismatch, Unsupported
-from irlbench.evaluation.assumptions import LEVEL, Assumptions
+from irlbench.evaluation.assumptions import LEVEL, Assumptions, too_unlikely
 from irlbench.inference.chains import Chains
 from irlbench.inference.problem import pose
 from irlbench.policies.phased_elimination import PhasedElimination
@@ -41,6 +40,9 @@ def _first_wrong_pulls(
 ) -> tuple[int, str | None]:
     log, arms = demonstration.phase_log, demonstration.arms
     off_schedule = first_off_schedule(log, arms, learner)
+    # Only a list of eliminations, or later phases on fewer arms, tell a dense design from chance.
+    supports = np.count_nonzero(log.pulls[: max(log.finished_phases, 1)], axis=1)
+    may_be_dense = log.has_decisions or 2 * supports[-1] <= supports.max()
     for phase, pulls in enumerate(log.pulls, 1):
         if phase == off_schedule:
             budget = learner.budget(phase, len(arms), arms.d)
@@ -59,10 +61,11 @@ def _first_wrong_pulls(
             and design_excess(arms.vectors[active], pulls[active]) > MOST_EXCESS
         ):
             return phase, f"the pulls of phase {phase} are far from a G-optimal design on its arms"
-        if not log.has_decisions and np.count_nonzero(pulls) > arms.d * (arms.d + 1):
+        if not may_be_dense and np.count_nonzero(pulls) > arms.d * (arms.d + 1):
             return (
                 phase,
-                f"phase {phase} pulls {np.count_nonzero(pulls)} arms, more than a design needs",
+                f"phase {phase} pulls {np.count_nonzero(pulls)} arms, more than a design needs; "
+                "if the designs were dense, supply the eliminations",
             )
     if log.finished_phases == 0 and not log.has_decisions:
         scheduled = learner.pulls(1, arms.vectors, np.ones(len(arms), dtype=bool))
@@ -88,23 +91,14 @@ def _check_eliminations(
         if _predictive_chance(_first_phases(demonstration, n), assumed, rng) < LEVEL
     )
     raise Mismatch(
-        f"by phase {next(shorter, phases)}, the phases point to values of θ that differ by more than "
-        f"noise_sd={demonstration.noise_sd} explains (posterior predictive p < {LEVEL})"
+        f"the eliminations up to phase {next(shorter, phases)} need {too_unlikely(demonstration.noise_sd)}"
     )
 
 
 def _predictive_chance(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> float:
-    """How often a replicated run's fits stray farther from θ than the posterior's own do."""
     problem = pose(demonstration, rng, 4, assumed.prior, assumed.noise_prior)
     chains = Chains(problem, rng)
     chains.warm_up()
-    draws, error = chains.run(25), problem.evidence.error
-    residuals = draws["z"] - np.einsum("cni,lij->cnlj", draws["theta"], problem.evidence.axes)
-    strain = ((residuals[..., error > 0] / error[error > 0]) ** 2).sum(axis=-1)
-    return float(
-        chi2.sf(
-            strain / draws.get("noise_sd", problem.noise_sd) ** 2, max((error > 0).sum(), 1)
-        ).mean()
-    )
+    return float(chains.run(25)["chance"].mean())

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2
 
 from irlbench.core import Demonstration, Mismatch, StepLog, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.estimators.bayes import Bayes
-from irlbench.evaluation.assumptions import LEVEL, Assumptions
+from irlbench.evaluation.assumptions import LEVEL, Assumptions, too_unlikely
 from irlbench.evaluation.thompson_check import check_thompson
 from irlbench.inference.priors import theta_prior
 from irlbench.inference.routes import posterior, usable_checkpoints
@@ -69,11 +68,9 @@ def _check_decisions(demonstration: Demonstration, prior: Any, rng: np.random.Ge
             ).possible_pairs()
     chains = StepChains(points, theta_prior(prior, demonstration.arms.d), 2, rng)
     chains.run(50, adapt=True)
-    draws = chains.run(25)
-    if chi2.sf(draws["strain"], chains.noise_terms).mean() < LEVEL:
+    if chains.run(25)["chance"].mean() < LEVEL:
         raise Mismatch(
-            f"the decisions up to round {log.rounds} need rewards noisier than "
-            f"noise_sd={demonstration.noise_sd} (posterior predictive p < {LEVEL})"
+            f"the decisions up to round {log.rounds} need {too_unlikely(demonstration.noise_sd)}"
         )
 
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import lax
 from numpyro.infer import MCMC
+from scipy.special import chdtrc
 
 from irlbench.core import Demonstration, Estimate
 from irlbench.inference.evidence import Evidence
@@ -84,12 +85,21 @@ class Chains:
             self._positions = blocks[-1]["position"][:, -1]
             if adapt:
                 self._adapt_step_size(blocks[-1]["acceptance_rate"])
-        return concatenate(blocks)
+        draws = concatenate(blocks)
+        return draws | {"chance": self._chance(draws)}
 
     def retune(self, draws: Draws) -> None:
         """Tune again on draws, which must then be discarded."""
         self._fit(draws)
         self.run(4 * BLOCK, adapt=True)
+
+    def _chance(self, draws: Draws) -> np.ndarray:
+        """How often a replicated run's fits would stray farther from θ than each draw's do."""
+        axes, error = self._problem.evidence.axes, self._problem.evidence.error
+        residuals = draws["z"] - np.einsum("cni,lij->cnlj", draws["theta"], axes)
+        strain = ((residuals[..., error > 0] / error[error > 0]) ** 2).sum(axis=-1)
+        noise_sd = draws.get("noise_sd", self._problem.noise_sd)
+        return np.asarray(chdtrc(max((error > 0).sum(), 1), strain / noise_sd**2))
 
     def _fit(self, draws: Draws) -> None:
         visited = draws["position"].reshape(-1, len(self._guide.mean))

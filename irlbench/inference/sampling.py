@@ -15,12 +15,16 @@ MIN_ESS = 400
 RETUNE_R_HAT = 1.05
 PRIOR_DRAWS = 1000
 PRIOR_CONFLICT = (
-    f"the posterior lies far in the tail of the prior, so its intervals {DOUBT}: "
-    "give a prior on the scale of θ"
+    f"the posterior lies far in the tail of the prior, so its intervals {DOUBT}: check the "
+    "prior's scale, and the learner's settings, which fix the scale of θ"
 )
+# A true log is this strained by chance at most this often.
+STRAIN_LEVEL = 1e-4
+STRAINED = f"the log is very unlikely under this prior and noise_sd, so θ {DOUBT}"
 PARAMETERS = ("theta", "noise_sd")
 STATISTICS = ("lp", "acceptance_rate", "bounces", "missed_wall", "diverging", "n_steps")
 
+# Under `chance`, a sampler may give each draw's chance that fresh noise is larger than its own.
 Draws = dict[str, np.ndarray]
 
 
@@ -98,6 +102,8 @@ def posterior_estimate(
     notes = [note] if note else []
     if np.median(np.asarray(posterior.log_prior)) < prior.log_prob(posterior.prior["theta"]).min():
         notes.append(PRIOR_CONFLICT)
+    if "chance" in draws and draws["chance"].mean() < STRAIN_LEVEL:
+        notes.append(STRAINED)
     if not converged:
         notes.append(
             f"R̂ {diagnostics['r_hat']:.3f} and bulk ESS {diagnostics['ess_bulk']:.0f} after "

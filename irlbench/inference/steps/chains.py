@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
+from scipy.special import chdtrc
 
 from irlbench.core import Estimate, Unsupported
 from irlbench.core.arrays import Floats
@@ -54,7 +55,7 @@ class StepChains:
         self.choice = choose_cells(points, self._cells, loadings, prior, swaps)
         self._count, size = padded_size(len(points)), loadings.shape[2]
         spare = padded_size(size) - size
-        self.noise_terms = size + spare - loadings.shape[1]
+        self._noise_terms = size + spare - loadings.shape[1]
         self._loadings = self._padded(np.pad(loadings, [(0, 0), (0, 0), (0, spare)]))
         rows = np.minimum(np.arange(self._count), len(points) - 1)
         geometry, arm, pairs = jax.tree.map(
@@ -94,12 +95,13 @@ class StepChains:
                 run_block(self._learner, self._prior, draw_key(self._rng), state, *shared)
                 for state in self._states
             ]
-            self._states, draws = zip(*jax.device_get(found), strict=True)
-            blocks.append({name: np.array([each[name] for each in draws]) for name in draws[0]})
+            self._states, parts = zip(*jax.device_get(found), strict=True)
+            blocks.append({name: np.array([each[name] for each in parts]) for name in parts[0]})
             if adapt:
                 change = np.exp(2 * (blocks[-1]["acceptance_rate"].mean() - TARGET_ACCEPTANCE))
                 self._step_size = float(min(self._step_size * change, MAX_STEP_SIZE))
-        return concatenate(blocks)
+        draws = concatenate(blocks)
+        return draws | {"chance": chdtrc(self._noise_terms, draws["strain"])}
 
     def _padded(self, array: np.ndarray, value: Any = 0) -> np.ndarray:
         widths = [(0, self._count - len(array))] + [(0, 0)] * (array.ndim - 1)
