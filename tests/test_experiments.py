@@ -29,6 +29,7 @@ TINY = {
 def test_an_experiment_writes_its_tables_and_report(cli, name):
     table, words = TINY[name]
     cli(f"experiment={name}", *words.split())
+    assert "not the study's own setting" in cli.out and "workers=" not in cli.out
     assert len(cli.read(f"tables/{table}.csv")) > 0
     assert {path.suffix for path in cli.folder.glob(f"tables/{table}.*")} == {".csv", ".md", ".tex"}
     assert '<div class="finding">\n<p>' in (cli.folder / "report.html").read_text()

@@ -159,6 +159,13 @@ def test_dates_that_can_be_read_one_way_alone_need_no_format(tmp_path, later, ea
     assert read(tmp_path, ARMS, log, "linucb").log.pulled.tolist() == [1, 0]
 
 
+def test_a_column_that_might_name_users_is_not_ignored_in_silence(tmp_path, caplog):
+    read(tmp_path, ARMS, "arm,reward\n007,1\n", "linucb")
+    assert "ignoring" not in caplog.text
+    read(tmp_path, ARMS, "arm,user\n007,u1\n", "linucb")
+    assert "ignoring the columns user" in caplog.text and "data.columns.group" in caplog.text
+
+
 def test_dates_in_two_forms_name_the_line(tmp_path):
     with pytest.raises(InputError, match=r"line 3: timestamp '02/15/2024' does not fit"):
         read(tmp_path, ARMS, "arm,timestamp\n007,14/02/2024\nNA,02/15/2024\n", "linucb")

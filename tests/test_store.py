@@ -232,6 +232,23 @@ def test_a_folder_that_another_version_wrote_to_says_so(cli):
     assert f"irlbench 0.0.1 and {irlbench.__version__} wrote to this folder" in cli.err
 
 
+def test_a_report_of_an_unfinished_folder_says_so(cli, capsys):
+    cli(*CHEAP, "trials=2")
+    assert "missing" not in cli.err
+    for path in cli.folder.glob("records/*/1-*.json"):
+        path.unlink()
+    assert main(["--report", str(cli.folder)]) == 0
+    assert "4 rows are missing" in capsys.readouterr().err
+
+
+def test_a_folder_without_an_optional_key_keeps_its_cell(cli):
+    words = "demonstrator=linucb", "estimator=best_arm", "compare=[]", "trials=1", "keep=0"
+    # The hash of this cell's settings when they have no `demonstrator.alpha`.
+    assert set(cli(*words)["cell"]) == {"294d0908fcb0"}
+    cli(*words, "demonstrator.alpha=1", status=2)
+    assert "alpha was None, and is now 1" in cli.err
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="upgrade irlbench"):

@@ -61,6 +61,8 @@ class Composer:
             return word
         if key in ENTRY_POINTS and is_plugin(value.rstrip("'\"")):
             return word.replace(key, f"++{key}_file", 1)
+        if key in ENTRY_POINTS and value not in CATALOG[key] and Path(f"{value}.py").is_file():
+            raise InputError(f"unknown {key} {value!r}. For your own file, write {key}={value}.py")
         if key in GROUPS:
             check_choice(key, value, CATALOG[key])
         elif key == "experiment":
@@ -74,7 +76,8 @@ class Composer:
             return f"++{key}={value}"
         elif key not in PLAIN_KEYS:
             known = [*PLAIN_KEYS, *_group_keys()]
-            raise InputError(f"unknown key {key!r}.{suggestion(key, known)} See --help")
+            meant = f"estimator.{key}" if f"estimator.{key}" in known else key
+            raise InputError(f"unknown key {key!r}.{suggestion(meant, known)} See --help")
         return f"{key}={value}"
 
 

@@ -10,7 +10,10 @@ from irlbench.core import InputError
 from irlbench.core.version import VERSION
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
-RESUME = "Finished trials are stored: repeat the command with hydra.run.dir set to its folder"
+RESUME = (
+    "Finished trials are stored. To resume, repeat the command; if it named no folder, add "
+    "hydra.run.dir=<the folder above>"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from irlbench.core.arrays import Floats
 from irlbench.core.demonstration import Demonstration, Oracle
-from irlbench.core.errors import Mismatch, Unsupported
+from irlbench.core.errors import InputError, Mismatch, Unsupported
 
 Status = Literal["ok", "unconverged", "unsupported", "mismatch", "failed"]
 # A detail that holds these words gets a warning, even if its status is `ok`.
@@ -50,6 +50,8 @@ class Estimate:
 
     def interval(self, level: float = 0.9) -> Floats | None:
         """The lower and the upper ends of each feature's equal-tailed interval."""
+        if not 0 <= level <= 1:
+            raise InputError(f"level must be a share, such as 0.9; got {level!r}")
         if self.posterior is None:
             return None
         return np.quantile(self.posterior.theta, [(1 - level) / 2, (1 + level) / 2], axis=0)

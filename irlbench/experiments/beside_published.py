@@ -48,8 +48,9 @@ def beside_published(results: Results, name: str, title: str, published: Publish
     ratios = (frame[INVERSE] / frame[studied]).dropna()
     headline = [
         f"{studied} has less error than the published inverse estimator in {(ratios > 1).sum()} of "
-        f"{len(ratios)} cells, and at least 10 times less in {(ratios >= 10).sum()}. The ratio runs "
-        f"from {ratios.min():.1f} to {ratios.max():.1f}."
+        f"{len(ratios)} cells, and at least 10 times less in {(ratios >= 10).sum()}."
+        + f" The ratio runs from {ratios.min():.1f} to {ratios.max():.1f}."
+        * (len(ratios) > 1)
     ] * bool(len(ratios))
     return Findings(
         title,

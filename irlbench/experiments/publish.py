@@ -1,5 +1,6 @@
 """Everything that is made from a store's records: the merged files, tables, figures and page."""
 
+import re
 from dataclasses import replace
 from pkgutil import resolve_name
 
@@ -13,6 +14,9 @@ from irlbench.report.export import export
 from irlbench.report.findings import Findings
 from irlbench.report.runs import run_findings
 from irlbench.report.style import styled
+
+# Keys that leave a study's numbers as they are, or that it cannot do without.
+NEUTRAL_KEYS = re.compile(r"\+*(hydra|(experiment|workers|keep|replays|instance\.path)=)|-m$")
 
 
 def publish(store: Store) -> tuple[Results, Findings]:
@@ -28,8 +32,15 @@ def publish(store: Store) -> tuple[Results, Findings]:
         else:
             check_choice("experiment", name, EXPERIMENTS)
             findings = resolve_name(f"irlbench.experiments.{name}:findings")(results)
+            findings = replace(findings, headline=[*findings.headline, *_departures(results)])
         summary, paired = summary_table(results), paired_table(results)
         first = name is None and results.table["rel_error"].notna().any()
         blocks = [summary, *findings.blocks] if first else [*findings.blocks, summary]
         export(results, replace(findings, blocks=[*blocks, paired]))
     return results, findings
+
+
+def _departures(results: Results) -> list[str]:
+    words = (word for command in results.manifest["commands"] for word in command["arguments"])
+    changed = " ".join(dict.fromkeys(word for word in words if not NEUTRAL_KEYS.match(word)))
+    return [f"This is not the study's own setting: it was run with {changed}."] if changed else []

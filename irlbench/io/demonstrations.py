@@ -1,6 +1,7 @@
 """Demonstrations from a user's arms and log, and back to files."""
 
-from collections.abc import Collection, Iterator
+import logging
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,16 @@ import numpy as np
 
 from irlbench.core import Arms, Demonstration, InputError, PhaseLog, StepLog
 from irlbench.io.arms import read_arms, write_arms
-from irlbench.io.layout import LOG_COLUMNS, Layout, position
+from irlbench.io.layout import LOG_COLUMNS, REWARD_KEYS, Layout, position
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
-from irlbench.io.sources import opened
+from irlbench.io.sources import Source, column_key, opened
 from irlbench.io.step_logs import read_step_log, write_step_log
 from irlbench.io.tables import Table, read_table
 from irlbench.io.timestamps import Clock
 from irlbench.policies.phased_elimination import PhasedElimination
 from irlbench.policies.schedule import fit_schedule, is_cut_short, split_into_phases
 
+logger = logging.getLogger(__name__)
 MAX_ROWS = 100_000_000
 MAX_GROUPS = 100_000
 
@@ -51,6 +53,7 @@ def _log_table(source: Any, layout: Layout) -> Table:
             index = position(file, [layout.columns.get(ours, ours)], ours in layout.columns)
             if index is not None and (ours != "timestamp" or "phase" not in wanted):
                 wanted[ours] = index
+        _warn_of_unused(file, wanted)
         table = read_table(file, wanted, MAX_ROWS, {"timestamp": Clock(layout.time_format)})
     if "timestamp" not in table:
         return table
@@ -59,6 +62,23 @@ def _log_table(source: Any, layout: Layout) -> Table:
     return (
         table if (times[1:] >= times[:-1]).all() else table.take(np.argsort(times, kind="stable"))
     )
+
+
+def _warn_of_unused(file: Source, wanted: Mapping[str, int]) -> None:
+    """A forgotten column of users or times would merge runs, or leave them out of order."""
+    unused = [
+        name
+        for index, name in enumerate(file.names)
+        if index not in wanted.values() and column_key(name) not in ("", *REWARD_KEYS, *LOG_COLUMNS)
+    ]
+    keys = [x for x in ("group", "timestamp")[: 1 if "phase" in wanted else 2] if x not in wanted]
+    if unused and keys:
+        logger.warning(
+            "%s: ignoring the columns %s; if need be, name one as %s",
+            file.label,
+            ", ".join(unused)[:200],
+            " or ".join(f"data.columns.{key}" for key in keys),
+        )
 
 
 def _groups(table: Table) -> Iterator[tuple[dict[str, str], Table]]:

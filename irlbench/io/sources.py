@@ -105,7 +105,8 @@ def _text_source(path: Path, file: IO[bytes], id_names: Sequence[str]) -> Source
         first = next((line.strip()[:80] for line in head if line.strip()), "nothing")
         raise InputError(
             f"{path}: found no header with a column `{id_names[0]}` (the file starts with {first!r}). "
-            "If the arms' ids have another name, give it as data.columns.arm=<name>"
+            "Name the column of ids with data.columns.arm=<name>, and with data.columns.id=<name> "
+            "if the arms' file calls it something else"
         )
     start, delimiter, names = header
     padded = re.compile(f'" +(?=[{re.escape(delimiter)}\\r\\n]|$)')

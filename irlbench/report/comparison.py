@@ -8,7 +8,8 @@ from irlbench.report.findings import Table
 from irlbench.report.summary import summarise, varying_columns
 
 SUMMARY_NOTE = (
-    "Relative error, with a 95% bootstrap interval for its mean from five trials up. Every trial "
+    "The mean and the median are of the relative error; low and high bound the mean by a 95% "
+    "bootstrap interval, from five trials up. Every trial "
     "that gave an estimate counts, whether or not it was ok. An estimator that sees the oracle is "
     "told the best arm and its mean; the rows that see rewards are yardsticks."
 )
@@ -26,7 +27,7 @@ def summary_table(results: Results) -> Table:
     frame.insert(place + 1, "high", [x.high for x in intervals])
     names = {"method": "estimator", "not_ok": "not ok", "r_hat": "max R-hat", "ess_bulk": "min ESS"}
     frame = frame.drop(columns="cell").dropna(axis=1, how="all").rename(columns=names)
-    return Table("summary", "Every estimator", frame, SUMMARY_NOTE)
+    return Table("summary", "Every estimator", frame, SUMMARY_NOTE if "mean" in frame else "")
 
 
 def paired_table(results: Results) -> Table:
@@ -73,7 +74,8 @@ def top_ten_table(results: Results) -> Table:
                 }
             )
     note = (
-        "The mean share of a simulated user's ten best arms that each method ranks in its own top ten. "
+        "Each trial's θ stands for a user. The mean share of their ten best arms that each "
+        "method ranks in its own top ten. "
         "The guesses take the arms most pulled in the log and, for MovieLens, the most rated of all."
     )
     return Table("top_ten", "The ten best arms", pd.DataFrame(lines), note)

@@ -1,6 +1,6 @@
 """What a user's own log gives away."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,10 +8,11 @@ import pandas as pd
 from irlbench.evaluation.model_check import UNCHECKED
 from irlbench.io.results import Results
 from irlbench.report.findings import Picture, Table
-from irlbench.report.style import COLOURS, panels
+from irlbench.report.style import look, panels, shared_legend
 from irlbench.report.summary import varying_columns
 
 CHECKED_BY_RULE = ("phased_elimination", "lingape", "linucb", "lints", "xy_static")
+MOST_GROUPS_TOLD = 5
 NOTES = {
     "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
     "unidentified": (
@@ -32,7 +33,7 @@ NOTES = {
 def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]]:
     rows = results.table[results.table["method"].isin(results.studied)]
     lines: dict[str, list[Mapping[str, Any]]] = {name: [] for name in NOTES}
-    growths = []
+    growths = {}
     for (_, row), record in zip(rows.iterrows(), results.records_of(rows), strict=True):
         place = varying_columns(results, row["cell"]) | (
             {"group": row["group"]} if "group" in row else {}
@@ -47,17 +48,19 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
         for name in ("unidentified", "best_arms"):
             lines[name] += [place | line for line in insight.get(name, [])]
         lines["suspects"] += [place | {"row": text} for text in record.get("suspects", [])]
-        growths += [insight["growth"]] if insight.get("growth") else []
+        if insight.get("growth"):
+            growths[" ".join(map(str, place.values()))] = insight["growth"]
     tables: list[Table | Picture] = [
         Table(name, NOTES[name][0], pd.DataFrame(lines[name]), NOTES[name][1]) for name in NOTES
     ]
-    headline = _many(rows) if len(rows) > 1 else _one(rows.iloc[0], results.records_of(rows)[0])
+    records = results.records_of(rows)
+    headline = _many(rows, records) if len(rows) > 1 else _one(rows.iloc[0], records[0])
     return headline, tables + ([_growth(growths)] if growths else [])
 
 
 def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
     if row["status"] != "ok":
-        return [f"{row['method']} ended as {row['status']}: {row['detail']}"]
+        return [f"{row['method']} ended as {row['status']}, for the reason below."]
     sentences = [
         f"The log of {row['rounds']:,} rounds passes the checks against {row['demonstrator']}."
     ]
@@ -69,7 +72,7 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
         sentences = ["The log could not be checked against its learner, so treat θ with care."]
     if record.get("suspects"):
         sentences = [
-            f"The log fits {row['demonstrator']} once {len(record['suspects'])} suspect rows are set aside."
+            f"The log fits {row['demonstrator']} without its suspect rows ({len(record['suspects'])})."
         ]
     if insight := record.get("insight"):
         best, hidden = insight["best_arms"][0], len(insight["unidentified"])
@@ -85,23 +88,30 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
     return sentences + [f"Note: {row['detail']}."] * bool(row["detail"])
 
 
-def _many(rows: pd.DataFrame) -> list[str]:
+def _many(rows: pd.DataFrame, records: Sequence[Mapping[str, Any]]) -> list[str]:
     sentences = []
     for method, own in rows.groupby("method", sort=False):
         counts = ", ".join(
             f"{count} {status}" for status, count in own["status"].value_counts().items()
         )
         sentences.append(f"{method}, on {len(own)} demonstration{'s' * (len(own) > 1)}: {counts}.")
+    if "group" in rows and rows["group"].is_unique and len(rows) <= MOST_GROUPS_TOLD:
+        sentences += [
+            f"{row['group']}: {' '.join(_one(row, record))}"
+            for (_, row), record in zip(rows.iterrows(), records, strict=True)
+        ]
     return sentences + ["A mismatch does not mean that nothing leaks."] * bool(
         (rows["status"] == "mismatch").any()
     )
 
 
-def _growth(growths: list[list[Mapping[str, float]]]) -> Picture:
+def _growth(growths: Mapping[str, list[Mapping[str, float]]]) -> Picture:
     figure, (axis,) = panels(1)
-    for growth in growths:
+    for name, growth in growths.items():
         frame = pd.DataFrame(growth)
-        axis.plot(frame["rounds"], frame["spread"], marker="o", color=COLOURS[0])
+        axis.plot(frame["rounds"], frame["spread"], **look(name[:40], [x[:40] for x in growths]))
+    if len(growths) > 1:
+        shared_legend(figure)
     axis.set(
         xscale="log", yscale="log", xlabel="rounds of the log used", ylabel="posterior spread of θ"
     )

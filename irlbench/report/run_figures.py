@@ -32,7 +32,7 @@ def learner_picture(results: Results, cell: str) -> list[Picture]:
             fontsize=7,
             rotation=90 * (max(map(len, pulls)) > 2),
         )
-        axis.set(xlabel="arm", ylabel="pulls")
+        axis.set(xlabel="arm", ylabel="pulls", ylim=(0.5, None))
         return [Picture("pulls", "Pulls of each arm in the first trial", figure)]
     for each in facts:
         axis.plot(
@@ -78,7 +78,7 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     return [
         Picture(
             "estimates",
-            "The posterior against the truth" if known else "θ by feature",
+            "The posterior against the truth" if known else "Each estimate of θ",
             figure,
             note,
         )

@@ -1,5 +1,7 @@
 """The findings of a plain run or sweep."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from irlbench.io.results import Results
@@ -37,6 +39,8 @@ def run_findings(results: Results) -> Findings:
         details += chains_picture(results.folder / path)
     if "data.log" in results.settings(cell):
         headline, blocks = own_log_findings(results)
+        if "group" in rows:
+            details = [replace(x, title=f"{x.title} ({rows['group'].iloc[0]})") for x in details]
         return Findings(TITLE, headline, [*blocks, *details])
     headline = [_errors(results.table, name) for name in results.studied]
     if results.varying:

@@ -7,7 +7,13 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
+from matplotlib.ticker import (
+    LogFormatterSciNotation,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+    NullLocator,
+)
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ as well.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -77,6 +83,13 @@ def rendered(figure: Figure, kind: str) -> bytes:
             axis.xaxis.set_major_formatter(LogFormatterSciNotation(minor_thresholds=(9, 9)))
         if high / low > 10:
             axis.xaxis.set_minor_formatter(NullFormatter())
+    # Where a log axis spans less than a decade, 40 reads better than 4×10¹.
+    for ruler in (ruler for axis in figure.axes for ruler in (axis.xaxis, axis.yaxis)):
+        low, high = sorted(ruler.get_view_interval())
+        if ruler.get_scale() == "log" and low > 1e-3 and high < min(10 * low, 1e4):
+            ruler.set_major_locator(MaxNLocator(5))
+            ruler.set_major_formatter("{x:g}")
+            ruler.set_minor_locator(NullLocator())
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(content, format=kind, dpi=150)

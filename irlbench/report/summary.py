@@ -51,9 +51,10 @@ def learner_summary(results: Results, cell: str) -> str:
     rows = results.rows(cell).dropna(subset="rounds").drop_duplicates("trial")
     if rows.empty:
         return ""
-    sentence = f"The learner ran for a median of {rows['rounds'].median():,.0f} rounds"
+    median = "a median of " * (len(rows) > 1)
+    sentence = f"The learner ran for {median}{rows['rounds'].median():,.0f} rounds"
     if rows["regret"].notna().any():
-        sentence += f", with a median regret of {rows['regret'].median():,.0f}"
+        sentence += f", with a {'median ' * bool(median)}regret of {rows['regret'].median():,.0f}"
     if "epsilon_good" in rows and rows["epsilon_good"].notna().any():
         sentence += (
             f", and named an ε-good arm in {int(rows['epsilon_good'].sum())} of {len(rows)} trials"
@@ -72,7 +73,8 @@ def warnings(results: Results) -> list[str]:
         trials = f"trial{'s' * (len(rows) > 1)} {_ranges(rows['trial'].tolist())}"
         if "group" in rows and rows["group"].notna().all():
             trials += f" (group {', '.join(rows['group'][:10])}{', …' * (len(rows) > 10)})"
-        lines.append(f"{method} is {status} in {trials}{where}: {detail}")
+        verdict = "finds a mismatch" if status == "mismatch" else f"is {status}"
+        lines.append(f"{method} {verdict} in {trials}{where}: {detail}")
     if "hit_horizon" in results.table:
         for cell, rows in results.table[results.table["hit_horizon"].eq(True)].groupby(
             "cell", sort=False
@@ -81,6 +83,10 @@ def warnings(results: Results) -> list[str]:
             lines.append(
                 f"the learner hit its horizon in trials {trials} at {cell_title(results, cell)}"
             )
+    if (missing := _rows_asked_for(results) - len(results.table)) > 0:
+        lines.append(
+            f"{missing} rows are missing; repeat the command on this folder to compute them"
+        )
     versions = dict.fromkeys(x["versions"]["irlbench"] for x in results.manifest["commands"])
     if len(versions) > 1:
         lines.append(
@@ -88,6 +94,14 @@ def warnings(results: Results) -> list[str]:
             "computed again; choose a new folder for the results of one version"
         )
     return lines
+
+
+def _rows_asked_for(results: Results) -> int:
+    return sum(
+        cell["trials"] * len(cell["yardsticks"])
+        + sum(x["trials"] for x in cell["estimators"].values())
+        for cell in results.manifest["cells"].values()
+    )
 
 
 def _ranges(numbers: list[int]) -> str:

@@ -14,6 +14,7 @@ from irlbench.report.summary import cell_title, learner_summary, summarise, warn
 
 # θ is printed for this many groups; the files have all.
 MOST_GROUPS = 5
+MOST_SUSPECTS = 10
 
 
 def show_results(results: Results, findings: Findings) -> None:
@@ -44,6 +45,7 @@ def _show_cells(console: Console, results: Results) -> None:
         console.print(_table(header, [_cells(line) for line in lines.itertuples()]))
         if "data.log" in results.settings(cell):
             _show_theta(console, results, cell)
+            _show_suspects(console, results, cell)
 
 
 def _show_findings(console: Console, findings: Findings) -> None:
@@ -90,6 +92,13 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
             for row in rows.itertuples()
         ]
         console.print(_table(["feature", f"θ by {method}", "90% interval"], cells))
+
+
+def _show_suspects(console: Console, results: Results, cell: str) -> None:
+    rows = [row for x in results.records_of(results.rows(cell)) for row in x.get("suspects", [])]
+    if rows:
+        more = "; and more in the report" * (len(rows) > MOST_SUSPECTS)
+        console.print(f"Set aside: {'; '.join(rows[:MOST_SUSPECTS])}{more}", soft_wrap=True)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:

@@ -25,6 +25,8 @@ class Instance:
     popularity: Floats | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.arms, Arms):
+            object.__setattr__(self, "arms", Arms(self.arms))
         theta = frozen(self.theta, np.float64)
         if theta.shape != (self.arms.d,) or not np.isfinite(theta).all():
             raise InputError(f"theta must be {self.arms.d} finite numbers, one for each feature")
