@@ -78,7 +78,7 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
         best, hidden = insight["best_arms"][0], len(insight["unidentified"])
         sentences.append(
             f"It narrows θ in {row['d'] - hidden} of {row['d']} directions. The likeliest best arm is "
-            f"{best['arm']}, with a probability of {best['probability best']:.0%}."
+            f"{best['arm']}, with a probability of {_chance(best['probability best'])}."
         )
     if pd.notna(row.get("iota_low")):
         sentences.append(
@@ -86,6 +86,11 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
             f"{row['delta_low']:.2g} to {row['delta_high']:.2g}."
         )
     return sentences + [f"Note: {row['detail']}."] * bool(row["detail"])
+
+
+def _chance(share: float) -> str:
+    """A finite number of draws cannot show certainty."""
+    return "over 99%" if share > 0.99 else f"{share:.0%}"
 
 
 def _many(rows: pd.DataFrame, records: Sequence[Mapping[str, Any]]) -> list[str]:
