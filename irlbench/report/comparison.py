@@ -9,9 +9,9 @@ from irlbench.report.summary import summarise, varying_columns
 
 SUMMARY_NOTE = (
     "The mean and the median are of the relative error; low and high bound the mean by a 95% "
-    "bootstrap interval, from five trials up. Every trial "
-    "that gave an estimate counts, whether or not it was ok. An estimator that sees the oracle is "
-    "told the best arm and its mean; the rows that see rewards are yardsticks."
+    "bootstrap interval, from five trials up. Every trial that gave an estimate counts, whether or "
+    "not it was ok. An estimator that sees the oracle is told the best arm and its mean; the rows "
+    "that see rewards are yardsticks."
 )
 PAIRED_NOTE = (
     "The other method's relative error less this one's, on the trials where both gave one."
@@ -74,8 +74,8 @@ def top_ten_table(results: Results) -> Table:
                 }
             )
     note = (
-        "Each trial's θ stands for a user. The mean share of their ten best arms that each "
-        "method ranks in its own top ten. "
-        "The guesses take the arms most pulled in the log and, for MovieLens, the most rated of all."
+        "Each trial's θ stands for a user. The mean share of their ten best arms that each method "
+        "ranks in its own top ten. The guesses take the arms most pulled in the log and, for "
+        "MovieLens, the most rated of all."
     )
     return Table("top_ten", "The ten best arms", pd.DataFrame(lines), note)
