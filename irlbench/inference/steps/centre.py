@@ -13,7 +13,9 @@ from scipy.linalg import solve_triangular
 from irlbench.core.arrays import Bools, Floats
 from irlbench.inference.polytope import LEAST_WEIGHT, longest_step
 
-MAX_STEPS = 80
+MAX_STEPS, MAX_ATTEMPTS = 80, 10
+# Standard deviations from the prior's mean, past which no point is worth seeking.
+FAR = 1000.0
 
 
 class Frame(NamedTuple):
@@ -69,6 +71,14 @@ class Centre:
         """Which checkpoints' cells do not hold the point."""
         return np.min(slacks(self.normals, self.offsets, self.frame.at(self.u)), axis=1) <= 0
 
+    @property
+    def refuted(self) -> bool:
+        """Whether the walls, summed with the duals as weights, prove that no near point is inside."""
+        duals = self.live * self.duals
+        normal = self.frame.pulled_back((duals[:, None] @ self.normals)[:, 0])
+        offset = -np.sum(duals * slacks(self.normals, self.offsets, self.frame.base))
+        return bool(offset > FAR * np.linalg.norm(normal))
+
 
 def begin(frame: Frame, normals: Floats, offsets: Floats, u: Floats) -> Centre:
     scale = spreads(normals, frame.loadings @ frame.loadings.transpose(0, 2, 1))
@@ -113,6 +123,15 @@ def settle(centre: Centre, tilt: Floats | None = None) -> Centre:
         if tilt is None and number % 2 == 0:
             reach = 2 * spreads(normals, frame.covariances(root)) / slack
             weights = np.clip(weights * np.clip(reach, 0.25, 2), LEAST_WEIGHT, 1.0)
+    return centre
+
+
+def persevere(centre: Centre) -> Centre:
+    """Running out of steps proves nothing, so go on until the point is inside or cannot be."""
+    for _ in range(MAX_ATTEMPTS):
+        if not centre.broken.any() or centre.refuted:
+            break
+        centre = settle(centre)
     return centre
 
 

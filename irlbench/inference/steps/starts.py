@@ -10,7 +10,7 @@ from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.inference.guide import OVERDISPERSION, Gaussian
 from irlbench.inference.priors import gaussian_summary
 from irlbench.inference.steps.cells import Cells
-from irlbench.inference.steps.centre import Centre, Frame, settle
+from irlbench.inference.steps.centre import Centre, Frame, persevere, settle
 from irlbench.inference.steps.pairs import cell_probabilities
 from irlbench.policies.checkpoints import STOP, Checkpoints
 
@@ -46,8 +46,8 @@ def choose_cells(
     if points.hides_pairs:
         return _likeliest(cells, cell_probabilities(points, cells, summary), frame, swaps)
     used = points.arm != STOP
-    choice = Choice(cells.first, used, cells.centre(frame, cells.first, used))
-    if choice.centre.broken.any():
+    choice = Choice(cells.first, used, persevere(cells.centre(frame, cells.first, used)))
+    if _contradictory(choice.centre):
         raise Mismatch(_first_contradiction(points, cells, frame))
     return _with_stop(points, cells, choice) if points.arm[-1] == STOP else choice
 
@@ -83,8 +83,8 @@ def _with_stop(points: Checkpoints, cells: Cells, choice: Choice) -> Choice:
     used = np.append(choice.used[:-1], True)
     for last in cells.first[-1] + np.argsort(-depth[cells.first[-1] :])[:LEADERS_TRIED]:
         chosen = np.append(choice.chosen[:-1], last)
-        centre = cells.centre(frame, chosen, used, u)
-        if not centre.broken.any():
+        centre = persevere(cells.centre(frame, chosen, used, u))
+        if not _contradictory(centre):
             return Choice(chosen, used, centre)
     raise Mismatch(
         f"{points.learner.name} would not have stopped after round {points.rounds[-1]}; "
@@ -92,11 +92,18 @@ def _with_stop(points: Checkpoints, cells: Cells, choice: Choice) -> Choice:
     )
 
 
+def _contradictory(centre: Centre) -> bool:
+    """A log is refused only on a proof."""
+    if centre.broken.any() and not centre.refuted:
+        raise Unsupported("found neither rewards that explain the decisions nor proof that none do")
+    return bool(centre.broken.any())
+
+
 def _first_contradiction(points: Checkpoints, cells: Cells, frame: Frame) -> str:
     agreed, contradicted = 0, int((points.arm != STOP).sum())
     for _ in range(len(points).bit_length()):
         middle = (agreed + contradicted + 1) // 2
-        centre = cells.centre(frame, cells.first, np.arange(len(points)) < middle)
-        agreed, contradicted = (agreed, middle) if centre.broken.any() else (middle, contradicted)
+        centre = persevere(cells.centre(frame, cells.first, np.arange(len(points)) < middle))
+        agreed, contradicted = (agreed, middle) if centre.refuted else (middle, contradicted)
     last = points.rounds[contradicted - 1] + 1
     return f"no rewards could have led {points.learner.name} to its decisions up to round {last}"
