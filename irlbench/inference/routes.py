@@ -15,6 +15,7 @@ from irlbench.inference.steps.thompson import thompson_posterior
 from irlbench.policies.checkpoints import Checkpoints, checkpoints
 from irlbench.policies.lingape import LinGapE
 from irlbench.policies.lints import LinTS
+from irlbench.policies.linucb import LinUCB
 
 SIMULATIONS = 4000
 
@@ -26,11 +27,13 @@ class RouteSettings(SamplerSettings, Protocol):
     def checkpoints(self) -> int: ...
 
 
-def usable_checkpoints(demonstration: Demonstration, settings: RouteSettings) -> Checkpoints:
+def usable_checkpoints(
+    demonstration: Demonstration, settings: RouteSettings, opening: bool = False
+) -> Checkpoints:
     """Unseen pairs make no log exact, so a short one is not worth taking whole."""
     unpaired = isinstance(demonstration.learner, LinGapE) and not demonstration.log.has_decisions
     return checkpoints(
-        demonstration, settings.checkpoints, 0 if unpaired else settings.exact_rounds
+        demonstration, settings.checkpoints, 0 if unpaired else settings.exact_rounds, opening
     )
 
 
@@ -50,7 +53,9 @@ def posterior(
     ):
         return thompson_posterior(demonstration, prior, settings, rng)
     try:
-        points = usable_checkpoints(demonstration, settings)
+        # LinUCB changes arm after a low reward, so many rounds of change would bias ‖θ‖.
+        opening = isinstance(demonstration.learner, LinUCB)
+        points = usable_checkpoints(demonstration, settings, opening)
         return checkpoint_posterior(points, prior, settings, rng)
     except Unsupported as reason:
         found = abc_posterior(

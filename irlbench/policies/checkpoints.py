@@ -89,8 +89,13 @@ class Checkpoints:
         return normals, np.where(normals.any(axis=2), offsets, -np.inf)
 
 
-def checkpoints(demonstration: Demonstration, most: int, complete_up_to: int = 0) -> Checkpoints:
-    """Every decision if there are at most `complete_up_to`, or else the `most` telling."""
+def checkpoints(
+    demonstration: Demonstration, most: int, complete_up_to: int = 0, opening: bool = False
+) -> Checkpoints:
+    """Every decision if there are at most `complete_up_to`, or else the `most` telling.
+
+    With `opening`, the log's first rounds take the place of all but the last changes.
+    """
     learner, log = _learner(demonstration), demonstration.step_log
     first = min(len(demonstration.arms), log.rounds) if learner.identifies else 0
     for index in np.flatnonzero(log.pulled[:first] != np.arange(first))[:1]:
@@ -100,7 +105,9 @@ def checkpoints(demonstration: Demonstration, most: int, complete_up_to: int = 0
     stopped = learner.identifies and not log.cut_short
     complete = log.rounds - first + stopped <= max(most, complete_up_to)
     rounds = (
-        np.arange(first, log.rounds) if complete else _telling_rounds(log, first, most - stopped)
+        np.arange(first, log.rounds)
+        if complete
+        else _telling_rounds(log, first, most - stopped, opening)
     )
     return checkpoints_at(
         demonstration, np.append(rounds, [log.rounds] * stopped).astype(int), complete
@@ -128,7 +135,7 @@ def _learner(demonstration: Demonstration) -> Learner:
     return learner
 
 
-def _telling_rounds(log: StepLog, first: int, most: int) -> Ints:
+def _telling_rounds(log: StepLog, first: int, most: int, opening: bool) -> Ints:
     """The rounds on both sides of a change of decision, which pin the estimate between two walls.
 
     The last change of each kind comes first, then the last in each span of ever finer spans.
@@ -149,10 +156,11 @@ def _telling_rounds(log: StepLog, first: int, most: int) -> Ints:
         *(kinds + len(changes) * (age * 2**k).astype(int) for k in range(LEVELS)),
     ]
     chosen = dict.fromkeys([log.rounds - 1])
-    for level in levels:
+    for level in levels[:1] if opening else levels:
         for change in changes[np.sort(np.unique(level, return_index=True)[1])][:most].tolist():
             chosen.update(dict.fromkeys([change, change - 1]))
-    chosen.update(dict.fromkeys(np.geomspace(log.rounds, first + 1, most).astype(int) - 1))
+    spread = np.geomspace(log.rounds, first + 1, most).astype(int) - 1
+    chosen.update(dict.fromkeys(range(first, first + most) if opening else spread))
     return np.sort([index for index in chosen if index >= first][:most])
 
 

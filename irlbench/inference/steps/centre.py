@@ -76,7 +76,7 @@ class Centre:
         """Whether the walls, summed with the duals as weights, prove that no near point is inside."""
         duals = self.live * self.duals
         normal = self.frame.pulled_back((duals[:, None] @ self.normals)[:, 0])
-        offset = -np.sum(duals * slacks(self.normals, self.offsets, self.frame.base))
+        offset = -float(np.vdot(duals, slacks(self.normals, self.offsets, self.frame.base)))
         return bool(offset > FAR * np.linalg.norm(normal))
 
 
