@@ -77,6 +77,24 @@ def test_the_predictive_check_catches_an_understated_noise_level():
     assert "posterior predictive" in irlbench.check_fit(replace(seen, noise_sd=0.2))
 
 
+@pytest.mark.parametrize(
+    ("d", "n_arms", "horizon", "seed", "trial"),
+    [(6, 200, 1000, 11, 0), (2, 60, 3000, 12, 5)],
+    ids=["slow to solve", "slow to mix"],
+)
+def test_a_true_log_that_is_hard_to_compute_is_not_refused(d, n_arms, horizon, seed, trial):
+    instance = irlbench.make_instance("gaussian", d=d, n_arms=n_arms, seed=seed, trial=trial)
+    run = irlbench.demonstrate(instance, "linucb", horizon=horizon, seed=seed, trial=trial)
+    assert irlbench.check_fit(run.demonstration) is None
+
+
+def test_the_predictive_check_catches_noise_beyond_that_stated_for_linucb():
+    instance = irlbench.make_instance(d=3, n_arms=10)
+    seen = irlbench.demonstrate(instance, "linucb", alpha=5.0, noise_sd=1).demonstration
+    assert irlbench.check_fit(seen) is None
+    assert "posterior predictive" in irlbench.check_fit(replace(seen, noise_sd=0.2))
+
+
 @pytest.mark.parametrize(("share", "decimals"), [(0.02, 17), (0, 2)], ids=["flips", "rounding"])
 def test_the_tolerant_estimator_survives_errors_that_the_exact_one_refuses(share, decimals):
     run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))

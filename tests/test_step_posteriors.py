@@ -170,12 +170,6 @@ def test_abc_on_a_log_that_says_nothing_returns_the_prior():
     assert_near(found, np.random.default_rng(0).normal(0, 2**-0.5, (10_000, 2)), 0.2, 1.15)
 
 
-def test_a_true_log_among_many_arms_is_not_refused():
-    instance = irlbench.make_instance("gaussian", d=6, n_arms=200, seed=11)
-    run = irlbench.demonstrate(instance, "linucb", seed=11)
-    assert irlbench.check_fit(run.demonstration) is None
-
-
 def test_a_solver_that_runs_out_of_steps_refutes_nothing(monkeypatch):
     monkeypatch.setattr(centre, "MAX_STEPS", 1)
     found = irlbench.estimate(demonstration_of("linucb"))

@@ -22,6 +22,8 @@ from irlbench.policies.xy_static import XYStatic
 
 # Each pull is held to its leader and challenger through this many rounds, a stretch at a time.
 ROUNDS_CHECKED, STRETCH = 200_000, 5000
+# The decisions must be too unlikely in each of this many blocks of draws.
+BLOCKS = 4
 REPLAYS = 200
 SPANS = 4
 
@@ -66,9 +68,10 @@ def _check_decisions(demonstration: Demonstration, prior: Any, rng: np.random.Ge
             checkpoints_at(
                 demonstration, np.arange(start, min(start + STRETCH, end))
             ).possible_pairs()
-    chains = StepChains(points, theta_prior(prior, demonstration.arms.d), 2, rng)
+    # A chain that starts far out is strained whatever the log, and is slow to come back.
+    chains = StepChains(points, theta_prior(prior, demonstration.arms.d), 2, rng, disperse=False)
     chains.run(50, adapt=True)
-    if chains.run(25)["chance"].mean() < LEVEL:
+    if all(chains.run(25, adapt=True)["chance"].mean() < LEVEL for _ in range(BLOCKS)):
         raise Mismatch(
             f"the decisions up to round {log.rounds} need {too_unlikely(demonstration.noise_sd)}"
         )

@@ -49,6 +49,7 @@ class StepChains:
         chains: int,
         rng: np.random.Generator,
         swaps: bool = False,
+        disperse: bool = True,
     ):
         self._learner, self._prior, self._rng = points.learner, prior, rng
         loadings, self._cells = estimate_loadings(points), Cells(points)
@@ -68,9 +69,8 @@ class StepChains:
 
         standard = standardised(Gaussian(*gaussian_summary(prior)), loadings)[0]
         centre = self.choice.centre
-        starts = np.array(
-            [standard.mean + standard.factor @ dispersed(centre, rng) for _ in range(chains)]
-        )
+        places = [dispersed(centre, rng) if disperse else centre.u for _ in range(chains)]
+        starts = np.array([standard.mean + standard.factor @ u for u in places])
         factor = block_diag(
             solve_triangular(centre.root, standard.factor.T, lower=True).T, np.eye(spare)
         )
