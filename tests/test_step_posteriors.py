@@ -9,7 +9,7 @@ from helpers import moment_errors, run_on
 import irlbench
 from irlbench import StepLog
 from irlbench.inference.guide import Gaussian
-from irlbench.inference.steps import centre, pairs
+from irlbench.inference.steps import centre, pairs, thompson
 from irlbench.inference.steps.cells import Cells
 from irlbench.policies.checkpoints import checkpoints
 
@@ -157,6 +157,19 @@ def test_the_laplace_route_comes_near_the_exact_posterior():
     exact = irlbench.estimate(demonstration, draws=500)
     assert not exact.approximate
     assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta, 0.4, 1.2)
+
+
+def test_the_laplace_route_holds_among_thin_cones(monkeypatch):
+    instance = irlbench.make_instance("gaussian", d=2, n_arms=200)
+    demonstration = irlbench.demonstrate(instance, "lints").demonstration
+
+    def distance():
+        found = irlbench.estimate(demonstration)
+        return (abs(found.theta - instance.theta) / found.posterior.theta.std(axis=0)).max()
+
+    assert distance() < 4
+    monkeypatch.setattr(thompson, "_turned", lambda scales, middles: scales)
+    assert distance() > 4
 
 
 def test_abc_comes_near_the_exact_posterior():

@@ -97,12 +97,13 @@ def _laplace(
     points: Checkpoints, frame: Frame, rng: np.random.Generator
 ) -> tuple[Floats, Floats, bool]:
     """Newton's method on measured derivatives: the mode, its precision's root, and if it settled."""
-    vectors, scales = points.board.vectors, perturbations(points)
+    vectors, middles = points.board.vectors, _cone_axes(points)[..., None]
+    scales = _turned(perturbations(points), middles)
     d, inverse = vectors.shape[1], np.linalg.inv(scales)
     # From here on, each round's estimate is in the units of its own perturbation.
     frame = Frame((inverse @ frame.base[..., None])[..., 0], inverse @ frame.loadings)
     walls = jax.device_put(((vectors[points.arm][:, None] - vectors) @ scales).transpose(2, 1, 0))
-    inside = (inverse @ _cone_axes(points)[..., None])[..., 0]
+    inside = (inverse @ middles)[..., 0]
     inside /= np.maximum(np.linalg.norm(inside, axis=1, keepdims=True), 1e-300)
     state, u = np.array([inside.T, inside.T]), np.zeros(frame.loadings.shape[2])
 
@@ -134,6 +135,11 @@ def _laplace(
         if calm > FINE_STEPS:
             return u, np.linalg.cholesky(total / FINE_STEPS), True
     return u, np.linalg.cholesky(precision), False
+
+
+def _turned(scales: Floats, middles: Floats) -> Floats:
+    """The same perturbations, with the first axis along each cone: no other can travel a thin one."""
+    return scales @ np.linalg.qr(np.linalg.solve(scales, middles), mode="complete")[0]
 
 
 def _cone_axes(points: Checkpoints) -> Floats:
