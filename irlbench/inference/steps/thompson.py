@@ -25,13 +25,15 @@ from irlbench.inference.steps.model import noise_roots, perturbations
 from irlbench.inference.steps.starts import standardised
 from irlbench.policies.checkpoints import Checkpoints, checkpoints_at
 
-MAX_ROUNDS = 20_000
+MAX_ROUNDS, LONG_LOG = 20_000, 3000
 # The reward noise is followed through this many spans of rounds, and interpolated within each.
 SPANS = 24
 ROUGH_SWEEPS, FINE_SWEEPS = 12, 60
 MAX_STEPS, FINE_STEPS = 60, 3
 # A step may move an estimate by this many standard deviations of its perturbation.
 LONGEST_STEP = 3.0
+# One measurement of the curvature can come out flat by chance, so each keeps this share of the last.
+MEMORY = 0.7
 CANDIDATES = 20
 
 
@@ -71,6 +73,7 @@ def thompson_posterior(
     weights = softmax(np.maximum(density, -1e300) + (u**2).sum(axis=1) / 2)
     draws = theta[rng.choice(len(theta), (settings.chains, settings.draws), p=weights)]
     note = f"approximate: a Laplace approximation from the first {len(points)} rounds"
+    note += " (so many can overstate ‖θ‖)" * (len(points) > LONG_LOG)
     found = posterior_estimate({"theta": draws}, prior, None, rng, note, True, independent=True)
     if settled and np.isfinite(density).any() and 1 / (weights @ weights) >= min(MIN_ESS, count):
         return found
@@ -106,15 +109,17 @@ def _laplace(
     inside = (inverse @ middles)[..., 0]
     inside /= np.maximum(np.linalg.norm(inside, axis=1, keepdims=True), 1e-300)
     state, u = np.array([inside.T, inside.T]), np.zeros(frame.loadings.shape[2])
+    curvature, weight = np.zeros((len(u), len(u))), 0.0
 
     def newton(sweeps: int) -> tuple[Floats, Floats]:
-        nonlocal state
+        nonlocal state, curvature, weight
         state, (pull, information) = cone_moments(
             draw_key(rng), walls, frame.at(u).T, state, sweeps
         )
         rows = frame.loadings.reshape(-1, len(u))
         data = rows.T @ (np.asarray(information) @ frame.loadings).reshape(rows.shape)
-        values, axes = np.linalg.eigh(data)
+        curvature, weight = MEMORY * curvature + sweeps * data, MEMORY * weight + sweeps
+        values, axes = np.linalg.eigh(curvature / weight)
         precision = (axes * (1 + np.maximum(values, 0))) @ axes.T
         return np.linalg.solve(precision, frame.pulled_back(np.asarray(pull)) - u), precision
 
