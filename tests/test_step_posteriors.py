@@ -159,6 +159,13 @@ def test_the_laplace_route_comes_near_the_exact_posterior():
     assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta, 0.4, 1.2)
 
 
+def test_the_laplace_route_warns_of_long_logs_alone(monkeypatch):
+    demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
+    assert "cover too little" not in irlbench.estimate(demonstration, exact_rounds=0).detail
+    monkeypatch.setattr(thompson, "LONG_LOG", 79)
+    assert "cover too little" in irlbench.estimate(demonstration, exact_rounds=0).detail
+
+
 def test_the_laplace_route_holds_among_thin_cones(monkeypatch):
     instance = irlbench.make_instance("gaussian", d=2, n_arms=200)
     demonstration = irlbench.demonstrate(instance, "lints").demonstration

@@ -73,7 +73,8 @@ def thompson_posterior(
     weights = softmax(np.maximum(density, -1e300) + (u**2).sum(axis=1) / 2)
     draws = theta[rng.choice(len(theta), (settings.chains, settings.draws), p=weights)]
     note = f"approximate: a Laplace approximation from the first {len(points)} rounds"
-    note += " (so many can overstate ‖θ‖)" * (len(points) > LONG_LOG)
+    if len(points) > LONG_LOG:
+        note += " (so many can overstate ‖θ‖, and intervals cover too little)"
     found = posterior_estimate({"theta": draws}, prior, None, rng, note, True, independent=True)
     if settled and np.isfinite(density).any() and 1 / (weights @ weights) >= min(MIN_ESS, count):
         return found
