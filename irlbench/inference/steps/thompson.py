@@ -74,7 +74,7 @@ def thompson_posterior(
     draws = theta[rng.choice(len(theta), (settings.chains, settings.draws), p=weights)]
     note = f"approximate: a Laplace approximation from the first {len(points)} rounds"
     if len(points) > LONG_LOG:
-        note += " (so many can overstate ‖θ‖, and intervals cover too little)"
+        note += " (with so many, intervals cover too little)"
     found = posterior_estimate({"theta": draws}, prior, None, rng, note, True, independent=True)
     if settled and np.isfinite(density).any() and 1 / (weights @ weights) >= min(MIN_ESS, count):
         return found
