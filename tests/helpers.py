@@ -1,11 +1,17 @@
+import re
+import shlex
+from pathlib import Path
+
 import numpy as np
 
 import irlbench
 from irlbench import Arms, Instance
+from irlbench.cli.main import main
 
 # One size for most tests, so that they share one compiled kernel.
 SMALL = ("d=3", "n_arms=40", "demonstrator.phases=3", "replays=2")
 CHEAP = (*SMALL, "estimator=lp", "compare=[paper]")
+BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
 def small_run(name="l2", trial=0, **settings):
@@ -30,3 +36,18 @@ def moment_errors(chains, reference):
             variance = x.var() / float(arviz.ess(x, method="mean")) + y.var() / len(y)
             gaps.append(abs(x.mean() - y.mean()) / np.sqrt(variance))
     return np.array(gaps)
+
+
+def run_examples(page):
+    """Run a page's blocks in order, in the working folder, and return the names that they made."""
+    names, blocks = {}, BLOCK.findall(page.read_text())
+    assert blocks
+    for file, language, code in blocks:
+        if file:
+            Path(file).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        elif language == "bash":
+            for line in code.splitlines():
+                assert main(shlex.split(line)[3:]) == 0, line
+    return names

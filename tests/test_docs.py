@@ -5,30 +5,20 @@ import shlex
 from pathlib import Path
 
 import pytest
+from helpers import run_examples
 
-from irlbench.cli.main import main
 from irlbench.cli.planning import plan_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = ("your-log.md", "your-model.md", "plug-ins.md", "sweeps.md")
-BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 COMMAND = re.compile(r"python -m irlbench ([^`\n]*=[^`\n]*)")
 
 
 @pytest.mark.parametrize("name", GUIDES)
 def test_a_guides_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names, blocks = {}, BLOCK.findall((ROOT / "docs" / name).read_text())
-    assert len(blocks) >= 3
-    for file, language, code in blocks:
-        if file:
-            Path(file).write_text(code)
-        elif language == "python":
-            exec(code, names)
-        elif language == "bash":
-            for line in code.splitlines():
-                assert main(shlex.split(line)[3:]) == 0, line
+    run_examples(ROOT / "docs" / name)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

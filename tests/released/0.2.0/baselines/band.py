@@ -1,0 +1,27 @@
+"""Least squares on every eliminated arm, with the oracle."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from irlbench.core import Demonstration, Estimate
+from irlbench.policies.phased_elimination import accuracy
+
+
+@dataclass(frozen=True)
+class Band:
+    """An arm dropped in a phase has a gap of about 2ε to 4ε: fit 3ε, with an error of order ε."""
+
+    sees: ClassVar[str] = "oracle"
+
+    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        oracle = demonstration.require_oracle()
+        eliminated = demonstration.phase_log.require_eliminations()
+        phases, arms = np.nonzero(eliminated)
+        epsilon = accuracy(phases + 1)
+        # The best arm's mean is exact, so it weighs more than any band.
+        errors = np.append(epsilon, accuracy(len(eliminated) + 1))
+        means = oracle.best_mean - np.append(3 * epsilon, 0)
+        vectors = demonstration.arms.vectors[np.append(arms, oracle.best_arm)]
+        return Estimate(np.linalg.lstsq(vectors / errors[:, None], means / errors)[0])

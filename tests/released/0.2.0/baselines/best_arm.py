@@ -1,0 +1,19 @@
+"""Point at the arm that was played most at the end."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from irlbench.core import Demonstration, Estimate
+
+
+@dataclass(frozen=True)
+class BestArm:
+    """An arm gives a direction alone, so the estimate has the default prior's typical norm, 1."""
+
+    sees: ClassVar[str] = "behaviour"
+
+    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        favourite = demonstration.arms.vectors[demonstration.log.final_counts.argmax()]
+        return Estimate(favourite / (np.linalg.norm(favourite) or 1.0))

@@ -1,0 +1,39 @@
+"""Boltzmann Bayesian IRL: pulls as independent draws from a softmax of the means. Approximate."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from irlbench.core import Demonstration, Estimate
+from irlbench.core.checks import check_draws, check_integer
+
+NOTE = "approximate: takes the learner for a fixed softmax policy, which it is not"
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """θ has the default prior. The rationality has a wide log-normal one."""
+
+    sees: ClassVar[str] = "behaviour"
+
+    chains: int = 4
+    warmup: int = 300
+    draws: int = 1000
+
+    def __post_init__(self) -> None:
+        check_draws("softmax", self.chains, self.draws)
+        check_integer("softmax.warmup", self.warmup, 20, 10**6)
+
+    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        from irlbench.inference.boltzmann import sample_boltzmann
+        from irlbench.inference.priors import theta_prior
+        from irlbench.inference.runtime import timed
+        from irlbench.inference.sampling import posterior_estimate
+
+        def sample() -> Estimate:
+            draws = sample_boltzmann(demonstration, self.chains, self.warmup, self.draws, rng)
+            prior = theta_prior(None, demonstration.arms.d)
+            return posterior_estimate(draws, prior, None, rng, NOTE, approximate=True)
+
+        return timed(sample)
