@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.policies.phased_elimination import accuracy
+from irlbench.learners.phased_elimination.rule import elimination_rule
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Band:
         oracle = demonstration.require_oracle()
         eliminated = demonstration.phase_log.require_eliminations()
         phases, arms = np.nonzero(eliminated)
+        accuracy = elimination_rule(demonstration).accuracy
         epsilon = accuracy(phases + 1)
         # The best arm's mean is exact, so it weighs more than any band.
         errors = np.append(epsilon, accuracy(len(eliminated) + 1))

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import linprog
 
-from irlbench.core import Demonstration, Estimate, StepLog, Unsupported
+from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats
-from irlbench.policies.phased_elimination import accuracy
+from irlbench.learners.phased_elimination.rule import elimination_rule
 
 LEADERS_TRIED = 8
 ROUNDS_USED = 512
@@ -23,9 +23,10 @@ class LargestMargin:
     sees: ClassVar[str] = "behaviour"
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        if isinstance(demonstration.log, StepLog):
+        if not demonstration.learner.in_phases:
             return _over_intervals(demonstration)
-        log, vectors = demonstration.log, demonstration.arms.vectors
+        log, vectors = demonstration.phase_log, demonstration.arms.vectors
+        accuracy = elimination_rule(demonstration).accuracy
         eliminated = log.require_eliminations()[: log.finished_phases]
         if not eliminated.any():
             return Estimate(np.zeros(demonstration.arms.d), detail="no arm was eliminated")
@@ -53,15 +54,14 @@ class LargestMargin:
 
 def _over_intervals(demonstration: Demonstration) -> Estimate:
     """Each decision of LinGapE or LinUCB bounds the gaps that the learner had estimated."""
-    from irlbench.policies.checkpoints import STOP, checkpoints
+    from irlbench.learners.stepwise.checkpoints import checkpoints
+    from irlbench.learners.stepwise.rule import STOP
 
     points = checkpoints(demonstration, ROUNDS_USED)
     if points.hides_pairs or points.learner.perturbs:
         raise Unsupported("needs a log of LinUCB, or LinGapE's leaders and challengers")
     normals, offsets = points.walls(np.array([pairs[0] for pairs in points.possible_pairs()]))
-    errors = demonstration.noise_sd * np.sqrt(
-        (normals @ points.geometry.inverse * normals).sum(axis=2)
-    )
+    errors = demonstration.noise_sd * np.sqrt((normals @ points.gram.inverse * normals).sum(axis=2))
     normals = normals @ points.shrinkage()
     used = np.isfinite(offsets) & (points.arm != STOP)[:, None] & (abs(normals).max(axis=2) > 1e-9)
     theta, margin = largest_margin(normals[used] / errors[used, None], offsets[used] / errors[used])

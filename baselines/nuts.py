@@ -1,12 +1,13 @@
 """NUTS on a softened likelihood. Approximate."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_between, check_draws, check_flag, check_integer
+from irlbench.core.likelihood import PriorSpec
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Nuts:
     width: float = 0.01
     prune: bool = False
     guided: bool = True
-    prior: Any = None
+    prior: PriorSpec = None
 
     def __post_init__(self) -> None:
         check_draws("nuts", self.chains, self.draws)
@@ -33,21 +34,27 @@ class Nuts:
         check_flag("nuts.prune", self.prune)
         check_flag("nuts.guided", self.guided)
 
+    @property
+    def assumptions(self) -> Assumptions:
+        """What the model check is to assume too."""
+        return Assumptions(self.prior)
+
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        from irlbench.inference.gradient_methods import run_nuts
-        from irlbench.inference.problem import pose
-        from irlbench.inference.runtime import draw_key, timed
-        from irlbench.inference.sampling import posterior_estimate
-        from irlbench.inference.softened import soft_phases, unconstrained_factor
+        from irlbench.core.computing import draw_key, timed
+        from irlbench.learners.phased_elimination import softened
+        from irlbench.models.estimates import approximate_estimate
 
         def sample() -> Estimate:
-            problem = pose(demonstration, rng, self.chains, self.prior)
-            data = problem.evidence, soft_phases(problem, self.width, self.prune), problem.noise_sd
-            factor = unconstrained_factor(problem)
-            start = problem.starts, factor if self.guided else np.eye(len(factor))
-            found = run_nuts(draw_key(rng), data, *start, problem.prior, self.warmup, self.draws)
-            draws = {name: np.asarray(values) for name, values in found.items()}
-            note = f"approximate: constraints softened over {self.width:g} ε"
-            return posterior_estimate(draws, problem.prior, None, rng, note, approximate=True)
+            start = softened.pose(demonstration, rng, self.chains, self.prior)
+            log, factor = (
+                softened.soft_log(start, self.width, self.prune),
+                softened.unconstrained_factor(start),
+            )
+            first = start.starts, factor if self.guided else np.eye(len(factor))
+            draws = softened.run_nuts(
+                draw_key(rng), log, *first, start.prior, self.warmup, self.draws
+            )
+            detail = f"approximate: constraints softened over {self.width:g} ε"
+            return approximate_estimate(draws, start.prior, rng, detail)
 
         return timed(sample)

@@ -17,4 +17,4 @@ class Prior:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         d = demonstration.arms.d
         draws = rng.normal(scale=d**-0.5, size=(4, 250, d))
-        return Estimate(np.zeros(d), Posterior({"theta": draws}))
+        return Estimate(np.zeros(d), Posterior({"theta": draws}, independent=True))

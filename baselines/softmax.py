@@ -26,14 +26,14 @@ class Softmax:
         check_integer("softmax.warmup", self.warmup, 20, 10**6)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        from irlbench.inference.boltzmann import sample_boltzmann
-        from irlbench.inference.priors import theta_prior
-        from irlbench.inference.runtime import timed
-        from irlbench.inference.sampling import posterior_estimate
+        from irlbench.core.computing import timed
+        from irlbench.models.boltzmann import sample_boltzmann
+        from irlbench.models.estimates import approximate_estimate
+        from irlbench.models.priors import theta_prior
 
         def sample() -> Estimate:
             draws = sample_boltzmann(demonstration, self.chains, self.warmup, self.draws, rng)
             prior = theta_prior(None, demonstration.arms.d)
-            return posterior_estimate(draws, prior, None, rng, NOTE, approximate=True)
+            return approximate_estimate(draws, prior, rng, NOTE)
 
         return timed(sample)

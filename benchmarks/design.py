@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import irlbench
 from irlbench.core.arrays import Floats
-from irlbench.policies.design import g_optimal_design
+from irlbench.learners.phased_elimination.design import g_optimal_design
 
 
 def by_cvxpy(vectors: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 import irlbench
 from benchmarks import plain_learners
-from irlbench.policies.lingape import LinGapE
+from irlbench.learners.lingape import LinGapE
 
 REPEATS = 3
 

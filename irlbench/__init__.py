@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from irlbench import aliases
 from irlbench.api import (
     demonstrate,
     estimate,
     make_instance,
+    observe,
     read_demonstration,
     read_demonstrations,
+    sample,
     to_arviz,
 )
 from irlbench.contract import check_plugin
@@ -17,6 +20,7 @@ from irlbench.core import (
     Estimate,
     Estimator,
     InputError,
+    Learner,
     Mismatch,
     Oracle,
     PhaseLog,
@@ -43,6 +47,7 @@ __all__ = [
     "InputError",
     "Instance",
     "Layout",
+    "Learner",
     "Mismatch",
     "Oracle",
     "PhaseLog",
@@ -57,12 +62,16 @@ __all__ = [
     "estimate",
     "load",
     "make_instance",
+    "observe",
     "read_demonstration",
     "read_demonstrations",
     "relative_error",
     "replay",
+    "sample",
     "to_arviz",
 ]
+
+aliases.install()
 
 # In a checkout, `conf` and `baselines` lie beside this package; a wheel has them inside it.
 if not (Path(__file__).parent / "conf").is_dir():

@@ -1,16 +1,21 @@
 """The Python interface: the command line's steps, one function each."""
 
+from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
 from irlbench.catalog import build, short_name
 from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
+from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
 from irlbench.core.streams import stream
-from irlbench.evaluation.model_check import Checked
+from irlbench.estimators.bayes import Bayes
+from irlbench.evaluation.model_check import Checked, check_model
 from irlbench.io import demonstrations
 from irlbench.io.layout import Layout
 from irlbench.simulation.instances import Instance, check_size
@@ -101,10 +106,11 @@ def estimate(
     trial: int = 0,
     **settings: Any,
 ) -> Estimate:
-    """Estimate θ. Check the result's `status` before you use it.
+    """Estimate θ. Check the result's `status` and `warnings` before you use it.
 
     `estimator` is a name, the path of a plug-in, or an object. A user's log is checked against its
-    learner first. The oracle reaches only an estimator whose `sees` is "oracle".
+    learner first. With `model=fn`, `bayes` samples your own NumPyro model: see `observe`.
+    The oracle reaches only an estimator whose `sees` is "oracle".
     """
     if not isinstance(demonstration, Demonstration):
         raise InputError("estimate needs a Demonstration, such as a run's `demonstration`")
@@ -122,6 +128,60 @@ def estimate(
     return Checked(demonstration, oracle).estimate(chosen, stream(seed, "estimator", name, trial))
 
 
+def observe(name: str, demonstration: Demonstration, theta: Array, **settings: Any) -> None:
+    """A NumPyro statement: this log came from its learner, facing this θ. A model may hold many.
+
+    `settings` replace `noise_sd` and the learner's own. They may be sampled values where the log's
+    likelihood allows that; elsewhere it is an `InputError`.
+
+    Under `sample` and `estimate`, the statement is as exact as `bayes` is on that log. Under
+    NumPyro's own NUTS or SVI it is a smooth factor, which is approximate.
+    """
+    from irlbench.models.observe import observe
+
+    observe(name, demonstration, theta, **settings)
+
+
+def sample(
+    model: Callable[..., object],
+    *args: object,
+    seed: int = 0,
+    chains: int = 4,
+    draws: int = 250,
+    max_draws: int = 8000,
+    exact_rounds: int = 300,
+    checkpoints: int = 128,
+    replays: int = 20,
+    **kwargs: object,
+) -> Any:
+    """Sample `model(*args, **kwargs)`, with any number of logs, and return it as `to_arviz` would.
+
+    The settings are those of `bayes`. Each reason for doubt, such as chains that did not converge,
+    is a `UserWarning`. A log that its learner cannot have made raises `Mismatch`.
+    """
+    from irlbench.core.computing import computing
+    from irlbench.evaluation.groups import model_groups
+    from irlbench.models.arviz_data import as_arviz
+    from irlbench.models.estimates import Budget
+    from irlbench.models.own_model import model_posterior
+
+    if not callable(model):
+        raise InputError(f"sample needs a NumPyro model, which is a function; got {model!r}")
+    effort = Bayes(
+        chains, draws, max_draws, exact_rounds=exact_rounds, checkpoints=checkpoints
+    ).effort
+    check_integer("replays", replays, 0)
+    bound, rng = partial(model, *args, **kwargs), stream(seed, "sample")
+    caveats = check_model(bound)
+    with computing():
+        found = model_posterior(bound, Budget(chains, draws, max_draws), effort, rng).warning(
+            *caveats
+        )
+    for warning in found.warnings:
+        warn(warning, stacklevel=2)
+    return as_arviz(model_groups(found, replays, rng))
+
+
 def to_arviz(
     demonstration: Demonstration,
     estimate: Estimate,
@@ -135,7 +195,7 @@ def to_arviz(
     The demonstrator is replayed on `replays` draws each of the prior and of the posterior.
     """
     from irlbench.evaluation.groups import posterior_groups
-    from irlbench.inference.arviz_data import as_arviz
+    from irlbench.models.arviz_data import as_arviz
 
     check_integer("replays", replays, 0)
     rng = stream(seed, "replays", trial)

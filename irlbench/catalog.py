@@ -8,8 +8,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from irlbench.core.checks import check_choice
+from irlbench.learners.own import DEFAULT_HORIZON, OwnLearner
 from irlbench.plugins import is_plugin, load_plugin, make_plugin
-from irlbench.policies.own_learner import DEFAULT_HORIZON, OwnLearner
 
 CATALOG = {
     "instance": {
@@ -28,11 +28,11 @@ CATALOG = {
         "pair": "simulation.truths:Pair",
     },
     "demonstrator": {
-        "phased_elimination": "policies.phased_elimination:PhasedElimination",
-        "lingape": "policies.lingape:LinGapE",
-        "xy_static": "policies.xy_static:XYStatic",
-        "linucb": "policies.linucb:LinUCB",
-        "lints": "policies.lints:LinTS",
+        "phased_elimination": "learners.phased_elimination:PhasedElimination",
+        "lingape": "learners.lingape:LinGapE",
+        "xy_static": "learners.xy_static:XYStatic",
+        "linucb": "learners.linucb:LinUCB",
+        "lints": "learners.lints:LinTS",
     },
     "estimator": {
         "bayes": "estimators.bayes:Bayes",
@@ -65,8 +65,8 @@ EXPERIMENTS = (
 def default_settings(kind: str, name: str) -> dict[str, Any]:
     """`name` may be the path of a plug-in, here and below."""
     if is_plugin(name):
-        defaults = load_plugin(kind, Path(name).expanduser()).defaults
-        return defaults if kind == "estimator" else {"horizon": DEFAULT_HORIZON} | defaults
+        plugin = load_plugin(kind, Path(name).expanduser())
+        return {"horizon": DEFAULT_HORIZON} | plugin.defaults if plugin.is_loop else plugin.defaults
     return {field.name: field.default for field in dataclasses.fields(_find(kind, name))}
 
 
@@ -78,12 +78,13 @@ def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:
     if not is_plugin(name):
         return _find(kind, name)(**settings)
     path = Path(name).expanduser()
-    own = {key: settings[key] for key in settings if key in load_plugin(kind, path).defaults}
+    plugin = load_plugin(kind, path)
+    own = {key: settings[key] for key in settings if key in plugin.defaults}
     made = make_plugin(kind, path, own)
-    if kind == "estimator":
+    if not plugin.is_loop:
         return made
     horizon = (defaults | dict(settings))["horizon"]
-    return OwnLearner(short_name(name), partial(make_plugin, kind, path, own), horizon)
+    return OwnLearner(partial(make_plugin, kind, path, own), short_name(name), horizon)
 
 
 def short_name(name: str) -> str:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from irlbench import api
+from irlbench.core import PhaseLog
 from irlbench.plugins import kind_of, load_plugin
+from irlbench.simulation.instances import Instance
 
 CASES = (
     ("phased_elimination", {"d": 3, "n_arms": 40}, {"phases": 3}),
@@ -49,7 +51,9 @@ def check_plugin(path: str | PathLike[str]) -> list[str]:
     return problems if problems or answered else ["it gave no estimate for any of the test logs"]
 
 
-def _estimating(file: Path, instance: Any, learner: str, settings: Any) -> Callable[[], Any]:
+def _estimating(
+    file: Path, instance: Instance, learner: str, settings: dict[str, Any]
+) -> Callable[[], Any]:
     run = api.demonstrate(instance, learner, **settings)
 
     def compute() -> Any:
@@ -63,5 +67,9 @@ def _estimating(file: Path, instance: Any, learner: str, settings: Any) -> Calla
     return compute
 
 
-def _running(file: Path, instance: Any) -> Callable[[], Any]:
-    return lambda: api.demonstrate(instance, str(file)).demonstration.step_log.pulled
+def _running(file: Path, instance: Instance) -> Callable[[], Any]:
+    def compute() -> Any:
+        log = api.demonstrate(instance, str(file)).demonstration.log
+        return log.pulls if isinstance(log, PhaseLog) else log.pulled
+
+    return compute

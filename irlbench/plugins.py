@@ -1,15 +1,16 @@
-"""Estimators and learners from a user's own Python file."""
+"""Estimators, learners and models from a user's own Python file."""
 
 import dataclasses
 import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from irlbench.core import InputError
+from irlbench.core import InputError, Learner
 from irlbench.core.checks import check_choice
 from irlbench.core.streams import fingerprint
 from irlbench.io.files import file_hash, require_file
@@ -19,38 +20,64 @@ _loaded: dict[Path, tuple[ModuleType, dict[Path, str]]] = {}
 
 
 class Plugin(NamedTuple):
-    """`make` takes the settings. `code` hashes the file, and the files beside it that it imports."""
+    """`make` takes the settings. `code` hashes the file, and the files beside it that it imports.
+
+    A learner that `is_loop` has `run`, and is no `Learner` itself.
+    """
 
     make: Callable[..., Any]
     defaults: dict[str, Any]
     code: str
+    is_loop: bool
 
 
 def is_plugin(name: object) -> bool:
+    """Whether a choice's name is the path of a Python file."""
     return str(name).lower().endswith(".py")
 
 
 def load_plugin(kind: str, path: Path) -> Plugin:
-    """The file's one class with the entry point as a method, or else its function of that name."""
+    """The file's one class with the entry point as a method, or else its function of that name.
+
+    A subclass of `Learner` serves as a demonstrator too.
+    """
     check_choice("kind of plug-in", kind, ENTRY_POINTS)
     module, code = load_module(path)
     entry = ENTRY_POINTS[kind]
     classes = _classes(module, entry)
     if len(classes) == 1:
-        if hasattr(module, "sees") and not hasattr(classes[0], "sees"):
-            classes[0].sees = module.sees
-        return Plugin(classes[0], _defaults(classes[0]), code)
+        cls, whole = classes[0], issubclass(classes[0], Learner)
+        if hasattr(module, "sees") and not hasattr(cls, "sees"):
+            cls.sees = module.sees
+        if whole and "name" not in vars(cls):
+            cls.name = path.stem
+        return Plugin(cls, _defaults(cls), code, kind == "demonstrator" and not whole)
     if classes or not inspect.isfunction(getattr(module, entry, None)):
         names = ", ".join(cls.__name__ for cls in classes) or "none"
         raise InputError(f"{path} must define one class or function with `{entry}`; it has {names}")
-    members = {
-        entry: staticmethod(getattr(module, entry)),
-        "sees": getattr(module, "sees", "behaviour"),
+    functions = {
+        name: staticmethod(vars(module)[name])
+        for name in (entry, "log_likelihood")
+        if name in vars(module)
     }
-    return Plugin(type(path.stem, (), members), {}, code)
+    members = {**functions, "sees": getattr(module, "sees", "behaviour")}
+    return Plugin(type(path.stem, (), members), {}, code, kind == "demonstrator")
+
+
+def load_model(model: Callable[..., object] | str | PathLike[str]) -> Callable[..., object]:
+    """The function itself, or the one called `model` in this file."""
+    if callable(model):
+        return model
+    if not is_plugin(model):
+        raise InputError(f"a model must be a function, or the path of a Python file; got {model!r}")
+    found = getattr(load_module(Path(model).expanduser())[0], "model", None)
+    if not callable(found):
+        raise InputError(f"{model} must define a function `model(demonstration)`")
+    return found
 
 
 def kind_of(path: Path) -> str:
+    """Whether the file holds an estimator or a demonstrator."""
     module, _ = load_module(path)
     return (
         "estimator"
@@ -60,6 +87,7 @@ def kind_of(path: Path) -> str:
 
 
 def make_plugin(kind: str, path: Path, settings: Mapping[str, Any]) -> Any:
+    """The plug-in's object, with these settings."""
     try:
         made = load_plugin(kind, path).make(**settings)
     except InputError:
@@ -74,6 +102,7 @@ def make_plugin(kind: str, path: Path, settings: Mapping[str, Any]) -> Any:
 
 
 def load_module(path: Path) -> tuple[ModuleType, str]:
+    """The file's module, run again only if it has changed, and the hash of its code."""
     path = require_file(path).resolve()
     module, hashes = _loaded.get(path, (None, {}))
     if module is None or any(
@@ -122,7 +151,11 @@ def _classes(module: ModuleType, entry: str) -> list[Any]:
     own = [
         x for x in vars(module).values() if inspect.isclass(x) and x.__module__ == module.__name__
     ]
-    found = [cls for cls in own if callable(getattr(cls, entry, None))]
+    found = [
+        cls
+        for cls in own
+        if callable(getattr(cls, entry, None)) or (entry == "run" and issubclass(cls, Learner))
+    ]
     return [cls for cls in found if not any(cls in other.__mro__[1:] for other in found)]
 
 

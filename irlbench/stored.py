@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from irlbench.core import Estimate, InputError
 
 if TYPE_CHECKING:
-    from irlbench.io.results import Results
+    from irlbench.store.results import Results
 
 
 def load(folder: str | PathLike[str]) -> "Results":
     """A run, sweep or experiment, finished or not: `.table`, `.estimates` and `.posterior()`."""
-    from irlbench.io.results import load_results
-    from irlbench.io.store import Store
+    from irlbench.store.folder import Store
+    from irlbench.store.results import load_results
 
     return load_results(Store(Path(folder).expanduser()))
 
@@ -25,10 +25,10 @@ def replay(
     cell: str | None = None,
 ) -> Estimate:
     """Compute one row again, from `run.json` alone. The defaults are as for `Results.posterior`."""
-    from irlbench.io.store import Store
     from irlbench.running.jobs import Cell, Choice
     from irlbench.running.tasks import estimate_trial
     from irlbench.running.trials import make_trial
+    from irlbench.store.folder import Store
 
     cells = Store(Path(folder).expanduser()).manifest()["cells"]
     if cell is None and len(cells) == 1:

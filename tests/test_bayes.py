@@ -6,8 +6,8 @@ from helpers import run_on, small_run
 
 import irlbench
 from irlbench import Arms, Demonstration, InputError, PhaseLog
-from irlbench.inference.arviz_data import netcdf_bytes
-from irlbench.policies.phased_elimination import PhasedElimination
+from irlbench.learners.phased_elimination import PhasedElimination
+from irlbench.models.arviz_data import netcdf_bytes
 
 ARMS = irlbench.make_instance(d=3, n_arms=40).arms.vectors
 THETA = np.array([0.6, -0.7, 0.3])

@@ -16,7 +16,7 @@ from irlbench import Arms, Demonstration, InputError, Layout, StepLog
 from irlbench.io import step_logs
 from irlbench.io.demonstrations import write_files
 from irlbench.io.ratings import read_ratings
-from irlbench.policies.lingape import LinGapE
+from irlbench.learners.lingape import LinGapE
 
 pytestmark = pytest.mark.quick
 ARMS = 'arm,price,size\n007,0.5,1.25\nNA,-1.5,2\n"Amélie, The",3,0.125\n7,0,1\n'

@@ -2,19 +2,18 @@
 
 import jax
 import numpy as np
-import numpyro
 import pytest
 from helpers import moment_errors, small_run
-from numpyro.infer import MCMC
-from numpyro.infer.util import log_density
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import multivariate_normal, norm, truncnorm
 
 import irlbench
+from irlbench.core import Assumptions, Effort
 from irlbench.core.computing import computing
-from irlbench.inference.kernel import ReflectiveHMC, Tuning
-from irlbench.inference.model import elimination_model
-from irlbench.inference.problem import pose
-from irlbench.inference.walls import nearest_walls
+from irlbench.models.plain_model import PlainModel
+from irlbench.samplers import leaders
+from irlbench.samplers.chains import Chains
+from irlbench.samplers.convergence import diagnose, shortfall
+from irlbench.samplers.propagation import Sites, log_chance
 
 
 @pytest.fixture(scope="module")
@@ -25,38 +24,24 @@ def demonstration():
 @pytest.fixture(scope="module")
 def problem(demonstration):
     with computing():
-        yield pose(demonstration, np.random.default_rng(0))
+        model = PlainModel.of(demonstration, Assumptions())
+        yield model.pose(model.likelihood(Effort()), 4, np.random.default_rng(0))
 
 
-def sample(model, problem, width, draws=2000):
-    walls = jax.device_put(nearest_walls(problem.regions, problem.guide, problem.starts, width))
-    kernel = ReflectiveHMC(model, Tuning(walls, problem.guide.factor, 0.3))
-    mcmc = MCMC(kernel, num_warmup=100, num_samples=draws, progress_bar=False)
-    mcmc.run(jax.random.PRNGKey(0), *problem.model_args, init_params=problem.starts[0])
-    return jax.vmap(kernel.sites)(mcmc.get_samples()), mcmc.get_extra_fields()
+def sample(problem, draws):
+    chains = Chains(problem, np.random.default_rng(0))
+    chains.warm_up()
+    return chains.run(draws)
 
 
-@pytest.fixture(scope="module")
-def reference(problem):
-    return sample(elimination_model, problem, width=48, draws=8000)
-
-
-def test_the_kernel_reports_the_models_density_at_every_draw(problem, reference):
-    sites, fields = reference
-    model = jax.vmap(lambda at: log_density(elimination_model, problem.model_args, {}, at)[0])
-    assert np.isfinite(fields["lp"]).all()
-    np.testing.assert_allclose(fields["lp"], model(sites), rtol=1e-10)
-    assert sites["theta"].dtype == np.float64
-
-
-def test_the_models_density_is_the_formula(demonstration, problem, reference):
-    vectors, log = demonstration.arms.vectors, demonstration.log
-    rng, allowed, offsets = np.random.default_rng(0), [], []
-    for draw in range(0, 8000, 100):
-        theta = np.asarray(reference[0]["theta"][draw])
-        z = np.asarray(reference[0]["z"][draw]) + rng.normal(scale=0.004, size=(3, 3))
+def test_the_targets_density_is_the_formula(demonstration, problem):
+    vectors, log, target = demonstration.arms.vectors, demonstration.log, problem.target
+    rng, allowed = np.random.default_rng(0), []
+    for start in np.repeat(problem.starts, 20, axis=0):
+        position = start + rng.normal(scale=0.003, size=12)
+        theta, z = position[:3], position[3:].reshape(3, 3)
         value, agrees = norm.logpdf(theta, scale=3**-0.5).sum(), True
-        for phase, axes in enumerate(problem.evidence.axes):
+        for phase, axes in enumerate(target.hidden["log"].axes):
             gram, used = (vectors.T * log.pulls[phase]) @ vectors, axes.any(axis=0)
             covariance = np.linalg.inv(axes[:, used].T @ gram @ axes[:, used])
             value += multivariate_normal.logpdf(z[phase, used], theta @ axes[:, used], covariance)
@@ -64,33 +49,19 @@ def test_the_models_density_is_the_formula(demonstration, problem, reference):
             scores = (vectors @ axes @ z[phase])[log.active[phase]]
             dropped = scores.max() - scores > 0.5**phase
             agrees &= (dropped == log.eliminated[phase][log.active[phase]]).all()
-        ours = log_density(elimination_model, problem.model_args, {}, {"theta": theta, "z": z})[0]
-        assert np.isfinite(ours) == agrees
+        assert target.smooth(position) == pytest.approx(value, abs=1e-8)
+        assert target.allows(position) == agrees
         allowed.append(agrees)
-        offsets += [float(ours) - value] * bool(agrees)
     assert 5 < sum(allowed) < 75
-    np.testing.assert_allclose(offsets, 0, atol=1e-8)
 
 
-def test_a_constraint_added_to_the_model_moves_the_draws(problem, reference):
-    theta = np.asarray(reference[0]["theta"])
-    cut = min(float(np.median(theta[:, 0])), problem.starts[0, 0] - 1e-6)
-
-    def edited(*arguments):
-        with numpyro.handlers.trace() as trace:
-            elimination_model(*arguments)
-        numpyro.factor("cut", jax.numpy.where(trace["theta"]["value"][0] > cut, 0.0, -np.inf))
-
-    edited_theta = np.asarray(sample(edited, problem, width=48)[0]["theta"])
-    assert edited_theta[:, 0].min() > cut > theta[:, 0].min()
-    assert moment_errors(edited_theta[None], theta[theta[:, 0] > cut][::3]).max() < 4
-
-
-def test_leaving_walls_out_changes_the_speed_alone(problem, reference):
-    sites, fields = sample(elimination_model, problem, width=3, draws=12_000)
-    assert fields["missed_wall"].mean() > 0.1
-    theta = np.asarray(reference[0]["theta"])[::3]
-    assert moment_errors(np.asarray(sites["theta"])[None], theta).max() < 4
+def test_leaving_walls_out_changes_the_speed_alone(problem, monkeypatch):
+    reference = sample(problem, 2000)["latent"]["theta"]
+    assert reference.dtype == np.float64
+    monkeypatch.setattr(leaders, "MAX_WIDTH", 3)
+    pruned = sample(problem, 3000)
+    assert pruned["statistics"]["missed_wall"].mean() > 0.1
+    assert moment_errors(pruned["latent"]["theta"], reference.reshape(-1, 3)[::3]).max() < 4
 
 
 def test_new_logs_of_one_shape_compile_nothing():
@@ -104,3 +75,30 @@ def test_new_logs_of_one_shape_compile_nothing():
     assert not compilations
     jax.jit(lambda x: x + 17)(1.0)
     assert compilations
+
+
+@pytest.mark.quick
+def test_chains_that_linger_in_a_tail_have_not_converged():
+    draws = np.random.default_rng(0).normal(size=(4, 1000))
+    assert shortfall(diagnose([draws])) is None
+    # Each half of each chain visits its lowest values in one go.
+    for half in draws.reshape(8, 500):
+        low = half < -1.65
+        half[:] = np.roll(np.concatenate([half[low], half[~low]]), 200)
+    found = diagnose([np.hstack([draws, draws[::-1]])[:, :1000]])
+    assert found["ess_tail"] < 400 and "tail ESS" in shortfall(found)
+    assert shortfall(found | {"r_hat": 1.0, "ess_bulk": 1000}) is not None
+
+
+@pytest.mark.parametrize("low", [-3.0, 0.0, 2.0, 6.0])
+@pytest.mark.parametrize("width", [0.05, 1.0, np.inf])
+def test_propagation_gives_a_slabs_chance_and_its_gradient(low, width):
+    normals, none = np.array([[0.6, 0.8], [-0.6, -0.8]]), Sites(np.zeros(2), np.zeros(2))
+    with computing():
+        value, slope = jax.value_and_grad(
+            lambda shift: log_chance(
+                normals, np.array([low, -low - width]) + shift * np.array([1, -1]), none
+            )[0]
+        )(0.0)
+    assert value == pytest.approx(np.log(norm.sf(low) - norm.sf(low + width)), abs=0.1)
+    assert slope == pytest.approx(-truncnorm.mean(low, low + width), abs=0.03)

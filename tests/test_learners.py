@@ -8,8 +8,8 @@ import pytest
 import irlbench
 from benchmarks import plain_learners
 from irlbench.catalog import build
-from irlbench.policies.lingape import LinGapE
-from irlbench.policies.step_play import STRETCH, play_many
+from irlbench.learners.lingape import LinGapE
+from irlbench.learners.stepwise.play import STRETCH
 
 SPHERE = irlbench.make_instance("gaussian", d=3, n_arms=8, trial=1)
 HARD = irlbench.make_instance("hard", d=3)
@@ -66,8 +66,8 @@ def test_a_search_that_is_told_too_low_a_noise_level_errs():
     """The check above can fail: this learner's radius is a thousandth of what it should be."""
 
     class Rash(LinGapE):
-        def radius(self, board, geometry, events=1):
-            return super().radius(board, geometry, events) / 1000
+        def radius(self, setup, gram, events=1):
+            return super().radius(setup, gram, events) / 1000
 
     rng = np.random.default_rng(0)
     picks = [
@@ -87,7 +87,7 @@ def test_many_runs_at_once_match_runs_one_by_one(name):
     learner, rng = replace(build("demonstrator", name, {}), horizon=600), np.random.default_rng(0)
     vectors, theta = CANONICAL.arms.vectors, CANONICAL.theta
     single = np.array([learner.play(vectors, theta, 0.4, rng).log.counts for _ in range(200)])
-    many = play_many(learner, learner.board(vectors, 0.4), np.tile(theta, (200, 1)), rng)
+    many = learner.play_many(vectors, np.tile(theta, (200, 1)), 0.4, rng)
     error = np.sqrt((single.var(axis=0) + many.var(axis=0)) / 200)
     assert (abs(single.mean(axis=0) - many.mean(axis=0)) < 4 * error).all()
     assert error.max() < 0.05 * single.mean()

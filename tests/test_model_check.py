@@ -133,7 +133,7 @@ def test_a_log_that_cannot_be_checked_says_so():
     found = irlbench.estimate(
         replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), "best_arm"
     )
-    assert "could not be checked" in found.detail and "may be wrong" in found.detail
+    assert "could not be checked" in found.warnings[0]
 
 
 def test_dense_designs_without_eliminations_are_unsupported_and_no_mismatch():
@@ -153,12 +153,14 @@ def test_an_oracle_that_the_log_contradicts_gets_a_warning():
     worst = replace(truth, best_arm=int(run.instance.means.argmin()))
     for oracle in (truth, worst, replace(truth, best_mean=5.0)):
         found = irlbench.estimate(seen, "paper", oracle=oracle)
-        assert ("contradicts the stated best arm" in found.detail) == (oracle is not truth)
+        assert ("contradicts the stated best arm" in "".join(found.warnings)) == (
+            oracle is not truth
+        )
     with pytest.raises(irlbench.InputError, match=r"Bayes\(oracle=True\)"):
         irlbench.estimate(seen, oracle=True)
 
 
 def test_a_simulated_log_that_strains_the_model_gets_a_warning():
     seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), noise_sd=2).demonstration
-    assert irlbench.estimate(seen).detail == ""
-    assert "may be wrong" in irlbench.estimate(replace(seen, noise_sd=0.2)).detail
+    assert irlbench.estimate(seen).warnings == ()
+    assert "may be wrong" in irlbench.estimate(replace(seen, noise_sd=0.2)).warnings[0]

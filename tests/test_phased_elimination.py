@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import irlbench
-from irlbench.policies.design import g_optimal_design
+from irlbench.learners.phased_elimination.design import g_optimal_design
 
 
 @given(st.integers(1, 7), st.integers(1, 7), st.integers(1, 200), st.integers(0, 999))

@@ -8,7 +8,7 @@ from helpers import moment_errors, run_on
 
 import irlbench
 from irlbench.estimators.bayes import Bayes
-from irlbench.policies.phased_elimination import PhasedElimination
+from irlbench.learners.phased_elimination import PhasedElimination
 
 # Of 4 to 6 comparisons, each is this many standard errors off once in 15,000.
 LIMIT = 4.0

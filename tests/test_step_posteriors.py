@@ -8,10 +8,12 @@ from helpers import moment_errors, run_on
 
 import irlbench
 from irlbench import StepLog
-from irlbench.inference.guide import Gaussian
-from irlbench.inference.steps import centre, pairs, thompson
-from irlbench.inference.steps.cells import Cells
-from irlbench.policies.checkpoints import checkpoints
+from irlbench.core import Gaussian
+from irlbench.learners.lingape import pairs
+from irlbench.learners.lints import laplace
+from irlbench.learners.stepwise.checkpoints import checkpoints
+from irlbench.learners.stepwise.pieces import Pieces
+from irlbench.samplers import barrier
 
 ARMS = np.array([[1.0, 0.0], [0.3, 0.9], [-0.7, 0.5]])
 THETA = [0.9, 0.3]
@@ -132,13 +134,13 @@ def test_the_filter_comes_near_the_chances_of_unseen_pairs(monkeypatch, horizon,
     demonstration = run.demonstration.seen_as("actions")
     _, accepted = accepted_runs(demonstration)
     points = checkpoints(demonstration, 100)
-    cells = Cells(points)
-    exact = (accepted[:, cells.owner] == cells.pairs).all(axis=2).mean(axis=0)
+    pieces = Pieces.of(points)
+    exact = (accepted[:, pieces.unions.owner] == pieces.pairs).all(axis=2).mean(axis=0)
     assert ((exact > 0.1) & (exact < 0.9)).any()
 
     def greatest_error(prior_mean):
         prior = Gaussian(np.array(prior_mean), np.eye(2) / 2**0.5)
-        return abs(pairs.cell_probabilities(points, cells, prior) - exact).max()
+        return abs(pairs.piece_probabilities(points, pieces.unions, prior) - exact).max()
 
     monkeypatch.setattr(pairs, "CAUTION", 1.0)
     assert greatest_error([0.0, 0.0]) < tolerance < greatest_error([-1.0, 0.0])
@@ -161,9 +163,9 @@ def test_the_laplace_route_comes_near_the_exact_posterior():
 
 def test_the_laplace_route_warns_of_long_logs_alone(monkeypatch):
     demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
-    assert "cover too little" not in irlbench.estimate(demonstration, exact_rounds=0).detail
-    monkeypatch.setattr(thompson, "LONG_LOG", 79)
-    assert "cover too little" in irlbench.estimate(demonstration, exact_rounds=0).detail
+    assert irlbench.estimate(demonstration, exact_rounds=0).warnings == ()
+    monkeypatch.setattr(laplace, "LONG_LOG", 79)
+    assert "cover too little" in irlbench.estimate(demonstration, exact_rounds=0).warnings[0]
 
 
 def test_the_laplace_route_holds_among_thin_cones(monkeypatch):
@@ -175,7 +177,7 @@ def test_the_laplace_route_holds_among_thin_cones(monkeypatch):
         return (abs(found.theta - instance.theta) / found.posterior.theta.std(axis=0)).max()
 
     assert distance() < 4
-    monkeypatch.setattr(thompson, "_turned", lambda scales, middles: scales)
+    monkeypatch.setattr(laplace, "_turned", lambda scales, middles: scales)
     assert distance() > 4
 
 
@@ -191,7 +193,7 @@ def test_abc_on_a_log_that_says_nothing_returns_the_prior():
 
 
 def test_a_solver_that_runs_out_of_steps_refutes_nothing(monkeypatch):
-    monkeypatch.setattr(centre, "MAX_STEPS", 1)
+    monkeypatch.setattr(barrier, "MAX_STEPS", 1)
     found = irlbench.estimate(demonstration_of("linucb"))
     assert (found.status, found.approximate) == ("ok", True)
     assert "nor proof that none do" in found.detail

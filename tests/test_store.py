@@ -18,6 +18,7 @@ import irlbench
 from irlbench import InputError
 from irlbench.cli.main import main
 from irlbench.running import tasks
+from irlbench.store.folder import FORMAT
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 SWEEP = ("-m", *CHEAP, "instance=l1,l2", "compare=[paper,prior]", "trials=40", "keep=0")
@@ -250,6 +251,6 @@ def test_a_folder_without_an_optional_key_keeps_its_cell(cli):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(InputError, match="upgrade irlbench"):
         irlbench.load(tmp_path)

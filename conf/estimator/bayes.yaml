@@ -7,3 +7,4 @@ noise_prior: null  # the noise level is known unless this is given
 oracle: false
 exact_rounds: 300  # a step-by-step log with more decisions takes an approximate route
 checkpoints: 128  # the decisions that this route uses
+model: null  # a file with a NumPyro model, in place of the priors

@@ -2,3 +2,4 @@ name: prior
 # Each defaults to that of the estimator under study.
 prior: null
 noise_prior: null
+model: null

@@ -15,9 +15,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings, short_name
-from irlbench.core import InputError
+from irlbench.core import Assumptions, InputError
 from irlbench.core.checks import check_choice, suggestion
-from irlbench.evaluation.assumptions import Assumptions
 from irlbench.plugins import ENTRY_POINTS, is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked
@@ -39,9 +38,8 @@ class Composer:
         """A group's settings are added here whatever they are; its dataclass then checks them."""
         words = [self._admitted(word) for word in overrides]
         # A learner of one's own starts from the empty config of its group.
-        words += ["demonstrator=own"] * any(
-            word.startswith("++demonstrator_file") for word in words
-        )
+        if any(word.startswith("++demonstrator_file") for word in words):
+            words.append("demonstrator=own")
         try:
             return self.loader.load_configuration(
                 "config", words, RunMode.MULTIRUN if multirun else RunMode.RUN
@@ -110,8 +108,10 @@ def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str])
         "demonstrator", learner | {"name": values.get("demonstrator_file", learner["name"])}
     )
     source = _source(values, estimators[0], given)
-    if isinstance(source, Data) and demonstrator.name == "phased_elimination":
-        inferred = {key for key in ("iota", "delta") if f"demonstrator.{key}" not in given}
+    if isinstance(source, Data):
+        inferred = {
+            key for key in demonstrator.build().inferred if f"demonstrator.{key}" not in given
+        }
         stated = {k: v for k, v in demonstrator.settings.items() if k not in inferred}
         demonstrator = replace(demonstrator, settings=stated)
     cell = Cell(source, demonstrator, values["view"], values["noise_sd"], values["seed"])
@@ -121,8 +121,9 @@ def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str])
 def _choice(kind: str, node: Mapping[str, Any]) -> Choice:
     name, settings = node["name"], {key: value for key, value in node.items() if key != "name"}
     file = _absolute(name) if is_plugin(name) else None
-    if file is None and settings.get("path") is not None:
-        settings["path"] = _absolute(settings["path"])
+    for key in ("path", "model"):
+        if file is None and settings.get(key) is not None:
+            settings[key] = _absolute(settings[key])
     return Choice(kind, short_name(name), default_settings(kind, file or name) | settings, file)
 
 
@@ -155,7 +156,7 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
     data = values["data"]
     if not any(key.startswith("data.") for key in given):
         truth = dict(values["truth"])
-        for key in {"prior", "noise_prior"} & set(truth):
+        for key in {"prior", "noise_prior", "model"} & set(truth):
             if f"truth.{key}" not in given and studied.file is None:
                 truth[key] = studied.settings.get(key)
         instance = _choice("instance", values["instance"])
@@ -166,5 +167,5 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
         raise InputError("a log from a file needs both data.arms and data.log")
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
     paths = {"arms": _absolute(data["arms"]), "log": _absolute(data["log"])}
-    repair = data["repair"] or bool(Assumptions.of(studied.build()).tolerates_errors)
+    repair = data["repair"] or Assumptions.of(studied.build()).tolerates_errors
     return Data(**data | paths | {"best_arm": best_arm, "repair": repair})

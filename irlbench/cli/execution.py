@@ -7,11 +7,11 @@ from irlbench.cli.launching import launch, uses_launcher
 from irlbench.cli.planning import Command
 from irlbench.core.progress import listener
 from irlbench.experiments.publish import publish
-from irlbench.io.store import Store
 from irlbench.report.terminal import show_results
 from irlbench.running.manifest import register
 from irlbench.running.pool import perform_all
 from irlbench.running.tasks import Task, missing_tasks
+from irlbench.store.folder import Store
 
 
 def execute(command: Command) -> bool:

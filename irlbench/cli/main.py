@@ -75,8 +75,8 @@ def _check(path: str) -> int:
 
 def _report(folder: str) -> int:
     from irlbench.experiments.publish import publish
-    from irlbench.io.store import Store
     from irlbench.report.terminal import show_results
+    from irlbench.store.folder import Store
 
     show_results(*publish(Store(Path(folder).expanduser().absolute())))
     return 0

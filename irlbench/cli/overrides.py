@@ -12,7 +12,7 @@ from irlbench.core import InputError
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
 TEXT_KEY = re.compile(
-    r".*prior|.*\.path|data\.(arms|log|best_arm|time_format|columns\..*)|hydra\.(run|sweep)\.dir"
+    r".*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|columns\..*)|hydra\.(run|sweep)\.dir"
 )
 LIST_KEYS = ("compare", "data.features", "data.categories")
 MAX_JOBS = 10_000

@@ -31,6 +31,7 @@ keys:
   seed=0 trials=5                the root seed, and the number of demonstrations
   compare=[paper,lp]             other estimators to run on the same demonstrations
   estimator.draws=500            a setting of the estimator; likewise instance.*, demonstrator.*
+  estimator.model=model.py       your own NumPyro model, in place of the prior
   estimators.paper.simplices=4   a setting of any estimator, by name
   data.arms, data.log            your own files, with data.best_arm and data.best_mean if known
   data.columns.arm=item          your name for a column; data.features and data.categories pick them

@@ -1,18 +1,26 @@
 """What an estimator is given and what it returns. Imports nothing else of irlbench."""
 
-from irlbench.core.demonstration import Arms, Demonstration, Learner, Oracle, Play
-from irlbench.core.errors import InputError, Mismatch, Unsupported
+from irlbench.core.arms import Arms, Oracle
+from irlbench.core.demonstration import Demonstration, Learner, Play
+from irlbench.core.errors import InputError, Mismatch, NoLikelihood, Unsupported
 from irlbench.core.estimate import Estimate, Estimator, Posterior
+from irlbench.core.gaussian import Gaussian
+from irlbench.core.likelihood import Assumptions, Effort, Likelihood
 from irlbench.core.logs import PhaseLog, StepLog
 
 __all__ = [
     "Arms",
+    "Assumptions",
     "Demonstration",
+    "Effort",
     "Estimate",
     "Estimator",
+    "Gaussian",
     "InputError",
     "Learner",
+    "Likelihood",
     "Mismatch",
+    "NoLikelihood",
     "Oracle",
     "PhaseLog",
     "Play",

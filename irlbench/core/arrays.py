@@ -1,17 +1,31 @@
 """Array types, and arrays that cannot be changed."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+if TYPE_CHECKING:
+    import jax
 
 # Always float64 here, which NumPy's own annotations of linear algebra cannot promise.
 Floats = NDArray[Any]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+# Made with NumPy, and traced by JAX once it is the argument of a compiled function.
+Array: TypeAlias = "NDArray[Any] | jax.Array"
+Scalar: TypeAlias = "float | Array"
 
 
 def frozen(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """A read-only copy. It lies in `bytes`, so its write flag cannot be set again."""
     array = np.asarray(values, dtype=dtype)
     return np.frombuffer(array.tobytes(), dtype=array.dtype).reshape(array.shape)
+
+
+def padded(array: ArrayLike, shape: tuple[int, ...], value: object = 0) -> NDArray[Any]:
+    """The array, extended with `value` along its first axes to these lengths."""
+    array = np.asarray(array)
+    result = np.full((*shape, *array.shape[len(shape) :]), value, dtype=array.dtype)
+    result[tuple(slice(length) for length in array.shape)] = array
+    return result

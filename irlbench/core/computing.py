@@ -1,10 +1,16 @@
-"""The settings of JAX that every compiled computation relies on."""
+"""What every compiled computation relies on: JAX's settings, its random keys, and a clock."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 
 import jax
-from threadpoolctl import threadpool_limits
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from irlbench.core.estimate import Estimate
 
 
 @contextmanager
@@ -14,5 +20,38 @@ def computing() -> Iterator[None]:
     Float64 is set here, and stays set, because a setting made at import is lost in workers.
     """
     jax.config.update("jax_enable_x64", True)
-    with jax.default_device(jax.devices("cpu")[0]), threadpool_limits(1):
+    with jax.default_device(jax.devices("cpu")[0]), _libraries().limit(limits=1):
         yield
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def draw_key(rng: np.random.Generator) -> jax.Array:
+    """A JAX key from a NumPy stream."""
+    return jax.device_put(rng.integers(2**32, size=2, dtype=np.uint32))
+
+
+def timed(estimate: Callable[[], Estimate]) -> Estimate:
+    """Compute an estimate, and note the seconds that it took, compilation apart."""
+    spans: list[tuple[float, float]] = []
+
+    def listen(event: str, start_time: float, end_time: float, **_: object) -> None:
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start_time, end_time))
+
+    jax.monitoring.register_event_time_span_listener(listen)
+    try:
+        with computing():
+            started = time.perf_counter()
+            result = estimate()
+            seconds = time.perf_counter() - started
+    finally:
+        jax.monitoring.unregister_event_time_span_listener(listen)
+    reached = 0.0
+    for start, end in sorted(spans):  # tracing nests, so spans overlap
+        seconds -= max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return replace(result, diagnostics={**result.diagnostics, "sampling_seconds": seconds})

@@ -1,55 +1,20 @@
-"""What an observer sees of one run of a learner."""
+"""What an observer sees of one run: a log, and the learner that answers for it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from irlbench.core.arrays import Floats, frozen
+from irlbench.core.arms import Arms, Oracle
+from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.core.checks import check_between, check_choice, check_integer
-from irlbench.core.errors import InputError, Unsupported
+from irlbench.core.errors import InputError, NoLikelihood, Unsupported
+from irlbench.core.gaussian import Gaussian
+from irlbench.core.likelihood import Assumptions, Effort, Likelihood
 from irlbench.core.logs import PhaseLog, StepLog
 
-MAX_DIMENSION = 64
-MAX_ARMS = 1_000_000
 VIEWS = ("decisions", "actions")
-
-
-@dataclass(frozen=True, eq=False)
-class Arms:
-    """One feature vector a row. Ids default to 0, 1, … and feature names to x0, x1, …"""
-
-    vectors: Floats
-    ids: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        vectors = frozen(self.vectors, np.float64)
-        if vectors.ndim != 2 or vectors.size == 0 or not np.isfinite(vectors).all():
-            raise InputError("arms must be a matrix of finite numbers, with one row an arm")
-        object.__setattr__(self, "vectors", vectors)
-        for name, size, prefix in (("ids", len(vectors), ""), ("features", self.d, "x")):
-            names = tuple(map(str, getattr(self, name)))
-            names = names or tuple(f"{prefix}{index}" for index in range(size))
-            if len(names) != size or len(set(names)) != size:
-                raise InputError(f"these arms need {size} distinct {name}")
-            object.__setattr__(self, name, names)
-
-    def __len__(self) -> int:
-        return len(self.vectors)
-
-    @property
-    def d(self) -> int:
-        return int(self.vectors.shape[1])
-
-
-@dataclass(frozen=True)
-class Oracle:
-    """The best arm's row and its mean reward, which Guha et al. assume known."""
-
-    best_arm: int
-    best_mean: float
 
 
 class Play(NamedTuple):
@@ -61,22 +26,88 @@ class Play(NamedTuple):
     recommended: int | None = None
 
 
-class Learner(Protocol):
-    """The algorithm that made a log, with its public settings."""
+class Learner:
+    """The algorithm that made a log: a frozen dataclass whose fields are its public settings.
 
-    @property
-    def name(self) -> str: ...
+    It needs `play` alone. Without `likelihood` its posterior comes from ABC, and without `check`
+    its logs are held to replays.
+    """
 
-    def check_arms(self, arms: Arms) -> None:
-        """Raise `InputError` if it cannot run on these."""
+    name: ClassVar[str] = "learner"
+    # Its log is a `PhaseLog`.
+    in_phases: ClassVar[bool] = False
+    # Its `StepLog` has a leader and a challenger for each round.
+    shows_pairs: ClassVar[bool] = False
+    # The settings that are read off a user's log unless they are stated.
+    inferred: ClassVar[tuple[str, ...]] = ()
+    # Some minutes of `play_many`.
+    most_simulated_rounds: ClassVar[float] = 1e8
 
     def play(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
     ) -> Play:
         """Run on rewards from any θ. An estimator may try it on guesses of its own."""
+        raise NotImplementedError
 
-    def lasting_as(self, log: Any) -> "Learner":
+    def play_many(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Ints:
+        """Each arm's pulls in a run on each row of `theta`."""
+        return np.array([self.play(vectors, row, noise_sd, rng).log.counts for row in theta])
+
+    def lasting_as(self, log: Any) -> Self:
         """The same learner, for replays of this log: it runs as long, or not much longer."""
+        return self
+
+    def check_arms(self, arms: Arms) -> None:
+        """Raise `InputError` if it cannot run on these."""
+
+    def outcome(self, arms: Arms, means: Floats, play: Play) -> dict[str, object]:
+        """Columns of the results that say how a simulated run ended."""
+        return {}
+
+    def likelihood(
+        self, demonstration: "Demonstration", prior: Gaussian, effort: Effort
+    ) -> Likelihood:
+        """What the log says of θ. `prior` only says roughly where to look.
+
+        It raises `Mismatch` if no θ could have made the log.
+        """
+        raise NoLikelihood(f"irlbench has no likelihood for the decisions of {self.name}")
+
+    def check(
+        self, demonstration: "Demonstration", assumed: Assumptions, rng: np.random.Generator
+    ) -> tuple[str, ...]:
+        """Raise `Mismatch` if it cannot have made the log. Return what the check leaves in doubt."""
+        raise NoLikelihood(f"{self.name} has no check of its own")
+
+    def as_recorded(
+        self, log: Any, arms: Arms, stated: Collection[str], marked: bool | None
+    ) -> tuple[Self, PhaseLog | StepLog, dict[str, float]]:
+        """Complete what a user's file leaves open: the learner, the log, and columns of results.
+
+        `stated` lists the settings that were given, and `marked` is the file's `cut_short`, if any.
+        """
+        return self, replace(log, cut_short=bool(marked)), {}
+
+    def pulls(self, phase: int, vectors: Floats, active: Bools) -> Ints:
+        """How often a full phase pulls each arm, for a file that does not say."""
+        raise InputError(f"a log of {self.name} needs the column `pulls`")
+
+    def split_into_phases(self, log: StepLog, arms: Arms) -> PhaseLog:
+        """The phases of a plain list of pulls, for a file that does not mark them."""
+        raise InputError(f"a log of {self.name} needs the column `phase`")
+
+
+def completed(learner: Any) -> Learner:
+    """A `Learner`, even from an object that only has some of its methods."""
+    if isinstance(learner, Learner):
+        return learner
+    whole = Learner()
+    vars(whole).update({key: getattr(learner, key) for key in dir(learner) if key[0] != "_"})
+    if hasattr(learner, "lasting_as"):
+        vars(whole)["lasting_as"] = lambda log: completed(learner.lasting_as(log))
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +127,7 @@ class Demonstration:
 
     def __post_init__(self) -> None:
         check_between("noise_sd", self.noise_sd, 0)
+        object.__setattr__(self, "learner", completed(self.learner))
         if len(self.log.counts) != len(self.arms):
             raise InputError(f"the log has {len(self.log.counts)} arms, not {len(self.arms)}")
         if self.oracle is not None:
@@ -103,7 +135,13 @@ class Demonstration:
             check_between("the oracle's best mean", self.oracle.best_mean, -np.inf)
 
     @property
+    def features(self) -> tuple[str, ...]:
+        """The names of θ's entries, in order."""
+        return self.arms.features
+
+    @property
     def view(self) -> str:
+        """`decisions` if the log shows more than the pulls, or else `actions`."""
         return "decisions" if self.log.has_decisions else "actions"
 
     @property
@@ -126,6 +164,7 @@ class Demonstration:
         return self if view == "decisions" else replace(self, log=self.log.pulls_alone())
 
     def require_oracle(self) -> Oracle:
+        """The oracle, for an estimator that cannot do without it."""
         if self.oracle is None:
             raise Unsupported("needs the oracle (the best arm and its mean), which was not given")
         return self.oracle

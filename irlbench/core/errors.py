@@ -11,3 +11,7 @@ class Unsupported(Exception):
 
 class Mismatch(Exception):
     """The stated learner cannot have made this log. Becomes a `mismatch` row."""
+
+
+class NoLikelihood(Unsupported):
+    """A learner cannot say how likely this log is, so simulation has to stand in."""

@@ -2,29 +2,49 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from irlbench.core.arms import Oracle
 from irlbench.core.arrays import Floats
-from irlbench.core.demonstration import Demonstration, Oracle
+from irlbench.core.demonstration import Demonstration
 from irlbench.core.errors import InputError, Mismatch, Unsupported
+from irlbench.core.likelihood import Likelihood
 
 Status = Literal["ok", "unconverged", "unsupported", "mismatch", "failed"]
-# A detail that holds these words gets a warning, even if its status is `ok`.
-DOUBT = "may be wrong"
+# Between warnings, where they are written as one text.
+WARNING_SEPARATOR = " | "
+
+
+class LogDraws(NamedTuple):
+    """A log in a model, with draws of the `theta` and the settings that it was given."""
+
+    demonstration: Demonstration
+    likelihood: Likelihood | None
+    posterior: Mapping[str, Floats]
+    prior: Mapping[str, Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws by name. Every array starts with the axes (chain, draw), and `theta` is required."""
+    """Draws by name. Every array starts with the axes (chain, draw), and `theta` is required.
+
+    `independent` draws come from no Markov chain, so R̂ says nothing of them. `log_priors` and
+    `log_likelihoods` hold the log density of each latent and each observed site at every draw.
+    Those of the `logs` are costly, so they are computed only for ArviZ.
+    """
 
     draws: Mapping[str, Floats]
     prior: Mapping[str, Floats] = field(default_factory=dict)
     sample_stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     # The prior's log density at each draw of θ, from which the information gain follows.
     log_prior: Floats | None = None
+    independent: bool = False
+    log_priors: Mapping[str, Floats] = field(default_factory=dict)
+    log_likelihoods: Mapping[str, Floats] = field(default_factory=dict)
+    logs: Mapping[str, LogDraws] = field(default_factory=dict, repr=False)
 
     @property
     def theta(self) -> Floats:
@@ -34,7 +54,10 @@ class Posterior:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A point estimate of θ, with draws if the method has them. `theta` is None if it gave up."""
+    """A point estimate of θ, with draws if the method has them. `theta` is None if it gave up.
+
+    `detail` says how it was made, or why it was not. Each of the `warnings` is a reason to doubt it.
+    """
 
     theta: Floats | None
     posterior: Posterior | None = None
@@ -43,10 +66,19 @@ class Estimate:
     approximate: bool = False
     diagnostics: Mapping[str, float] = field(default_factory=dict)
     suspects: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def noting(self, note: str) -> "Estimate":
         """The same estimate, with one more remark in its `detail`."""
         return replace(self, detail="; ".join(filter(None, [self.detail, note])))
+
+    def warning(self, *warnings: str) -> "Estimate":
+        """The same estimate, with these warnings too."""
+        return replace(self, warnings=tuple(dict.fromkeys([*self.warnings, *warnings])))
+
+    def unconverged(self, reason: str) -> "Estimate":
+        """The same estimate, marked as one whose method did not finish its work."""
+        return replace(self, status="unconverged").noting(reason).warning(reason)
 
     def interval(self, level: float = 0.9) -> Floats | None:
         """The lower and the upper ends of each feature's equal-tailed interval."""
@@ -58,7 +90,10 @@ class Estimate:
 
 
 class Estimator(Protocol):
-    """A frozen dataclass whose fields are its settings."""
+    """A frozen dataclass whose fields are its settings.
+
+    With an attribute `assumptions`, it tells the model check what it assumes: see `Assumptions`.
+    """
 
     @property
     def sees(self) -> str:
@@ -105,7 +140,13 @@ def _checked(estimate: Estimate, d: int) -> Estimate:
                 f"the draws of θ must be finite, of shape (chain, draw, {d}); got {draws.shape}"
             )
     diagnostics = {str(key): float(value) for key, value in estimate.diagnostics.items()}
-    estimate = replace(estimate, detail=str(estimate.detail), diagnostics=diagnostics)
+    warnings = [estimate.warnings] if isinstance(estimate.warnings, str) else estimate.warnings
+    estimate = replace(
+        estimate,
+        detail=str(estimate.detail),
+        diagnostics=diagnostics,
+        warnings=tuple(map(str, warnings)),
+    )
     if estimate.status != "ok" and estimate.theta is None:
         return estimate
     theta = np.array(estimate.theta, dtype=np.float64)

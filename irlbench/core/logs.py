@@ -12,6 +12,8 @@ from irlbench.core.errors import InputError, Unsupported
 
 # Counting widens the indices, so it takes this many at a time.
 COUNTED_AT_ONCE = 1_000_000
+# No horizon that is allowed lasts longer.
+MAX_LOGGED_PHASES = 30
 
 
 @dataclass(frozen=True, eq=False)

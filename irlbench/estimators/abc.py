@@ -1,12 +1,13 @@
 """A posterior from simulation alone, for any learner. Approximate."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_draws, check_integer
+from irlbench.core.likelihood import PriorSpec
 
 
 @dataclass(frozen=True)
@@ -18,16 +19,21 @@ class Abc:
     chains: int = 4
     draws: int = 250
     simulations: int = 4000
-    prior: Any = None
+    prior: PriorSpec = None
 
     def __post_init__(self) -> None:
         check_draws("abc", self.chains, self.draws, least_chains=1)
         check_integer("abc.simulations", self.simulations, 400, 10**6)
 
+    @property
+    def assumptions(self) -> Assumptions:
+        """What the model check is to assume too."""
+        return Assumptions(self.prior)
+
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        from irlbench.inference.priors import theta_prior
-        from irlbench.inference.runtime import timed
-        from irlbench.inference.simulation_based import abc_posterior
+        from irlbench.core.computing import timed
+        from irlbench.models.abc import abc_posterior
+        from irlbench.models.priors import theta_prior
 
         prior, shape = theta_prior(self.prior, demonstration.arms.d), (self.chains, self.draws)
         return timed(lambda: abc_posterior(demonstration, prior, self.simulations, shape, rng))

@@ -1,12 +1,15 @@
 """The posterior over θ, given what the learner was seen to do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from os import PathLike
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Assumptions, Demonstration, Effort, Estimate, InputError
 from irlbench.core.checks import MAX_DRAWS, check_draws, check_flag, check_integer
+from irlbench.core.likelihood import PriorSpec
+from irlbench.plugins import load_model
 
 
 @dataclass(frozen=True)
@@ -16,16 +19,20 @@ class Bayes:
     A prior is a NumPyro distribution or text such as "Laplace(0, 0.3)". `prior` defaults to
     N(0, I/d). With a `noise_prior`, the demonstration's noise level is treated as unknown.
     A step-by-step log of more than `exact_rounds` decisions is cut down to `checkpoints` of them.
+
+    A `model` takes the place of the priors: a NumPyro model of the demonstration with a site `theta`,
+    or the path of a file that has one called `model`.
     """
 
     chains: int = 4
     draws: int = 250
     max_draws: int = 8000
-    prior: Any = None
-    noise_prior: Any = None
+    prior: PriorSpec = None
+    noise_prior: PriorSpec = None
     oracle: bool = False
     exact_rounds: int = 300
     checkpoints: int = 128
+    model: Callable[[Demonstration], object] | str | PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         check_draws("bayes", self.chains, self.draws)
@@ -33,16 +40,37 @@ class Bayes:
         check_flag("bayes.oracle", self.oracle)
         check_integer("bayes.exact_rounds", self.exact_rounds, 0, 1200)
         check_integer("bayes.checkpoints", self.checkpoints, 8, 1200)
+        given = [
+            key
+            for key in ("prior", "noise_prior", "oracle")
+            if getattr(self, key) not in (None, False)
+        ]
+        if self.model is not None and given:
+            raise InputError(f"bayes.{given[0]} cannot go with bayes.model; say it in the model")
 
     @property
     def sees(self) -> str:
         return "oracle" if self.oracle else "behaviour"
 
+    @property
+    def assumptions(self) -> Assumptions:
+        """What the model check is to assume too."""
+        model = None if self.model is None else load_model(self.model)
+        sampled = () if self.noise_prior is None else ("noise_sd",)
+        return Assumptions(self.prior, self.noise_prior, model=model, sampled=sampled)
+
+    @property
+    def effort(self) -> Effort:
+        """How much of a step-by-step log is used."""
+        return Effort(self.exact_rounds, self.checkpoints)
+
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
-        from irlbench.inference.routes import posterior
-        from irlbench.inference.runtime import timed
+        from irlbench.core.computing import timed
+        from irlbench.models.estimates import Budget
+        from irlbench.models.routes import posterior
 
         if self.oracle:
             demonstration.require_oracle()
-        return timed(lambda: posterior(demonstration, self, rng))
+        budget = Budget(self.chains, self.draws, self.max_draws)
+        return timed(lambda: posterior(demonstration, self.assumptions, budget, self.effort, rng))

@@ -1,16 +1,16 @@
 """Algorithm 2 of Guha et al.: least squares on d arms eliminated in the last phase."""
 
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import helmert, null_space
 from scipy.optimize import linear_sum_assignment
 
-from irlbench.core import Demonstration, Estimate, StepLog, Unsupported
+from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.checks import check_between, check_integer
-from irlbench.policies.phased_elimination import PhasedElimination, accuracy
+from irlbench.learners.phased_elimination.rule import elimination_rule
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Paper:
         check_integer("paper.simplices", self.simplices, 1, 10_000)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        if isinstance(demonstration.log, StepLog):
+        if not demonstration.learner.in_phases:
             from irlbench.estimators.adapted_paper import adapted_estimate
 
             return adapted_estimate(demonstration)
@@ -47,8 +47,8 @@ class Paper:
         phase = int(np.flatnonzero(dropped == dropped.max())[-1]) + 1
         chosen = self._choose(vectors[eliminated[phase - 1]], vectors[oracle.best_arm], rng)
 
-        iota = cast(PhasedElimination, demonstration.learner).iota
-        reward = oracle.best_mean - 2 * (1 + iota) * accuracy(phase)
+        rule = elimination_rule(demonstration)
+        reward = oracle.best_mean - 2 * (1 + rule.iota) * rule.accuracy(phase)
         theta = np.linalg.lstsq(chosen, np.full(len(chosen), reward), rcond=1e-9)[0]
         notes = []
         if phase < len(eliminated):

@@ -1,13 +1,13 @@
 """A posterior for phased elimination's logs that have a few errors. Approximate."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import MAX_DRAWS, check_between, check_draws, check_integer
-from irlbench.estimators.bayes import Bayes
+from irlbench.core.likelihood import PriorSpec
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,11 @@ class Tolerant:
     """Up to the share `most_suspect` of the arms may have a wrong record. The rest is as `bayes`."""
 
     sees: ClassVar[str] = "behaviour"
-    tolerates_errors: ClassVar[bool] = True
 
     chains: int = 4
     draws: int = 250
     max_draws: int = 8000
-    prior: Any = None
+    prior: PriorSpec = None
     most_suspect: float = 0.1
 
     def __post_init__(self) -> None:
@@ -28,9 +27,19 @@ class Tolerant:
         check_integer("tolerant.max_draws", self.max_draws, 10, MAX_DRAWS)
         check_between("tolerant.most_suspect", self.most_suspect, 0, 0.5)
 
-    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        from irlbench.inference.runtime import timed
-        from irlbench.inference.trimming import trimmed_posterior
+    @property
+    def assumptions(self) -> Assumptions:
+        """What the model check is to assume too."""
+        return Assumptions(self.prior, tolerates_errors=True)
 
-        sampler = Bayes(self.chains, self.draws, self.max_draws, self.prior)
-        return timed(lambda: trimmed_posterior(demonstration, sampler, self.most_suspect, rng))
+    def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
+        from irlbench.core.computing import timed
+        from irlbench.learners.phased_elimination.trimming import trimmed_posterior
+        from irlbench.models.estimates import Budget
+
+        budget = Budget(self.chains, self.draws, self.max_draws)
+        return timed(
+            lambda: trimmed_posterior(
+                demonstration, self.assumptions, budget, self.most_suspect, rng
+            )
+        )

@@ -1,63 +1,160 @@
 """A posterior and all that goes with it, as ArviZ's labelled groups."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
+import jax
 import numpy as np
 import xarray as xr
 
-from irlbench.core import Demonstration, Estimate, StepLog
+from irlbench.core import Demonstration, Estimate, Posterior
+from irlbench.core.arrays import Array, Floats
+from irlbench.core.computing import computing
+from irlbench.core.estimate import WARNING_SEPARATOR, LogDraws
 from irlbench.core.version import VERSION
 from irlbench.evaluation.answers import answers, require_posterior
-from irlbench.evaluation.predictive import log_summary, replay
+from irlbench.evaluation.predictive import log_data, replay
+from irlbench.samplers.convergence import bulk_ess
+
+# The log likelihood is computed for this many draws at a time, so that one compilation serves all.
+BATCH = 50
+ORDERS_TRIED = 20
+Groups = dict[str, xr.Dataset]
 
 
 def posterior_groups(
     demonstration: Demonstration, estimate: Estimate, replays: int, rng: np.random.Generator
-) -> dict[str, xr.Dataset]:
-    posterior, arms = require_posterior(estimate), demonstration.arms
-    labels = {"arm": list(arms.ids), "feature": list(arms.features)}
+) -> Groups:
+    """Those of `model_groups`, and what the posterior says of the arms."""
+    posterior = require_posterior(estimate)
+    if not posterior.logs:
+        given = [
+            {k: x[k] for k in ("theta", "noise_sd") if k in x}
+            for x in (posterior.draws, posterior.prior)
+        ]
+        posterior = replace(posterior, logs={"log": LogDraws(demonstration, None, *given)})
+    groups = model_groups(replace(estimate, posterior=posterior), replays, rng)
     found = answers(demonstration, estimate)
-    per_arm = ("probability_best", "gap_mean", "gap_low", "gap_high")
-    groups = {
-        "posterior": _draws(posterior.draws, arms.features),
-        "observed_data": _observed(demonstration),
-        "constant_data": xr.Dataset({"arms": (("arm", "feature"), arms.vectors)}, labels),
-        "answers": xr.Dataset(
-            {name: ("arm", getattr(found, name)) for name in per_arm}, {"arm": labels["arm"]}
-        ).assign(information_gain=found.information_gain),
+    per_arm = {
+        name: ("arm", getattr(found, name))
+        for name in ("probability_best", "gap_mean", "gap_low", "gap_high")
     }
+    groups["answers"] = xr.Dataset(per_arm, {"arm": list(found.arms)}).assign(
+        information_gain=found.information_gain
+    )
+    return groups
+
+
+def model_groups(estimate: Estimate, replays: int, rng: np.random.Generator) -> Groups:
+    """With several logs, each one's name starts those of its arrays."""
+    posterior = require_posterior(estimate)
+    named = {log.demonstration.features for log in posterior.logs.values()}
+    features = named.pop() if len(named) == 1 else ()
+    order = (
+        _honest_order(posterior, estimate.diagnostics.get("ess_bulk"))
+        if posterior.independent
+        else None
+    )
+    labelled = partial(_labelled, features=features, order=order)
+    log_priors = posterior.log_priors
+    if not log_priors and posterior.log_prior is not None:
+        log_priors = {"theta": posterior.log_prior}
+    groups = {
+        "posterior": labelled(posterior.draws),
+        "sample_stats": labelled(posterior.sample_stats),
+        "log_prior": labelled(log_priors),
+        "log_likelihood": labelled(posterior.log_likelihoods),
+        "prior": _labelled(posterior.prior, features, None),
+    }
+    for name, log in posterior.logs.items():
+        prefix = f"{_plain(name)}_" if len(posterior.logs) > 1 else ""
+        for group, data in _log_groups(name, log, replays, rng, labelled).items():
+            own = [*data.dims, *(() if group == "log_likelihood" else data.data_vars)]
+            names = {
+                key: f"{prefix}{key}" for key in own if prefix and key not in ("chain", "draw")
+            }
+            groups[group] = groups.get(group, xr.Dataset()).merge(data.rename(names))
     groups["posterior"].attrs = {
         "inference_library": "irlbench",
         "inference_library_version": VERSION,
         "status": estimate.status,
         "detail": estimate.detail,
         "approximate": int(estimate.approximate),
+        "independent_draws": int(posterior.independent),
+        "warnings": WARNING_SEPARATOR.join(estimate.warnings),
     }
-    if posterior.sample_stats:
-        groups["sample_stats"] = _draws(posterior.sample_stats, arms.features)
-    if posterior.prior:
-        groups["prior"] = _draws(posterior.prior, arms.features)
-        if replays:
-            groups["prior_predictive"] = replay(demonstration, posterior.prior, replays, rng)
-            groups["posterior_predictive"] = replay(demonstration, posterior.draws, replays, rng)
+    return {name: data for name, data in groups.items() if data.data_vars}
+
+
+def _log_groups(
+    name: str,
+    log: LogDraws,
+    replays: int,
+    rng: np.random.Generator,
+    labelled: Callable[[Mapping[str, Floats]], xr.Dataset],
+) -> Groups:
+    demonstration, arms = log.demonstration, log.demonstration.arms
+    labels = {"arm": list(arms.ids), "feature": list(arms.features)}
+    groups = {
+        "observed_data": log_data(demonstration),
+        "constant_data": xr.Dataset({"arms": (("arm", "feature"), arms.vectors)}, labels),
+    }
+    with computing():
+        if log.likelihood is not None:
+            terms, unit = _pointwise(log.likelihood.pointwise, log.posterior), log.likelihood.unit
+            data = labelled({name: terms}).rename({f"{_plain(name)}_dim_0": unit})
+            groups["log_likelihood"] = data.assign_coords({unit: 1 + np.arange(terms.shape[2])})
+        if replays and log.prior:
+            groups["prior_predictive"] = replay(demonstration, log.prior, replays, rng)
+        if replays and (log.prior or log.likelihood):
+            groups["posterior_predictive"] = replay(demonstration, log.posterior, replays, rng)
     return groups
 
 
-def _draws(arrays: Mapping[str, np.ndarray], features: tuple[str, ...]) -> xr.Dataset:
-    axes = ("chain", "draw", "feature")
-    data = xr.Dataset({name: (axes[: values.ndim], values) for name, values in arrays.items()})
-    labels = {axis: np.arange(data.sizes[axis]) for axis in axes[:2]}
-    return data.assign_coords(labels | ({"feature": list(features)} if "theta" in data else {}))
+def _pointwise(function: Callable[..., Array], draws: Mapping[str, Floats]) -> Floats:
+    shape = draws["theta"].shape[:2]
+    flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
+    count, parts = len(flat["theta"]), []
+    for start in range(0, count, BATCH):
+        batch = {
+            name: np.take(x, range(start, start + BATCH), 0, mode="clip")
+            for name, x in flat.items()
+        }
+        parts.append(jax.vmap(function)(batch.pop("theta"), batch))
+    return np.concatenate(parts)[:count].reshape(*shape, -1)
 
 
-def _observed(demonstration: Demonstration) -> xr.Dataset:
-    log, observed = demonstration.log, log_summary(demonstration)
-    if isinstance(log, StepLog):
-        observed["pulled"] = ("round", log.pulled)
-        if log.pairs is not None:
-            observed["leader"], observed["challenger"] = (("round", x) for x in log.pairs.T)
-        return observed
-    observed["pulls"] = (("phase", "arm"), log.pulls)
-    if log.eliminated is not None:
-        observed["eliminated"] = (("phase", "arm"), log.eliminated.astype(np.int8))
-    return observed.assign_coords(phase=1 + np.arange(log.phases))
+def _honest_order(posterior: Posterior, effective: float | None) -> Floats:
+    """For resampled draws: with its copies side by side, ArviZ's ESS counts a point once."""
+    theta, rng = posterior.theta, np.random.default_rng(0)
+    _, point = np.unique(theta, axis=0, return_inverse=True)
+    if effective is None or effective >= len(theta):
+        return np.arange(len(theta))
+    orders = [
+        np.argsort(rng.permutation(len(theta))[point], kind="stable") for _ in range(ORDERS_TRIED)
+    ]
+    return min(orders, key=lambda order: bulk_ess(theta[order][None]).max())
+
+
+def _labelled(
+    arrays: Mapping[str, Floats], features: Sequence[str], order: Floats | None
+) -> xr.Dataset:
+    """With an `order`, the draws become one sequence, for which ArviZ gives no R̂."""
+    variables = {}
+    for name, values in arrays.items():
+        values = np.asarray(values)
+        if order is not None:
+            values = values.reshape(-1, *values.shape[2:])[order][None]
+        axes = [f"{_plain(name)}_dim_{axis}" for axis in range(values.ndim - 2)]
+        if name == "theta" and axes and values.shape[-1] == len(features):
+            axes[-1] = "feature"
+        variables[_plain(name)] = ("chain", "draw", *axes), values
+    data = xr.Dataset(variables)
+    labels = {axis: np.arange(size) for axis, size in data.sizes.items()}
+    return data.assign_coords(labels | ({"feature": list(features)} if "feature" in labels else {}))
+
+
+def _plain(name: str) -> str:
+    """NetCDF takes a slash for a group."""
+    return name.replace("/", "_")

@@ -2,50 +2,93 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from irlbench.core import (
+    Assumptions,
     Demonstration,
     Estimate,
     Estimator,
     Mismatch,
+    NoLikelihood,
     Oracle,
-    PhaseLog,
     Unsupported,
 )
-from irlbench.core.estimate import DOUBT, apply_estimator
+from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
-from irlbench.evaluation.assumptions import Assumptions
 
-UNCHECKED = "the log could not be checked against its learner"
-WRONG_ORACLE = f"the log contradicts the stated best arm or its mean, so θ {DOUBT}"
+if TYPE_CHECKING:
+    from irlbench.models.outline import Model
+
+WRONG_ORACLE = "the log contradicts the stated best arm or its mean, so θ may be wrong"
 
 
-def check_fit(demonstration: Demonstration, estimator: Any = None) -> str | None:
+def check_fit(demonstration: Demonstration, estimator: Estimator | None = None) -> str | None:
     """The first thing in the log that contradicts the learner, or None.
 
     It follows the estimator's priors and forgives what that tolerates. It raises `Unsupported` if
     it found nothing wrong but could not finish.
     """
-    reason = _contradiction(replace(demonstration, oracle=None), Assumptions.of(estimator))
-    return reason and _cautioned(reason, demonstration)
-
-
-def _contradiction(demonstration: Demonstration, assumed: Assumptions) -> str | None:
-    from irlbench.core.computing import computing
-    from irlbench.evaluation.phase_check import check_phases
-    from irlbench.evaluation.step_check import check_steps
-
-    check = check_phases if isinstance(demonstration.log, PhaseLog) else check_steps
     try:
-        with computing():
-            check(demonstration, assumed, stream(0, "model check"))
+        _check(replace(demonstration, oracle=None, recorded=True), Assumptions.of(estimator))
     except Mismatch as reason:
-        return str(reason)
+        return _cautioned(str(reason), demonstration)
     return None
+
+
+def check_model(model: "Model") -> tuple[str, ...]:
+    """Check each recorded log of a model under the model's prior. Returns the caveats.
+
+    Raises `Mismatch`, with the name of the site.
+    """
+    from numpyro.distributions import MultivariateNormal
+
+    from irlbench.core.computing import computing
+    from irlbench.models.outline import outline
+
+    caveats: list[str] = []
+    with computing():
+        logs = outline(model, stream(0, "model check")).logs
+        for name, log in logs.items():
+            if not log.observation.demonstration.recorded:
+                continue
+            mean, factor = log.summary()
+            prior, sampled = (
+                MultivariateNormal(mean, scale_tril=factor),
+                tuple(log.observation.sampled),
+            )
+            assumed = Assumptions(prior, tests_noise=False, sampled=sampled)
+            try:
+                found = _caveats(log.observation.with_settings(log.typical), assumed)
+            except Mismatch as reason:
+                raise Mismatch(f"at the site {name!r}, {reason}") from reason
+            caveats += [f"{name}: {caveat}" if len(logs) > 1 else caveat for caveat in found]
+    return tuple(caveats)
+
+
+def _check(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
+    """Raises `Mismatch` or `Unsupported`, or returns the caveats of a check that passed."""
+    from irlbench.core.computing import computing
+    from irlbench.evaluation.replay_check import check_replays
+
+    if assumed.model is not None:
+        return check_model(partial(assumed.model, demonstration))
+    rng = stream(0, "model check")
+    with computing():
+        try:
+            return tuple(demonstration.learner.check(demonstration, assumed, rng) or ())
+        except NoLikelihood:
+            return check_replays(demonstration, assumed, rng)
+
+
+def _caveats(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
+    try:
+        return _check(replace(demonstration, oracle=None), assumed)
+    except Unsupported as reason:
+        return (f"the log could not be checked against its learner ({reason}), so θ may be wrong",)
 
 
 def _cautioned(reason: str, demonstration: Demonstration) -> str:
@@ -60,38 +103,40 @@ class Checked:
 
     def __init__(self, demonstration: Demonstration, oracle: Oracle | None):
         self._demonstration, self._oracle = demonstration, oracle
-        self._verdicts: dict[Assumptions, tuple[str | None, str]] = {}
+        self._verdicts: dict[Assumptions, Mismatch | tuple[str, ...]] = {}
 
     def estimate(self, estimator: Estimator, rng: np.random.Generator) -> Estimate:
-        contradiction, doubt = (
-            self._verdict(estimator) if self._demonstration.recorded else (None, "")
-        )
-        if contradiction is not None:
-            return Estimate(None, status="mismatch", detail=contradiction)
-        found = apply_estimator(estimator, self._demonstration, self._oracle, rng)
-        if found.status == "mismatch":
-            return replace(found, detail=_cautioned(found.detail, self._demonstration))
+        """With the check's caveats among its warnings."""
+        demonstration = self._demonstration
+        verdict = self._verdict(Assumptions.of(estimator)) if demonstration.recorded else ()
+        if isinstance(verdict, Mismatch):
+            found = Estimate(None, status="mismatch", detail=str(verdict))
+        else:
+            found = apply_estimator(estimator, demonstration, self._oracle, rng)
+        if isinstance(verdict, Mismatch) or found.status == "mismatch":
+            return replace(found, detail=_cautioned(found.detail, demonstration))
         if found.theta is None:
             return found
-        told = self._demonstration.recorded and getattr(estimator, "sees", None) == "oracle"
-        return found.noting(doubt or (self._oracle_doubt if told else ""))
+        told = demonstration.recorded and getattr(estimator, "sees", None) == "oracle"
+        return found.warning(*verdict, *(self._oracle_doubt if told else ()))
 
     @cached_property
-    def _oracle_doubt(self) -> str:
+    def _oracle_doubt(self) -> tuple[str, ...]:
         """Only a warning, since a mean that was merely rounded can fail too."""
-        oracle = self._oracle or self._demonstration.oracle
-        if oracle is None or not isinstance(self._demonstration.log, PhaseLog):
-            return ""
-        with suppress(Unsupported):
-            if _contradiction(replace(self._demonstration, oracle=oracle), Assumptions()):
-                return WRONG_ORACLE
-        return ""
+        oracle, seen = self._oracle or self._demonstration.oracle, self._demonstration
+        if oracle is None or not seen.learner.in_phases:
+            return ()
+        try:
+            with suppress(Unsupported):
+                _check(replace(seen, oracle=oracle), Assumptions())
+        except Mismatch:
+            return (WRONG_ORACLE,)
+        return ()
 
-    def _verdict(self, estimator: Estimator) -> tuple[str | None, str]:
-        assumed = Assumptions.of(estimator)
+    def _verdict(self, assumed: Assumptions) -> Mismatch | tuple[str, ...]:
         if assumed not in self._verdicts:
             try:
-                self._verdicts[assumed] = check_fit(self._demonstration, estimator), ""
-            except Unsupported as reason:
-                self._verdicts[assumed] = None, f"{UNCHECKED} ({reason}), so θ {DOUBT}"
+                self._verdicts[assumed] = _caveats(self._demonstration, assumed)
+            except Mismatch as reason:
+                self._verdicts[assumed] = reason
         return self._verdicts[assumed]

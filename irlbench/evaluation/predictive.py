@@ -1,41 +1,53 @@
-"""Replays of the demonstrator on draws of θ, summarised like the observed log."""
+"""A log as labelled arrays, and replays of its learner in the same form."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
 
-from irlbench.core import Demonstration, PhaseLog
-from irlbench.core.arrays import Floats
-from irlbench.simulation.instances import Instance
-from irlbench.simulation.learners import run_learner
+from irlbench.core import Demonstration, PhaseLog, StepLog
+from irlbench.core.arrays import Floats, padded
+from irlbench.models.observe import with_settings
 
 
-def log_summary(demonstration: Demonstration) -> xr.Dataset:
-    log = demonstration.log
-    summary = xr.Dataset(
-        {"arm_pulls": ("arm", log.counts), "rounds": log.rounds},
-        coords={"arm": list(demonstration.arms.ids)},
-    )
-    if isinstance(log, PhaseLog) and log.eliminated is not None:
-        survivors = log.survived.sum(axis=1)
-        summary["survivors"] = xr.DataArray(survivors, {"phase": 1 + np.arange(log.phases)})
-    return summary
+def log_data(demonstration: Demonstration) -> xr.Dataset:
+    """The log and its summaries."""
+    return _data(demonstration.log, demonstration)
 
 
 def replay(
     demonstration: Demonstration, draws: Mapping[str, Floats], count: int, rng: np.random.Generator
 ) -> xr.Dataset:
-    """One chain of `count` replays, on draws spread evenly over all the chains."""
-    theta = draws["theta"].reshape(-1, demonstration.arms.d)
-    noise_sd = np.broadcast_to(
-        draws.get("noise_sd", demonstration.noise_sd), draws["theta"].shape[:2]
-    )
-    learner = demonstration.learner.lasting_as(demonstration.log)
-    summaries = []
+    """One chain of `count` replays, on draws of `theta` and of settings spread evenly over all."""
+    flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
+    theta, replays = flat.pop("theta"), []
     for index in np.linspace(0, len(theta) - 1, count).astype(int):
-        instance = Instance(demonstration.arms, theta[index])
-        run = run_learner(instance, learner, noise_sd.flat[index], rng, demonstration.view)
-        summaries.append(log_summary(run.demonstration).assign(theta=("feature", theta[index])))
-    replays = xr.concat(summaries, "draw", data_vars="all", join="outer").expand_dims(chain=[0])
-    return replays.assign_coords(draw=np.arange(count), feature=list(demonstration.arms.features))
+        drawn = with_settings(
+            demonstration, {name: float(values[index]) for name, values in flat.items()}
+        )
+        learner = drawn.learner.lasting_as(drawn.log)
+        log = learner.play(drawn.arms.vectors, theta[index], drawn.noise_sd, rng).log
+        log = log if demonstration.log.has_decisions else log.pulls_alone()
+        replays.append(_data(log, demonstration).assign(theta=("feature", theta[index])))
+    joined = xr.concat(replays, "draw", data_vars="all").expand_dims(chain=[0])
+    return joined.assign_coords(draw=np.arange(count), feature=list(demonstration.features))
+
+
+def _data(log: PhaseLog | StepLog, like: Demonstration) -> xr.Dataset:
+    """Arrays by phase or round have the observed length: cut, or filled with 0 pulls or the arm −1."""
+    data = xr.Dataset(
+        {"arm_pulls": ("arm", log.counts), "rounds": log.rounds}, {"arm": list(like.arms.ids)}
+    )
+    if isinstance(log, StepLog):
+        columns, rounds = {"pulled": log.pulled}, like.log.rounds
+        if log.pairs is not None:
+            columns |= {"leader": log.pairs[:, 0], "challenger": log.pairs[:, 1]}
+        return data.assign(
+            {name: ("round", padded(x[:rounds], (rounds,), -1)) for name, x in columns.items()}
+        )
+    data["pulls"] = ("phase", "arm"), log.pulls
+    if log.eliminated is not None:
+        data["eliminated"] = ("phase", "arm"), log.eliminated.astype(np.int8)
+        data["survivors"] = "phase", log.survived.sum(axis=1)
+    data = data.assign_coords(phase=1 + np.arange(log.phases))
+    return data.reindex(phase=1 + np.arange(like.phase_log.phases), fill_value=0)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from irlbench.evaluation.statistics import mean_interval
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
 from irlbench.report.summary import varying_columns
+from irlbench.store.results import Results
 
 Published = Mapping[str, Mapping[int, tuple[float, float]]]
 INVERSE, FORWARD = "published inverse", "published forward"

@@ -11,10 +11,10 @@ from irlbench.evaluation.calibration import (
     Calibration,
     assess,
 )
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import BAND, COLOURS, literal, panels
 from irlbench.report.summary import cell_title, varying_columns
+from irlbench.store.results import Results
 
 NOTE = (
     f"The rank test has a family-wise level of {FAMILY_LEVEL:.0%}, and passes nothing on fewer "

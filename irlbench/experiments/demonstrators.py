@@ -3,10 +3,10 @@
 import pandas as pd
 
 from irlbench.evaluation.statistics import mean_interval
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
 from irlbench.report.summary import varying_columns
+from irlbench.store.results import Results
 
 NOTE = (
     "Rounds and regret are medians. The other columns are each estimator's mean relative error, "

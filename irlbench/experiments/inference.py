@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Table
 from irlbench.report.summary import varying_columns
+from irlbench.store.results import Results
 
 EXACT = "bayes"
 NOTE = (

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from irlbench.experiments.published import HARD_PULLS
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
+from irlbench.store.results import Results
 
 BOUND_NOTE = (
     "Each bound is tested on every arm at the round where the learner stopped. XY-static's pulls "
@@ -23,7 +23,7 @@ def findings(results: Results) -> Findings:
     )
     times, pulls, bounds = [], [], []
     for cell, rows in runs.groupby("cell", sort=False):
-        settings, facts = results.settings(cell), results.facts(rows)
+        settings, facts = results.settings(cell), results.run_summaries(rows)
         learner = ", ".join(
             filter(None, [settings["demonstrator"], settings.get("demonstrator.rule")])
         )

@@ -14,9 +14,9 @@ from irlbench.evaluation.bounds import (
 )
 from irlbench.evaluation.statistics import exponents
 from irlbench.experiments.two_points import two_point_blocks
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
+from irlbench.store.results import Results
 
 REGIMES = {
     "early": "dense arms, early phases",
@@ -77,7 +77,7 @@ def _floors(results: Results) -> pd.DataFrame:
             or runs.empty
         ):
             continue
-        facts = results.facts(runs)
+        facts = results.run_summaries(runs)
         noise_sd = settings["noise_sd"]
         rounds = float(runs["rounds"].mean())
         floors = pd.Series(
@@ -117,7 +117,7 @@ def _regime_rows(results: Results, part: str) -> pd.DataFrame:
             gram_bound(np.array(facts["gram"]), run.noise_sd),
             rounds_bound(run.d, run.rounds, facts["arm_norm"], run.noise_sd),
         )
-        for run, facts in zip(runs.itertuples(), results.facts(runs), strict=True)
+        for run, facts in zip(runs.itertuples(), results.run_summaries(runs), strict=True)
     ]
     columns = np.reshape(bounds, (-1, 2)).T
     return pd.concat(

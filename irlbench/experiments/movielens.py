@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from irlbench.experiments.beside_published import beside_published
 from irlbench.experiments.published import TABLE_2
-from irlbench.io.results import Results
 from irlbench.report.comparison import top_ten_table
 from irlbench.report.findings import Findings
+from irlbench.store.results import Results
 
 PUBLISHED_SIZE = (6000, 4000)
 

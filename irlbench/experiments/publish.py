@@ -7,13 +7,13 @@ from pkgutil import resolve_name
 from irlbench.catalog import EXPERIMENTS
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
-from irlbench.io.results import Results, load_results, write_results
-from irlbench.io.store import Store
 from irlbench.report.comparison import paired_table, summary_table
 from irlbench.report.export import export
 from irlbench.report.findings import Findings
 from irlbench.report.runs import run_findings
 from irlbench.report.style import styled
+from irlbench.store.folder import Store
+from irlbench.store.results import Results, load_results, write_results
 
 # Keys that leave a study's numbers as they are, or that it cannot do without.
 NEUTRAL_KEYS = re.compile(r"\+*(hydra|(experiment|workers|keep|replays|instance\.path)=)|-m$")

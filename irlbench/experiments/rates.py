@@ -7,9 +7,9 @@ import pandas as pd
 
 from irlbench.evaluation.statistics import exponents
 from irlbench.experiments.published import SLOPES
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
+from irlbench.store.results import Results
 
 SLOPE_NOTE = (
     "Slopes of log mean error on log mean rounds, with 95% bootstrap intervals. Theorem 2 bounds "
@@ -83,7 +83,7 @@ def _bands(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     for (instance, d, omega, iota), rows in table.groupby(
         ["instance", "d", "omega", "iota"], sort=False
     ):
-        facts = [each["bands"] for each in results.facts(rows) if "bands" in each]
+        facts = [each["bands"] for each in results.run_summaries(rows) if "bands" in each]
         if not facts:
             continue
         line = {"instance": instance, "d": d, "ω": omega or np.nan, "ι": iota, "runs": len(facts)}

@@ -2,8 +2,8 @@
 
 from irlbench.experiments.beside_published import beside_published
 from irlbench.experiments.published import TABLE_1
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings
+from irlbench.store.results import Results
 
 
 def findings(results: Results) -> Findings:

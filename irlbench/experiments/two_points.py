@@ -14,9 +14,9 @@ from irlbench.evaluation.bounds import (
     gram_bound,
     rounds_bound,
 )
-from irlbench.io.results import Results
 from irlbench.report.findings import Picture, Table
 from irlbench.report.style import look, panels, shared_legend
+from irlbench.store.results import Results
 
 NOTE = (
     "θ′ lies along the least explored direction, at a separation counted in units of σ/√λ. An "
@@ -30,7 +30,7 @@ def two_point_blocks(results: Results) -> list[Table | Picture]:
     constants, lines = [], []
     for base, others in _pairs(results):
         settings, rows = results.settings(base), results.rows(base)
-        facts, noise_sd = results.facts(rows), settings["noise_sd"]
+        facts, noise_sd = results.run_summaries(rows), settings["noise_sd"]
         gram = np.mean([each["gram"] for each in facts], axis=0)
         rounds = float(rows["rounds"].mean())
         names = {"demonstrator": settings["demonstrator"], "d": settings["d"]}
@@ -61,7 +61,7 @@ def _pairs(results: Results) -> Iterator[tuple[str, list[str]]]:
     families: dict[str, list[str]] = {}
     for cell, rows in results.cells():
         settings = results.settings(cell)
-        if settings.get("truth") == "pair" and results.facts(rows):
+        if settings.get("truth") == "pair" and results.run_summaries(rows):
             shared = {key: value for key, value in settings.items() if not key.startswith("truth.")}
             families.setdefault(str(shared), []).append(cell)
     for cells in families.values():
@@ -75,7 +75,7 @@ def _checks(results: Results, base: str, other: str, gram: Floats) -> Iterator[d
     known = [results.records[rows[rows["status"] == "ok"].index[0]] for rows in sides]
     points = np.array([record["estimates"]["truth"] for record in known])
     settings = results.settings(other)
-    oracles = [results.facts(rows)[0]["oracle"] for rows in sides]
+    oracles = [results.run_summaries(rows)[0]["oracle"] for rows in sides]
     limits = TwoPoints.between(points[0], points[1], gram, settings["noise_sd"])
     for method in sides[1]["method"].unique():
         own = [rows[rows["method"] == method] for rows in sides]

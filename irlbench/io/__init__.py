@@ -1,1 +1,1 @@
-"""Users' files in, and the run store out."""
+"""Users' files in, and the same formats out."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Arms, InputError
-from irlbench.core.demonstration import MAX_ARMS, MAX_DIMENSION
+from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
 from irlbench.io.layout import REWARD_KEYS, Layout, position
 from irlbench.io.sources import Source, column_key, opened
 from irlbench.io.tables import FLAGS, GROUPED, Table, read_table

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irlbench.core import Arms, Demonstration, InputError, PhaseLog, StepLog
+from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.io.arms import read_arms, write_arms
 from irlbench.io.layout import LOG_COLUMNS, REWARD_KEYS, Layout, position
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
@@ -16,8 +16,6 @@ from irlbench.io.sources import Source, column_key, opened
 from irlbench.io.step_logs import read_step_log, write_step_log
 from irlbench.io.tables import Table, read_table
 from irlbench.io.timestamps import Clock
-from irlbench.policies.phased_elimination import PhasedElimination
-from irlbench.policies.schedule import fit_schedule, is_cut_short, split_into_phases
 
 logger = logging.getLogger(__name__)
 MAX_ROWS = 100_000_000
@@ -25,6 +23,7 @@ MAX_GROUPS = 100_000
 
 
 def write_files(folder: Path, demonstration: Demonstration) -> None:
+    """`arms.csv` and `log.csv`, in the form that is read back."""
     arms, log = demonstration.arms, demonstration.log
     write_arms(folder / "arms.csv", arms)
     if isinstance(log, PhaseLog):
@@ -34,7 +33,7 @@ def write_files(folder: Path, demonstration: Demonstration) -> None:
 
 
 def read_demonstrations(
-    arms: Any, log: Any, layout: Layout, learner: Any, stated: Collection[str], noise_sd: float
+    arms: Any, log: Any, layout: Layout, learner: Learner, stated: Collection[str], noise_sd: float
 ) -> list[Demonstration]:
     """One for each group, in the order of their names. `stated` lists the learner's given settings."""
     known = arms if isinstance(arms, Arms) else read_arms(arms, layout)
@@ -71,7 +70,8 @@ def _warn_of_unused(file: Source, wanted: Mapping[str, int]) -> None:
         for index, name in enumerate(file.names)
         if index not in wanted.values() and column_key(name) not in ("", *REWARD_KEYS, *LOG_COLUMNS)
     ]
-    keys = [x for x in ("group", "timestamp")[: 1 if "phase" in wanted else 2] if x not in wanted]
+    useful = ["group"] if "phase" in wanted else ["group", "timestamp"]
+    keys = [key for key in useful if key not in wanted]
     if unused and keys:
         logger.warning(
             "%s: ignoring the columns %s; if need be, name one as %s",
@@ -96,30 +96,31 @@ def _groups(table: Table) -> Iterator[tuple[dict[str, str], Table]]:
 
 
 def _demonstration(
-    table: Table, arms: Arms, layout: Layout, learner: Any, stated: Collection[str], noise_sd: float
+    table: Table,
+    arms: Arms,
+    layout: Layout,
+    learner: Learner,
+    stated: Collection[str],
+    noise_sd: float,
 ) -> Demonstration:
     log: PhaseLog | StepLog
     notes: dict[str, Any] = {}
-    if not isinstance(learner, PhasedElimination):
+    if not learner.in_phases:
         if "phase" in table and "eliminated" in table:
             raise InputError(
                 f"{table.label} has phases and eliminations, which {learner.name} has not"
             )
-        return Demonstration(
-            arms, read_step_log(table, arms, learner), learner, noise_sd, recorded=True
-        )
-    if "phase" in table:
+        log = read_step_log(table, arms, learner.shows_pairs)
+    elif "phase" in table:
         log, notes = read_phase_log(table, arms, learner, layout.repair)
+        if "eliminated" in table and "pulls" not in table:
+            # Pulls that the schedule itself supplied say nothing of it.
+            stated = learner.inferred
     elif "eliminated" in table or "leader" in table:
         need = "a column `phase`" if "eliminated" in table else "demonstrator=lingape"
         raise InputError(f"{table.label} has decisions, which need {need}")
     else:
-        log = PhaseLog(split_into_phases(read_step_log(table, arms, learner), arms, learner))
-    if "cut_short" in table:
-        log = replace(log, cut_short=bool(table.flags("cut_short").any()))
-    if "pulls" in table or "eliminated" not in table:
-        learner, ranges = fit_schedule(log, arms, learner, stated)
-        notes |= ranges
-    if "cut_short" not in table:
-        log = replace(log, cut_short=is_cut_short(log, arms, learner))
-    return Demonstration(arms, log, learner, noise_sd, recorded=True, notes=notes)
+        log = learner.split_into_phases(read_step_log(table, arms, False), arms)
+    marked = bool(table.flags("cut_short").any()) if "cut_short" in table else None
+    learner, log, ranges = learner.as_recorded(log, arms, stated, marked)
+    return Demonstration(arms, log, learner, noise_sd, recorded=True, notes=notes | ranges)

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from irlbench.core import Arms, InputError, PhaseLog
+from irlbench.core import Arms, InputError, Learner, PhaseLog
 from irlbench.core.arrays import Bools, Ints
+from irlbench.core.logs import MAX_LOGGED_PHASES
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_table
-from irlbench.policies.phased_elimination import MAX_LOGGED_PHASES, PhasedElimination
 
 
 def write_phase_log(path: Path, arms: Arms, log: PhaseLog) -> None:
+    """In the form that `read_phase_log` takes."""
     columns = {"pulls": log.pulls}
     if log.eliminated is not None:
         columns["eliminated"] = log.eliminated.astype(np.int64)
@@ -24,7 +25,7 @@ def write_phase_log(path: Path, arms: Arms, log: PhaseLog) -> None:
 
 
 def read_phase_log(
-    table: Table, arms: Arms, learner: PhasedElimination, repair: bool
+    table: Table, arms: Arms, learner: Learner, repair: bool
 ) -> tuple[PhaseLog, dict[str, str]]:
     """The log, and a note of the rows that were repaired."""
     if "pulls" not in table and "eliminated" not in table:

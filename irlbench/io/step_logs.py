@@ -16,6 +16,7 @@ MAX_ROUNDS = 500_000_000
 
 
 def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
+    """Each run of equal rounds is one row."""
     shown = {"arm": log.pulled}
     if log.pairs is not None:
         shown |= {"leader": log.pairs[:, 0], "challenger": log.pairs[:, 1]}
@@ -33,7 +34,8 @@ def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
     )
 
 
-def read_step_log(table: Table, arms: Arms, learner: Any) -> StepLog:
+def read_step_log(table: Table, arms: Arms, shows_pairs: bool) -> StepLog:
+    """Leaders and challengers are read only for a learner that has them."""
     repeats = table.counts("pulls") if "pulls" in table else 1
     rounds = float(np.sum(repeats, dtype=float)) if "pulls" in table else len(table)
     if not 0 < rounds <= MAX_ROUNDS:
@@ -48,16 +50,7 @@ def read_step_log(table: Table, arms: Arms, learner: Any) -> StepLog:
 
     if ("leader" in table) != ("challenger" in table):
         raise InputError(f"{table.label} needs both `leader` and `challenger`, or neither")
-    shown = "leader" in table and getattr(learner, "shows_pairs", False)
-    pairs = (
-        np.column_stack([by_round(name, True) for name in ("leader", "challenger")])
-        if shown
-        else None
-    )
-    marked = "cut_short" in table and bool(table.flags("cut_short").any())
-    return StepLog(
-        by_round("arm"),
-        len(arms),
-        pairs,
-        getattr(learner, "identifies", False) and (marked or rounds == learner.horizon),
-    )
+    pairs = None
+    if "leader" in table and shows_pairs:
+        pairs = np.column_stack([by_round(name, True) for name in ("leader", "challenger")])
+    return StepLog(by_round("arm"), len(arms), pairs)

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from irlbench.evaluation.statistics import mean_interval
-from irlbench.io.results import Results
 from irlbench.report.findings import Table
 from irlbench.report.summary import summarise, varying_columns
+from irlbench.store.results import Results
 
 SUMMARY_NOTE = (
     "The mean and the median are of the relative error; low and high bound the mean by a 95% "
@@ -58,7 +58,7 @@ def top_ten_table(results: Results) -> Table:
     lines = []
     for cell, rows in results.cells():
         guesses = (
-            pd.DataFrame([facts["top_ten"] for facts in results.facts(rows)], dtype=float)
+            pd.DataFrame([facts["top_ten"] for facts in results.run_summaries(rows)], dtype=float)
             .mean()
             .dropna()
         )

@@ -6,10 +6,10 @@ from pathlib import Path
 from pylatexenc.latexencode import unicode_to_latex
 
 from irlbench.io.files import written_atomically
-from irlbench.io.results import Results, write_frame
 from irlbench.report.findings import Findings, Table
 from irlbench.report.page import page
 from irlbench.report.style import rendered
+from irlbench.store.results import Results, write_frame
 
 # Letters that LaTeX's default font encoding lacks, or prints as something else.
 FONT_ENCODINGS = {"T2A": "[\u0400-\u04ff]", "T1": "[|«»‹›„‚ÞþÐðĐđŊŋĄąĘęĮįŲų]"}

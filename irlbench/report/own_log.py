@@ -5,13 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from irlbench.evaluation.model_check import UNCHECKED
-from irlbench.io.results import Results
 from irlbench.report.findings import Picture, Table
 from irlbench.report.style import look, panels, shared_legend
 from irlbench.report.summary import varying_columns
+from irlbench.store.results import Results
 
-CHECKED_BY_RULE = ("phased_elimination", "lingape", "linucb", "lints", "xy_static")
 MOST_GROUPS_TOLD = 5
 NOTES = {
     "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
@@ -39,17 +37,17 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
             {"group": row["group"]} if "group" in row else {}
         )
         place |= {"estimator": row["method"]} if len(results.studied) > 1 else {}
-        values, insight = record.get("estimates", {}), record.get("insight", {})
+        values, summary = record.get("estimates", {}), record.get("insight", {})
         if values.get("mean"):
             columns = {
                 key: values[key] for key in ("feature", "mean", "low", "high") if values[key]
             }
             lines["theta"] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
         for name in ("unidentified", "best_arms"):
-            lines[name] += [place | line for line in insight.get(name, [])]
+            lines[name] += [place | line for line in summary.get(name, [])]
         lines["suspects"] += [place | {"row": text} for text in record.get("suspects", [])]
-        if insight.get("growth"):
-            growths[" ".join(map(str, place.values()))] = insight["growth"]
+        if summary.get("growth"):
+            growths[" ".join(map(str, place.values()))] = summary["growth"]
     tables: list[Table | Picture] = [
         Table(name, NOTES[name][0], pd.DataFrame(lines[name]), NOTES[name][1]) for name in NOTES
     ]
@@ -64,18 +62,14 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
     sentences = [
         f"The log of {row['rounds']:,} rounds passes the checks against {row['demonstrator']}."
     ]
-    if row["demonstrator"] not in CHECKED_BY_RULE:
-        sentences.append(
-            "For this learner they rest on replays, which many a wrong log passes too."
-        )
-    if UNCHECKED in row["detail"]:
-        sentences = ["The log could not be checked against its learner, so treat θ with care."]
     if record.get("suspects"):
         sentences = [
             f"The log fits {row['demonstrator']} without its suspect rows ({len(record['suspects'])})."
         ]
-    if insight := record.get("insight"):
-        best, hidden = insight["best_arms"][0], len(insight["unidentified"])
+    if record["row"]["warnings"]:
+        sentences = [f"Treat θ with care: {warning}." for warning in record["row"]["warnings"]]
+    if summary := record.get("insight"):
+        best, hidden = summary["best_arms"][0], len(summary["unidentified"])
         sentences.append(
             f"It narrows θ in {row['d'] - hidden} of {row['d']} directions. The likeliest best arm is "
             f"{best['arm']}, with a probability of {_chance(best['probability best'])}."
@@ -85,7 +79,9 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
             f"The counts allow ι from {row['iota_low']:.4g} to {row['iota_high']:.4g}, and δ from "
             f"{row['delta_low']:.2g} to {row['delta_high']:.2g}."
         )
-    return sentences + [f"Note: {row['detail']}."] * bool(row["detail"])
+    if row["detail"]:
+        sentences.append(f"Note: {row['detail']}.")
+    return sentences
 
 
 def _chance(share: float) -> str:
@@ -105,9 +101,9 @@ def _many(rows: pd.DataFrame, records: Sequence[Mapping[str, Any]]) -> list[str]
             f"{row['group']}: {' '.join(_one(row, record))}"
             for (_, row), record in zip(rows.iterrows(), records, strict=True)
         ]
-    return sentences + ["A mismatch does not mean that nothing leaks."] * bool(
-        (rows["status"] == "mismatch").any()
-    )
+    if (rows["status"] == "mismatch").any():
+        sentences.append("A mismatch does not mean that nothing leaks.")
+    return sentences
 
 
 def _growth(growths: Mapping[str, list[Mapping[str, float]]]) -> Picture:

@@ -7,9 +7,9 @@ from shlex import join
 
 import jinja2
 
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings, Table
 from irlbench.report.summary import warnings
+from irlbench.store.results import Results
 
 MOST_ROWS = 400
 MOST_WARNINGS = 100

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from irlbench.io.results import Results
 from irlbench.report.findings import Picture
 from irlbench.report.style import BAND, COLOURS, literal, look, panels, shared_legend
+from irlbench.store.results import Results
 
 MOST_FEATURES = 6
 MOST_TRIALS = 30
@@ -17,7 +17,7 @@ RANK_BINS = 10
 def learner_picture(results: Results, cell: str) -> list[Picture]:
     """The arms shrinking by phase or, with no eliminations, where the pulls went."""
     rows = results.rows(cell)
-    facts = results.facts(rows)[:MOST_TRIALS] or [
+    facts = results.run_summaries(rows)[:MOST_TRIALS] or [
         x["insight"] for x in results.records_of(rows) if "insight" in x
     ]
     if not facts or not {"survivors", "pulls"} & set(facts[0]):
@@ -93,6 +93,8 @@ def chains_picture(path: Path) -> list[Picture]:
         return []
     with xr.open_dataset(path, group="posterior", engine="h5netcdf") as posterior:
         theta = posterior["theta"].load()
+    if len(theta) < 2:  # independent draws, which have no chains to compare
+        return []
     features = theta["feature"].values[:MOST_FEATURES]
     figure, axes = panels(2 * len(features), columns=2, height=1.05)
     for index, (feature, trace, ranks) in enumerate(

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from irlbench.io.results import Results
 from irlbench.report.comparison import top_ten_table
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.own_log import own_log_findings
@@ -15,6 +14,7 @@ from irlbench.report.run_figures import (
     sweep_picture,
 )
 from irlbench.report.summary import cell_title, learner_summary
+from irlbench.store.results import Results
 
 TITLE = "What the learner gave away"
 PEERS = {

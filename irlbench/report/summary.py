@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from irlbench.core.estimate import DOUBT
-from irlbench.io.results import Results
+from irlbench.store.results import Results
 
 
 def summarise(results: Results) -> pd.DataFrame:
@@ -64,17 +63,19 @@ def learner_summary(results: Results, cell: str) -> str:
 
 def warnings(results: Results) -> list[str]:
     """Every row that is not `ok`, or is in doubt. Rows that differ in their trial alone share a line."""
-    lines, troubled = [], results.table
-    troubled = troubled[(troubled["status"] != "ok") | troubled["detail"].str.contains(DOUBT)]
-    for (cell, method, status, detail), rows in troubled.groupby(
-        ["cell", "method", "status", "detail"], sort=False
+    lines, table = [], results.table
+    troubled = table[(table["status"] != "ok") | (table["warnings"] != "")]
+    # The detail of an estimate says how it was made. Only that of a refusal is a reason.
+    reasons = troubled["warnings"].where(troubled["warnings"] != "", troubled["detail"])
+    for (cell, method, status, reason), rows in troubled.groupby(
+        ["cell", "method", "status", reasons], sort=False
     ):
         where = f" at {cell_title(results, cell)}" if results.varying else ""
         trials = f"trial{'s' * (len(rows) > 1)} {_ranges(rows['trial'].tolist())}"
         if "group" in rows and rows["group"].notna().all():
             trials += f" (group {', '.join(rows['group'][:10])}{', …' * (len(rows) > 10)})"
-        verdict = "finds a mismatch" if status == "mismatch" else f"is {status}"
-        lines.append(f"{method} {verdict} in {trials}{where}: {detail}")
+        verdict = {"mismatch": "finds a mismatch", "ok": "is in doubt"}.get(status, f"is {status}")
+        lines.append(f"{method} {verdict} in {trials}{where}: {reason}")
     if "hit_horizon" in results.table:
         for cell, rows in results.table[results.table["hit_horizon"].eq(True)].groupby(
             "cell", sort=False

@@ -8,9 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from irlbench.io.results import Results
 from irlbench.report.findings import Findings
 from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
+from irlbench.store.results import Results
 
 # θ is printed for this many groups; the files have all.
 MOST_GROUPS = 5

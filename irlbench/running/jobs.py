@@ -9,11 +9,11 @@ from irlbench.catalog import build
 from irlbench.core.streams import fingerprint
 from irlbench.io.files import file_hash
 from irlbench.io.layout import Layout
-from irlbench.plugins import load_plugin
+from irlbench.plugins import load_module, load_plugin
 
 Settings = Mapping[str, Any]
 # Unset, these leave a hash as it is in folders that were written without them.
-OPTIONAL_KEYS = ("demonstrator.alpha",)
+OPTIONAL_KEYS = ("demonstrator.alpha", "estimator.model", "truth.model")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Choice:
         """The hash of each file that it reads, by the key that names the file."""
         if self.file is not None:
             return {f"{self.kind}_file": load_plugin(self.kind, Path(self.file)).code}
+        if self.settings.get("model") is not None:
+            return {f"{self.kind}.model": load_module(Path(self.settings["model"]))[1]}
         source = getattr(self.build(), "source", None)
         return {} if source is None else {f"{self.kind}.path": file_hash(source)}
 
@@ -58,7 +60,7 @@ class Simulation:
         return self.instance.flat() | self.truth.flat() | {"d": self.d, "n_arms": self.n_arms}
 
     def inputs(self) -> dict[str, str]:
-        return self.instance.inputs()
+        return self.instance.inputs() | self.truth.inputs()
 
 
 @dataclass(frozen=True)

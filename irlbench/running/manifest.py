@@ -9,8 +9,8 @@ from typing import Any
 
 from irlbench.core import InputError
 from irlbench.core.version import VERSION
-from irlbench.io.store import FORMAT, YARDSTICKS, Store, settings_of, varying_keys
 from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
+from irlbench.store.folder import FORMAT, YARDSTICKS, Store, settings_of, varying_keys
 
 PACKAGES = ("jax", "numpyro", "arviz", "numpy", "scipy", "hydra-core")
 Entry = Mapping[str, Any]
@@ -60,7 +60,7 @@ def register(store: Store, plan: Plan) -> None:
         command = {"arguments": list(plan.arguments), "versions": _versions()}
         if command not in manifest["commands"]:
             manifest["commands"].append(command)
-        store.write_manifest(manifest)
+        store.write_manifest(manifest | {"format": FORMAT})
 
 
 def _empty(plan: Plan) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
         "status": estimate.status,
         "detail": estimate.detail,
         "approximate": estimate.approximate,
+        "warnings": estimate.warnings,
     }
     if trial is None:
         return {"row": row}

@@ -13,14 +13,14 @@ from threadpoolctl import threadpool_limits
 from irlbench.core import Estimate, InputError
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
-from irlbench.evaluation.facts import run_facts
-from irlbench.evaluation.insight import growth, insight
+from irlbench.evaluation.posterior_summary import growth, summarise_posterior
+from irlbench.evaluation.run_summary import summarise_run
 from irlbench.io.demonstrations import write_files
 from irlbench.io.files import written_atomically
-from irlbench.io.store import YARDSTICKS, Store
 from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
 from irlbench.running.records import make_record
 from irlbench.running.trials import Trial, make_trial
+from irlbench.store.folder import YARDSTICKS, Store
 
 
 @dataclass(frozen=True)
@@ -115,13 +115,13 @@ def record_failure(task: Task, error: BaseException) -> None:
 
 
 def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[str, Any]:
-    """A simulated run's facts go with `pooled`. A user's log gets what its posterior tells."""
+    """A simulated run's summary goes with `pooled`. A user's log gets what its posterior tells."""
     choice = task.methods[label]
     if trial.run is not None:
-        return {"facts": run_facts(trial.run)} if label == "pooled" else {}
+        return {"facts": summarise_run(trial.run)} if label == "pooled" else {}
     if choice is None or estimate.posterior is None or label not in task.studied:
         return {}
-    found = insight(trial.demonstration, estimate)
+    found = summarise_posterior(trial.demonstration, estimate)
     if task.keep and estimate.status == "ok":
         estimator, rng = choice.build(), stream(task.cell.seed, "growth", task.trial)
         found["growth"] = growth(
@@ -154,7 +154,7 @@ def _groups(task: Task, trial: Trial, estimate: Estimate) -> Mapping[str, Any] |
 
 
 def _write_posterior(task: Task, label: str, groups: Mapping[str, Any]) -> str:
-    from irlbench.inference.arviz_data import netcdf_bytes
+    from irlbench.models.arviz_data import netcdf_bytes
 
     path = task.store.trial_folder(task.key, task.trial) / f"{label}.nc"
     with written_atomically(path) as temporary:

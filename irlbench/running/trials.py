@@ -1,14 +1,14 @@
 """The demonstration of one trial, simulated or read."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from irlbench.core import Demonstration, InputError, Oracle
+from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismatch, Oracle
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import VIEWS
 from irlbench.core.streams import stream
-from irlbench.evaluation.assumptions import Assumptions
 from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
@@ -64,19 +64,28 @@ def checked(job: Job) -> Job:
         arms = cell.source.truth.build().draw(setting, 0)[0].arms
         setting.learner.check_arms(arms)
     for estimator in estimators:
-        _check_priors(estimator, arms.d)
+        _check_assumptions(estimator, cell, arms.d)
     return job
 
 
-def _check_priors(estimator: object, d: int) -> None:
-    prior, noise_prior, _ = Assumptions.of(estimator)
-    if prior is None and noise_prior is None:
+def _check_assumptions(estimator: object, cell: Cell, d: int) -> None:
+    assumed = Assumptions.of(estimator)
+    if assumed == Assumptions():
         return
-    from irlbench.inference import priors
+    from irlbench.models import priors
+    from irlbench.models.own_model import validate
 
-    priors.theta_prior(prior, d)
-    if noise_prior is not None:
-        priors.noise_prior(noise_prior)
+    priors.theta_prior(assumed.prior, d)
+    if assumed.noise_prior is not None:
+        priors.noise_prior(assumed.noise_prior)
+    if assumed.model is not None:
+        # A log that the learner cannot have made is a result, and no fault of the command.
+        with suppress(Mismatch):
+            validate(
+                assumed.model,
+                make_trial(cell, 0).demonstration,
+                getattr(estimator, "effort", Effort()),
+            )
 
 
 def _setting(cell: Cell, source: Simulation) -> Setting:

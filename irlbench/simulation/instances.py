@@ -7,11 +7,11 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from irlbench.core import Arms, InputError, Oracle
+from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_integer
-from irlbench.core.demonstration import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.streams import stream
-from irlbench.policies.phased_elimination import accuracy
+from irlbench.learners.phased_elimination.rule import accuracy
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from irlbench.core import Demonstration
 from irlbench.core.arrays import Floats
-from irlbench.policies.least_squares import least_squares
+from irlbench.learners.least_squares import least_squares
 from irlbench.simulation.instances import Instance
 
 

@@ -1,16 +1,17 @@
 """Where a trial's θ and noise level come from."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.linalg import null_space
 
-from irlbench.core import InputError
+from irlbench.core import InputError, Learner
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_between, check_flag
+from irlbench.core.likelihood import PriorSpec
 from irlbench.core.streams import stream
+from irlbench.plugins import load_model
 from irlbench.simulation.instances import Family, Instance
 from irlbench.simulation.learners import run_learner
 
@@ -22,7 +23,7 @@ class Setting:
     """What all the trials of a cell have in common."""
 
     family: Family
-    learner: Any
+    learner: Learner
     d: int
     n_arms: int
     noise_sd: float
@@ -42,15 +43,18 @@ class FromInstance:
 
 @dataclass(frozen=True)
 class FromPrior:
-    """The instance's arms, with θ and perhaps the noise level drawn from priors."""
+    """The instance's arms, with θ and perhaps the noise level drawn from priors, or from a `model`."""
 
-    prior: Any = None
-    noise_prior: Any = None
+    prior: PriorSpec = None
+    noise_prior: PriorSpec = None
+    model: str | None = None
 
     def draw(self, setting: Setting, trial: int) -> tuple[Instance, float]:
-        from irlbench.inference import priors
+        from irlbench.models import priors
 
         rng, instance = stream(setting.seed, "truth", trial), setting.instance(trial)
+        if self.model is not None:
+            return _from_model(self.model, setting, instance, rng)
         theta = priors.sample_prior(priors.theta_prior(self.prior, instance.arms.d), rng)
         noise_sd = setting.noise_sd
         if self.noise_prior is not None:
@@ -92,6 +96,35 @@ class Pair:
             sign = 1 if closing.max() <= -closing.min() else -1
             shift = sign * shift / max(1.0, 1.01 * (sign * closing).max())
         return replace(instance, theta=instance.theta + shift), setting.noise_sd
+
+
+def _from_model(
+    path: str, setting: Setting, instance: Instance, rng: np.random.Generator
+) -> tuple[Instance, float]:
+    """The model needs a demonstration before there is one, so it is shown a run on the instance's own θ."""
+    from irlbench.core.computing import computing
+    from irlbench.models.outline import outline
+
+    stand_in = run_learner(instance, setting.learner, setting.noise_sd, rng).demonstration
+    with computing():
+        found = outline(partial(load_model(path), stand_in), rng, 1)
+    logs = list(found.logs.values())
+    if found.others or not found.proper or len(logs) != 1:
+        fault = (
+            f"the site {found.others[0]!r} is no part of a prior" if found.others else "it has not"
+        )
+        raise InputError(f"truth=prior needs a model with proper priors and one log, but {fault}")
+    (log,) = logs
+    settings = {
+        **log.observation.stated,
+        **{key: float(log.prior[key][0]) for key in log.observation.sampled},
+    }
+    noise_sd = settings.pop("noise_sd", setting.noise_sd)
+    if settings:
+        raise InputError(
+            f"truth=prior takes θ and noise_sd from a model, but not {', '.join(settings)}"
+        )
+    return replace(instance, theta=log.prior["theta"][0]), float(noise_sd)
 
 
 @lru_cache(maxsize=8)

@@ -1,0 +1,81 @@
+"""What a learner says of θ, given a log, and what it is told in order to say it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from irlbench.core.arrays import Array, Scalar
+from irlbench.core.gaussian import Gaussian
+
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
+
+# A NumPyro distribution, or a call that makes one, as text: "Laplace(0, 0.3)".
+PriorSpec: TypeAlias = "Distribution | str | None"
+# The values of `noise_sd` and of the learner's settings that a model samples.
+Settings = Mapping[str, Scalar]
+# The chance that a posterior predictive check refuses a true log is at most this.
+CHECK_LEVEL = 0.002
+
+
+class Effort(NamedTuple):
+    """A step-by-step log of over `exact_rounds` decisions is cut down to `checkpoints` of them.
+
+    A `cautious` likelihood leaves out whatever could keep chains from mixing. One for
+    `checking` prefers the decisions that could contradict the learner.
+    """
+
+    exact_rounds: int = 300
+    checkpoints: int = 128
+    cautious: bool = False
+    checking: bool = False
+
+
+class Assumptions(NamedTuple):
+    """What an estimator assumes beyond the learner, which the model check then assumes too.
+
+    A `model` takes the place of the priors. Without `tests_noise`, the check leaves it to the fit
+    to say whether the log needs more noise than there is. The settings in `sampled` are unknown.
+    """
+
+    prior: PriorSpec = None
+    noise_prior: PriorSpec = None
+    tolerates_errors: bool = False
+    model: Callable[..., object] | None = None
+    tests_noise: bool = True
+    sampled: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, estimator: object) -> "Assumptions":
+        """Those that an estimator declares. A plug-in may mean something else by the name."""
+        declared = getattr(estimator, "assumptions", None)
+        return declared if isinstance(declared, cls) else cls()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Likelihood:
+    """p(log | θ, settings), as a smooth function.
+
+    `free` names the settings that may be sampled. `detail`, `approximate` and `warnings` pass into
+    every estimate that rests on it, and a `failure` makes these unconverged. With `may_not_mix`, a
+    cautious likelihood is worth a try if the chains fail. Each `pointwise` term is of one `unit`.
+    """
+
+    free: tuple[str, ...] = ()
+    fixed_because: str = ""
+    detail: str = ""
+    approximate: bool = False
+    warnings: tuple[str, ...] = ()
+    failure: str = ""
+    may_not_mix: bool = False
+    unit: str = "round"
+    # A Gaussian near the posterior, if making the likelihood gave one. θ comes first in it.
+    approximation: Gaussian | None = field(default=None, repr=False)
+
+    def smooth(self, theta: Array, settings: Settings) -> Array:
+        """Terms that sum to the log likelihood, or to an approximation of it, written in JAX."""
+        raise NotImplementedError
+
+    def pointwise(self, theta: Array, settings: Settings) -> Array:
+        """The log likelihood of each phase or round, for ArviZ."""
+        return self.smooth(theta, settings)

@@ -1,1 +1,0 @@
-"""NumPyro models, constraint regions, kernels, and conversion to ArviZ."""

@@ -1,1 +1,0 @@
-"""Posteriors for the learners that decide round by round."""

@@ -1,0 +1,1 @@
+"""One module or package for each learner: its settings, rule, play, likelihood and check."""

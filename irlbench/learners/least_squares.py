@@ -1,0 +1,16 @@
+"""Least squares from each arm's pulls and summed rewards."""
+
+import numpy as np
+
+from irlbench.core.arrays import Floats, Ints
+
+# A direction counts as spanned if its singular value is over this share of the greatest.
+RANK_TOLERANCE = 1e-9
+
+
+def least_squares(vectors: Floats, counts: Ints, reward_totals: Floats) -> Floats:
+    """The fit in the span of the pulled arms."""
+    pulled = counts > 0
+    root = np.sqrt(counts[pulled])
+    design, response = vectors[pulled] * root[:, None], reward_totals[pulled] / root
+    return np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0]

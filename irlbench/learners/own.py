@@ -1,0 +1,115 @@
+"""A user's learner, written as a plain loop that pulls arms."""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from irlbench.core import Demonstration, Effort, Gaussian, Learner, Likelihood, Play, StepLog
+from irlbench.core.arrays import Array, Floats, frozen
+from irlbench.core.checks import check_integer
+from irlbench.core.likelihood import Settings
+
+DEFAULT_HORIZON = 1000
+MAX_HORIZON = 100_000_000
+
+
+class _HorizonReached(BaseException):
+    """Not an `Exception`, so that a learner's own handlers let it through."""
+
+
+class Bandit:
+    """All that a learner may use: the arms' `vectors`, `noise_sd`, `horizon` and `pull`."""
+
+    def __init__(
+        self, vectors: Floats, noise_sd: float, horizon: int, pull: Callable[[int], float]
+    ):
+        self.vectors, self.noise_sd, self.horizon = frozen(vectors, np.float64), noise_sd, horizon
+        self._pull = pull
+
+    def pull(self, arm: int) -> float:
+        """The reward of the arm in this row. A pull past the horizon ends the run."""
+        return float(self._pull(arm))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnLikelihood(Likelihood):
+    """A user's `log_likelihood(demonstration, theta)`, which may take `noise_sd` too."""
+
+    function: Callable[..., Array]
+    demonstration: Demonstration
+
+    def smooth(self, theta: Array, settings: Settings) -> Array:
+        stated = dict.fromkeys(self.free, self.demonstration.noise_sd)
+        return self.function(self.demonstration, theta, **stated | dict(settings)).ravel()
+
+
+@dataclass(frozen=True)
+class OwnLearner(Learner):
+    """`make()` gives an object whose `run(bandit, rng)` may return its own estimate of θ.
+
+    If that object has a `log_likelihood`, the posterior rests on it.
+    """
+
+    make: Callable[[], Any]
+    name: str = "own"  # type: ignore[misc]
+    horizon: int = DEFAULT_HORIZON
+    most_rounds: int = MAX_HORIZON
+
+    def __post_init__(self) -> None:
+        check_integer("demonstrator.horizon", self.horizon, 1, MAX_HORIZON)
+
+    def likelihood(
+        self, demonstration: Demonstration, prior: Gaussian, effort: Effort
+    ) -> Likelihood:
+        function = getattr(self.make(), "log_likelihood", None)
+        if function is None:
+            return super().likelihood(demonstration, prior, effort)
+        free = ("noise_sd",) if "noise_sd" in inspect.signature(function).parameters else ()
+        return OwnLikelihood(function=function, demonstration=demonstration, free=free)
+
+    def lasting_as(self, log: StepLog) -> Self:
+        """It is told the same horizon, which its choices may depend on."""
+        return replace(
+            self,
+            horizon=max(self.horizon, log.rounds),
+            most_rounds=log.rounds if log.cut_short else 3 * log.rounds,
+        )
+
+    def play(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
+        means, totals, pulled = (vectors @ theta).tolist(), np.zeros(len(vectors)), list[int]()
+        # The learner's stream must not lead back to the noise.
+        own_rng = np.random.default_rng(rng.integers(2**63))
+        last = min(self.horizon, self.most_rounds)
+
+        def pull(arm: int) -> float:
+            if len(pulled) >= last:
+                raise _HorizonReached
+            if not isinstance(arm, int | np.integer) or not 0 <= arm < len(means):
+                raise IndexError(f"pull needs a row from 0 to {len(means) - 1}; got {arm!r}")
+            reward = means[arm] + noise_sd * rng.standard_normal()
+            pulled.append(int(arm))
+            totals[arm] += reward
+            return float(reward)
+
+        forward, cut_short = None, True
+        try:
+            with contextlib.suppress(_HorizonReached):
+                forward = self.make().run(Bandit(vectors, noise_sd, self.horizon, pull), own_rng)
+                cut_short = False
+        except (Exception, SystemExit) as error:
+            raise RuntimeError(f"{self.name} raised {type(error).__name__}: {error}") from error
+        if not pulled:
+            raise RuntimeError(f"{self.name} pulled no arm")
+        if forward is not None and (
+            np.shape(forward) != theta.shape or not np.isfinite(forward).all()
+        ):
+            raise RuntimeError(
+                f"{self.name} must return None or {len(theta)} finite numbers; got {forward}"
+            )
+        return Play(StepLog(np.array(pulled), len(vectors), cut_short=cut_short), forward, totals)

@@ -1,0 +1,74 @@
+"""Phased elimination as a whole. The parts that need JAX are imported when they are first used."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from irlbench.core import (
+    Arms,
+    Assumptions,
+    Demonstration,
+    Effort,
+    Gaussian,
+    Likelihood,
+    PhaseLog,
+    Play,
+    StepLog,
+)
+from irlbench.core.arrays import Floats
+from irlbench.learners.phased_elimination import schedule
+from irlbench.learners.phased_elimination.play import play_phases
+from irlbench.learners.phased_elimination.rule import MAX_PHASES, EliminationRule
+
+
+@dataclass(frozen=True)
+class PhasedElimination(EliminationRule):
+    """Runs for `phases` phases or, if a `horizon` is given, for that many rounds instead."""
+
+    name: ClassVar[str] = "phased_elimination"
+    inferred: ClassVar[tuple[str, ...]] = ("iota", "delta")
+    # A run costs the same however many rounds it has.
+    most_simulated_rounds: ClassVar[float] = np.inf
+
+    def play(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
+        return play_phases(self, vectors, vectors @ theta, noise_sd, rng)
+
+    def lasting_as(self, log: PhaseLog) -> Self:
+        if log.cut_short or log.phases > MAX_PHASES:
+            return replace(self, horizon=log.rounds)
+        return replace(self, phases=log.phases, horizon=None)
+
+    def check_arms(self, arms: Arms) -> None:
+        self.budget(1 if self.horizon else self.phases, len(arms), arms.d)
+
+    def likelihood(
+        self, demonstration: Demonstration, prior: Gaussian, effort: Effort
+    ) -> Likelihood:
+        from irlbench.learners.phased_elimination.likelihood import phase_likelihood
+
+        return phase_likelihood(demonstration, prior, effort)
+
+    def check(
+        self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+    ) -> tuple[str, ...]:
+        from irlbench.learners.phased_elimination.check import check_phases
+
+        check_phases(demonstration, assumed, rng)
+        return ()
+
+    def split_into_phases(self, log: StepLog, arms: Arms) -> PhaseLog:
+        return PhaseLog(schedule.split_into_phases(log, arms, self))
+
+    def as_recorded(
+        self, log: PhaseLog, arms: Arms, stated: Collection[str], marked: bool | None
+    ) -> tuple[Self, PhaseLog, dict[str, float]]:
+        log = replace(log, cut_short=bool(marked))
+        settings, ranges = schedule.fit_schedule(log, arms, self, stated)
+        learner = replace(self, **settings)
+        if marked is None:
+            log = replace(log, cut_short=schedule.is_cut_short(log, arms, learner))
+        return learner, log, ranges

@@ -1,0 +1,90 @@
+"""The settings, the schedule and the decision rule of phased elimination."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from irlbench.core import Demonstration, InputError, Learner, Unsupported
+from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar
+from irlbench.core.checks import check_between, check_integer
+from irlbench.learners.phased_elimination.design import g_optimal_design, span_basis
+
+MAX_PHASES = 24
+MAX_ROUNDS = 2**62
+
+
+def accuracy(phase: ArrayLike) -> Floats:
+    """ε of a phase, or of an array of them. Phases count from 1."""
+    return 0.5 ** np.asarray(phase)
+
+
+def survives(scores: Array, active: Array, epsilon: Scalar) -> Array:
+    """The decision rule, for NumPy and JAX arrays alike, with the arms on the last axis."""
+    best = scores.max(axis=-1, where=active, initial=-np.inf, keepdims=True)
+    return active & (best - scores <= 2 * epsilon)
+
+
+def principal_axes(vectors: Floats, pulls: Ints) -> tuple[Floats, Floats]:
+    """The eigenvectors (as columns) and eigenvalues of the pulls' Gram matrix, in its range.
+
+    Along these axes the errors of least squares are independent, of variance σ²/eigenvalue.
+    """
+    pulled = pulls > 0
+    basis = span_basis(vectors[pulled])
+    weighted = vectors[pulled] @ basis * np.sqrt(pulls[pulled])[:, None]
+    _, singular, rotation = np.linalg.svd(weighted, full_matrices=False)
+    return basis @ rotation.T, singular**2
+
+
+@dataclass(frozen=True)
+class EliminationRule(Learner):
+    """Each phase fits its own rewards by least squares, and keeps the arms within 2ε of the best.
+
+    A variant may change `accuracy`, `budget` or `pulls`. All else follows from those.
+    """
+
+    in_phases: ClassVar[bool] = True
+
+    phases: int = 6
+    horizon: int | None = None
+    iota: float = 0.8
+    delta: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_integer("demonstrator.phases", self.phases, 1, MAX_PHASES)
+        if self.horizon is not None:
+            check_integer("demonstrator.horizon", self.horizon, 1, 10**15)
+        check_between("demonstrator.iota", self.iota, 0, 1)
+        check_between("demonstrator.delta", self.delta, 0, 1)
+
+    def accuracy(self, phase: ArrayLike) -> Floats:
+        """ε of a phase, or of an array of them. Phases count from 1."""
+        return accuracy(phase)
+
+    def budget(self, phase: int, n_arms: int, d: int) -> float:
+        """The rounds of a phase, before each arm's share is rounded up."""
+        confidence = math.log(n_arms * phase * (phase + 1)) - math.log(self.delta)
+        rounds = 2 * d * confidence / self.iota / self.iota / self.accuracy(phase) ** 2
+        if rounds > MAX_ROUNDS / 2:
+            raise InputError(
+                f"phase {phase} would take {rounds:.1e} rounds, too many to count: "
+                "lower demonstrator.phases or raise demonstrator.iota"
+            )
+        return float(rounds)
+
+    def pulls(self, phase: int, vectors: Floats, active: Bools) -> Ints:
+        """How often a full phase pulls each arm."""
+        design = np.zeros(len(vectors))
+        design[active] = g_optimal_design(vectors[active])
+        return np.ceil(design * self.budget(phase, *vectors.shape)).astype(np.int64)
+
+
+def elimination_rule(demonstration: Demonstration) -> EliminationRule:
+    """The learner's rule, for a method that reads gaps off eliminations."""
+    learner = demonstration.learner
+    if not isinstance(learner, EliminationRule):
+        raise Unsupported(f"needs a log of phased elimination, not of {learner.name}")
+    return learner

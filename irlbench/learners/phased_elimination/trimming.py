@@ -1,0 +1,151 @@
+"""A trimmed likelihood for eliminations with recording errors or rounded features.
+
+A fit that forgives outliers finds the arms whose recorded fate it cannot explain. They are set
+aside, with any that lie within the features' own error of a threshold, and the rest stay hard.
+"""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import minimize
+
+from irlbench.core import Assumptions, Demonstration, Estimate, Gaussian, Mismatch
+from irlbench.core.arrays import Array, Floats
+from irlbench.learners.phased_elimination.eliminations import Eliminations, gather_eliminations
+from irlbench.learners.phased_elimination.likelihood import likelihood_of
+from irlbench.models.estimates import Budget
+from irlbench.models.plain_model import PlainModel
+from irlbench.models.priors import gaussian_summary
+
+# The sigmoids narrow through these shares of ε.
+WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.12, 0.06, 0.03, 0.015, 0.007)
+ERROR_RATE = 0.003
+MAX_ITERATIONS = 300
+# Arms this close to a threshold, as a share of ε, are left out, since the fit may have leant on them.
+TOO_CLOSE = 0.02
+MOST_DECIMALS = 6
+
+
+def trimmed_posterior(
+    demonstration: Demonstration,
+    assumed: Assumptions,
+    budget: Budget,
+    most_suspect: float,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Raises `Mismatch` if over the share `most_suspect` of the arms disagree with the rest."""
+    log, ids = demonstration.phase_log, demonstration.arms.ids
+    log.require_eliminations()
+    eliminations, _ = gather_eliminations(demonstration)
+    model = PlainModel.of(demonstration, assumed)
+    prior = gaussian_summary(model.prior)
+    theta, room = _robust_fit(eliminations, prior)
+    # Rounding moves a gap by two uniform errors along θ; allow three standard deviations.
+    blur = 3 * _rounding_step(demonstration.arms.vectors) * np.linalg.norm(theta) / np.sqrt(6)
+    margin = np.maximum(TOO_CLOSE * eliminations.epsilon, blur)[:, None]
+    wrong, doubtful = (room < -margin).any(axis=0), (room < margin).any(axis=0)
+    if wrong.sum() > max(1, most_suspect * len(ids)) or doubtful.all():
+        raise Mismatch(
+            f"{wrong.sum()} of {len(ids)} arms disagree with the best fit: too many for recording errors"
+        )
+    # A trusted arm takes the place of each one that is left out, which keeps the arrays' shapes.
+    columns = np.where(doubtful, doubtful.argmin(), np.arange(len(ids)))
+    trimmed = eliminations._replace(
+        **{key: getattr(eliminations, key)[:, columns] for key in ("arms", "kept", "gone")}
+    )
+
+    fell = log.survived.sum(axis=0) + 1
+    suspects = [
+        f"arm {ids[arm]}: "
+        + (f"eliminated in phase {fell[arm]}" if fell[arm] <= log.phases else "never eliminated")
+        for arm in np.flatnonzero(wrong)
+    ]
+    suspects += [
+        f"{place}: eliminated, but seen again later"
+        for place in demonstration.notes.get("repaired", "").split(", ")
+        if place
+    ]
+    note = f"approximate: sets aside {len(suspects)} suspect rows"
+    note += f" and {(doubtful & ~wrong).sum()} arms too near a threshold"
+    if suspects:
+        shown = suspects if len(suspects) <= 3 else [*suspects[:3], "…"]
+        note += f" ({'; '.join(shown)})"
+    found = model.posterior(likelihood_of(trimmed, prior, note, True), budget, rng)
+    return replace(found, suspects=tuple(suspects))
+
+
+def _rounding_step(vectors: Floats) -> float:
+    """The last decimal place of the features. Whole numbers and halves are taken as exact."""
+    for decimals in range(MOST_DECIMALS + 1):
+        scaled = vectors * 10**decimals
+        if np.allclose(scaled, scaled.round(), rtol=0, atol=1e-6):
+            return 0.0 if np.allclose(2 * vectors, (2 * vectors).round()) else 10.0**-decimals
+    return 0.0
+
+
+def _robust_fit(eliminations: Eliminations, prior: Gaussian) -> tuple[Floats, Floats]:
+    """θ, and how far each arm is on the recorded side of each phase's threshold."""
+    joint = eliminations.unconstrained(prior)
+    free, data = (
+        joint.factor.shape[1] - eliminations.error.size,
+        jax.device_put((eliminations, joint)),
+    )
+    # θ is pinned far more tightly than its prior, and steps must be in proportion.
+    scale = np.where(np.arange(joint.factor.shape[1]) < free, 0.02, 1.0)
+    point = np.zeros(len(scale))
+    point[:free] = np.linalg.lstsq(
+        joint.factor[: len(eliminations.arms), :free],
+        _first_guess(eliminations) - joint.mean[: len(eliminations.arms)],
+    )[0]
+    for width in WIDTHS:
+
+        def objective(x: Floats, width: float = width) -> tuple[float, Floats]:
+            value, gradient = _loss(x * scale, data, width)
+            return float(value), np.asarray(gradient) * scale
+
+        point = (
+            scale
+            * minimize(
+                objective,
+                point / scale,
+                jac=True,
+                method="BFGS",
+                options={"maxiter": MAX_ITERATIONS, "gtol": 0.03},
+            ).x
+        )
+    theta, room = _room(point, data)
+    return np.asarray(theta), np.asarray(room)
+
+
+def _first_guess(eliminations: Eliminations) -> Floats:
+    """Regress each arm's likely gap on its features."""
+    gaps = 3 * 0.5 ** (1 + eliminations.kept.sum(axis=0))
+    return np.linalg.lstsq(np.column_stack([eliminations.arms.T, np.ones(len(gaps))]), -gaps)[0][
+        :-1
+    ]
+
+
+def _room(point: Array, data: tuple[Eliminations, Gaussian]) -> tuple[Array, jax.Array]:
+    eliminations, joint = data
+    values = (joint.mean + joint.factor @ point).reshape(-1, len(eliminations.arms))
+    theta, z = values[0], values[1:]
+    # Outside a phase's span the fit is filled in by θ, so that a wrongly kept arm scores sensibly.
+    fits = theta + jnp.einsum("lij,lj->li", eliminations.axes, z - theta @ eliminations.axes)
+    scores = fits @ eliminations.arms
+    gaps = scores.max(axis=1, keepdims=True) - scores - 2 * eliminations.epsilon[:, None]
+    dropped = eliminations.gone & (jnp.cumsum(eliminations.gone, axis=0) == 1)
+    return theta, jnp.where(eliminations.kept, -gaps, jnp.where(dropped, gaps, jnp.inf))
+
+
+@jax.jit
+@jax.value_and_grad
+def _loss(point: Array, data: tuple[Eliminations, Gaussian], width: float) -> jax.Array:
+    room = _room(point, data)[1]
+    seen = jnp.isfinite(room)
+    agreement = jax.nn.log_sigmoid(jnp.where(seen, room, 0) / (width * data[0].epsilon[:, None]))
+    return (
+        point @ point / 2
+        - jnp.logaddexp(agreement.sum(axis=0, where=seen), np.log(ERROR_RATE)).sum()
+    )

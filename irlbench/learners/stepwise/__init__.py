@@ -1,0 +1,1 @@
+"""What the learners that decide round by round have in common."""

@@ -1,0 +1,191 @@
+"""What a step-by-step log says of θ: at each checkpoint, the learner's estimate lay within its walls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+
+from irlbench.core import Gaussian
+from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar, padded
+from irlbench.core.likelihood import Settings
+from irlbench.learners.stepwise.checkpoints import Checkpoints
+from irlbench.learners.stepwise.filtering import Filter
+from irlbench.learners.stepwise.pieces import Choice, Pieces, known_pieces
+from irlbench.learners.stepwise.rule import STOP, Gram, RidgeRule, Setup
+from irlbench.models.hidden import WalledLikelihood
+from irlbench.samplers.barrier import Centre, Frame, settle
+from irlbench.samplers.polytope import Polytope
+from irlbench.samplers.unions import Unions
+
+MOST_FACETS = 192
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Decisions:
+    """The `Hidden` of C checkpoints: the rewards between them, and the learner's perturbations.
+
+    Between two checkpoints the rewards matter through Σ x · reward alone, of rank d at most.
+    Checkpoints that are not `used` are padding.
+    """
+
+    rule: RidgeRule = field(metadata={"static": True})
+    setup: Setup
+    gram: Gram
+    design: Floats  # (n, d)
+    rewarded: Bools  # (n,): which values are rewards
+    real: Bools  # (n,)
+    loadings: Floats  # (C, d, n): the learner's estimates, as linear functions of the values
+    arm: Ints  # (C,)
+    pairs: Ints | None  # (C, 2), or None if they are unseen
+    used: Bools  # (C,)
+
+    def effective(self, theta: Array, settings: Settings) -> Array:
+        return theta * self._unit(settings)
+
+    def spread(self, settings: Settings) -> jax.Array:
+        noise_sd = settings.get("noise_sd", self.setup.noise_sd)
+        return jnp.where(self.rewarded, noise_sd * self._unit(settings), 1.0)
+
+    def allows(self, values: jax.Array) -> jax.Array:
+        decided = jax.vmap(partial(self.rule.decide, self.setup))(
+            self.gram, jnp.matmul(self.loadings, values)
+        )
+        agrees = jnp.where(decided.stop, STOP, decided.arm) == self.arm
+        if self.pairs is not None:
+            pairs = jnp.column_stack([decided.leader, decided.challenger])
+            agrees &= (pairs == self.pairs).all(axis=1) | decided.stop
+        return agrees.all(where=self.used)
+
+    def _unit(self, settings: Settings) -> Scalar:
+        """To double a constant radius is to halve θ and the noise: no decision tells the two apart."""
+        return self.setup.radius / settings.get(self.rule.constant, self.setup.radius)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StepLikelihood(WalledLikelihood):
+    """`centre` is in the coordinates of `unconstrained`, and inside the `chosen` pieces."""
+
+    hidden: Decisions
+    unconstrained: Gaussian
+    centre: Centre
+    chosen: Unions
+    filter: Filter
+
+    def start(self, shift: Floats) -> Floats:
+        centre, size = self.centre, len(self.centre.u)
+        tilted = settle(centre, tilt=centre.root @ shift[:size])
+        u = centre.u if tilted.broken.any() else tilted.u
+        mean, factor = self.unconstrained
+        return padded(mean + factor @ u, self.approximation.mean.shape)
+
+    def polytopes(self) -> list[list[Polytope]]:
+        chosen, d = self.chosen, self.loadings.shape[1]
+        # A wall that no reward can move holds by the tie rule.
+        live = self.centre.live[chosen.owner]
+        normals = (chosen.normals @ self.loadings[chosen.owner])[live]
+        mean, factor = self.approximation
+        whitened = Polytope(normals, chosen.offsets[live]).whitened(mean[d:], factor[d:])
+        rows = whitened.facets(np.zeros(factor.shape[1]), MOST_FACETS)
+        return [[Polytope(normals[rows], chosen.offsets[live][rows])]]
+
+    def smooth(self, theta: Array, settings: Settings) -> jax.Array:
+        # Fresh perturbations make each round's walls its own: too many to keep, and safe to filter.
+        if self.hidden.rule.perturbs:
+            return self.pointwise(theta, settings)
+        return super().smooth(theta, settings)
+
+    def pointwise(self, theta: Array, settings: Settings) -> jax.Array:
+        noise_sd = jnp.asarray(settings.get("noise_sd", self.hidden.setup.noise_sd))
+        return self.filter.log_chances(
+            self.hidden.effective(theta, settings), self.hidden.effective(noise_sd, settings)
+        )
+
+
+def step_likelihood(
+    points: Checkpoints,
+    prior: Gaussian,
+    choose: Callable[[Checkpoints, Pieces, Frame], Choice] = known_pieces,
+) -> StepLikelihood:
+    """Exact if every decision is a checkpoint, and each one's leader and challenger are seen."""
+    design, rewarded, loadings = _hidden_values(points)
+    (count, d, size), rule = loadings.shape, points.learner
+    unconstrained = prior.with_readings(design, np.where(rewarded, points.setup.noise_sd, 1.0))
+    frame = Frame(loadings @ unconstrained.mean[d:], loadings @ unconstrained.factor[d:])
+    pieces = Pieces.of(points)
+    chosen, used, centre = choose(points, pieces, frame)
+
+    shape, spare = (_padded_size(count), d, _padded_size(size)), _padded_size(size) - size
+    rows = np.minimum(np.arange(shape[0]), count - 1)
+    gram, arm, pairs = jax.tree.map(lambda x: x[rows], (points.gram, points.arm, points.pairs))
+    hidden = Decisions(
+        rule,
+        points.setup,
+        gram,
+        design=padded(design, shape[2:]),
+        rewarded=padded(rewarded, shape[2:]),
+        real=np.arange(shape[2]) < size,
+        loadings=padded(loadings, shape),
+        arm=arm,
+        pairs=pairs,
+        used=padded(used, shape[:1]),
+    )
+    factor = solve_triangular(centre.root, unconstrained.factor.T, lower=True).T
+    mean = padded(unconstrained.mean + unconstrained.factor @ centre.u, (d + shape[2],))
+
+    exact = points.complete and bool(used.all()) and not points.hides_pairs
+    detail = "" if exact else f"approximate: uses {used.sum()} of the log's decisions"
+    if points.hides_pairs:
+        detail += ", those whose leader and challenger could be inferred"
+    constant = rule.constant_radius is not None
+    unless = f", unless {rule.constant} is given" if rule.constant else ""
+    chosen_pieces = pieces.unions.only(chosen[used])
+    return StepLikelihood(
+        hidden=hidden,
+        enclosure=pieces.unions.only(used[pieces.unions.owner]),
+        loadings=hidden.loadings,
+        approximation=Gaussian(mean, block_diag(factor, np.eye(spare))),
+        trajectories=1,
+        unconstrained=unconstrained,
+        centre=centre,
+        chosen=chosen_pieces,
+        filter=Filter.of(points, chosen_pieces),
+        free=("noise_sd", rule.constant) if constant else (),
+        fixed_because=f"the learner's widths depend on it{'' if constant else unless}",
+        detail=detail,
+        unit="decision",
+        approximate=not exact,
+    )
+
+
+def _hidden_values(points: Checkpoints) -> tuple[Floats, Bools, Floats]:
+    """Their design, which of them are rewards, and the loadings of the estimates."""
+    vectors, count = np.asarray(points.setup.vectors), len(points)
+    roots = noise_roots(vectors, np.diff(points.gram.counts, axis=0, prepend=0))
+    owner = np.repeat(np.arange(count), [root.shape[1] for root in roots])
+    seen = owner <= np.arange(count)[:, None]
+    loadings = np.asarray(points.gram.inverse) @ np.hstack(roots) * seen[:, None]
+    if points.learner.perturbs:
+        own = np.eye(count)[:, None, :, None] * points.perturbations()[:, :, None, :]
+        loadings = np.dstack([loadings, own.reshape(count, vectors.shape[1], -1)])
+    size = loadings.shape[2]
+    return padded(np.hstack(roots).T, (size,)), np.arange(size) < len(owner), loadings
+
+
+def noise_roots(vectors: Array, pulls: Floats) -> list[Floats]:
+    """For each row of pulls, a square root of their Gram matrix with no spare column."""
+    values, axes = np.linalg.eigh(
+        np.einsum("ck,ki,kj->cij", pulls, vectors, vectors, optimize=True)
+    )
+    kept = values > 1e-12 * values[:, -1:]
+    return [a[:, k] * np.sqrt(v[k]) for v, a, k in zip(values, axes, kept, strict=True)]
+
+
+def _padded_size(size: int) -> int:
+    """Sizes rise in steps, so that few shapes are compiled."""
+    step = 32 if 64 < size <= 128 else 64 if size <= 256 else 128
+    return 16 if size <= 16 else -(-size // step) * step

@@ -1,0 +1,119 @@
+"""The likelihood of a learner whose decisions put walls around Gaussian quantities that nobody saw.
+
+Given θ, the n hidden values are independent: design · θ, plus noise. The log says exactly that the
+learner's rule, applied to them, gives its decisions. Sampling them beside θ is therefore exact.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import logsumexp
+
+from irlbench.core import Gaussian, Likelihood
+from irlbench.core.arrays import Array, Floats, padded
+from irlbench.core.likelihood import Settings
+from irlbench.samplers.polytope import Polytope
+from irlbench.samplers.propagation import Sites, log_chance
+from irlbench.samplers.walls import Enclosure, times
+
+
+class Hidden(Protocol):
+    """A log as arrays: a pytree, so that one compilation serves all logs of a shape."""
+
+    @property
+    def design(self) -> Array:
+        """Of shape (n, d)."""
+
+    @property
+    def real(self) -> Array:
+        """Which values are no padding."""
+
+    def effective(self, theta: Array, settings: Settings) -> Array:
+        """θ in the unit in which the walls stay put, whatever the settings."""
+
+    def spread(self, settings: Settings) -> Array:
+        """The standard deviation of each value's noise."""
+
+    def allows(self, values: jax.Array) -> jax.Array:
+        """Whether the learner's rule gives the log."""
+
+
+def residuals(hidden: Hidden, values: jax.Array, theta: Array, settings: Settings) -> jax.Array:
+    """The noise in the hidden values, in standard deviations."""
+    means = times(hidden.design, hidden.effective(theta, settings))
+    return (values - means) / hidden.spread(settings)
+
+
+class Facets(NamedTuple):
+    """The hidden values fall into T independent parts, each within a union of some of P polytopes."""
+
+    normals: Array  # (P, m, n / T)
+    offsets: Array  # (P, m)
+    owns: Array  # (T, P)
+    sites: Sites  # to start from
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WalledLikelihood(Likelihood):
+    """The `enclosure` holds the points loadings · hidden values.
+
+    `approximation` is of θ and the hidden values together. A draw takes so many `trajectories`.
+    """
+
+    hidden: Hidden
+    enclosure: Enclosure
+    loadings: Floats
+    approximation: Gaussian
+    trajectories: int
+
+    def start(self, shift: Floats) -> Floats:
+        """θ and hidden values that the log allows, near this point of the whitened approximation."""
+        raise NotImplementedError
+
+    def polytopes(self) -> list[list[Polytope]]:
+        """For each part of the hidden values, the likeliest pieces of its region, as facets."""
+        raise NotImplementedError
+
+    def smooth(self, theta: Array, settings: Settings) -> jax.Array:
+        """Approximate: each part's chance of lying in its region, by expectation propagation."""
+        return _log_chances(self.hidden, self._facets, theta, dict(settings))[0]
+
+    @cached_property
+    def _facets(self) -> Facets:
+        """Sizes rise in steps, so that few shapes are compiled."""
+        parts = self.polytopes()
+        pieces = [piece for part in parts for piece in part]
+        walls = max(1, *(len(piece.offsets) for piece in pieces))
+        shape = -(-len(pieces) // len(parts)) * len(parts), -(-walls // 16) * 16
+        normals = padded([padded(piece.normals, shape[1:]) for piece in pieces], shape)
+        offsets = padded(
+            [padded(piece.offsets, shape[1:], -np.inf) for piece in pieces], shape, -np.inf
+        )
+        owner = padded(np.repeat(np.arange(len(parts)), list(map(len, parts))), shape[:1], -1)
+        facets = Facets(
+            normals, offsets, owner == np.arange(len(parts))[:, None], Sites(*np.zeros((2, *shape)))
+        )
+        theta = self.approximation.mean[: self.hidden.design.shape[1]]
+        with jax.core.eval_context():
+            return facets._replace(
+                sites=jax.device_get(_log_chances(self.hidden, facets, theta, {})[1])
+            )
+
+
+@jax.jit
+def _log_chances(
+    hidden: Hidden, facets: Facets, theta: Array, settings: Settings
+) -> tuple[jax.Array, Sites]:
+    part = facets.owns.argmax(axis=0)
+    means, spread = (
+        jnp.reshape(values, (len(facets.owns), 1, -1))[part]
+        for values in (hidden.design @ hidden.effective(theta, settings), hidden.spread(settings))
+    )
+    walls = facets.normals * spread, facets.offsets - (facets.normals * means).sum(axis=2)
+    # In lockstep, every polytope would wait for the slowest to settle.
+    chances, sites = jax.lax.map(lambda each: log_chance(*each), (*walls, facets.sites))
+    return logsumexp(jnp.where(facets.owns, chances, -jnp.inf), axis=1), sites

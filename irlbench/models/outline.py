@@ -1,0 +1,163 @@
+"""What a user's model holds, found by running it forward: its sites, its logs and its prior."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import Unit, biject_to
+from numpyro.infer import init_to_uniform
+
+from irlbench.core import Gaussian, InputError
+from irlbench.core.arrays import Floats
+from irlbench.core.computing import draw_key
+from irlbench.models.observe import OBSERVATION, Observation, observing
+from irlbench.models.priors import PRIOR_DRAWS, summarise
+
+# A model with all its arguments given.
+Model = Callable[[], object]
+Site = dict[str, Any]
+
+
+class Log(NamedTuple):
+    """An observed log, with prior draws of its `theta` and of each setting that is sampled."""
+
+    observation: Observation
+    prior: Mapping[str, Floats]
+
+    @property
+    def typical(self) -> dict[str, float]:
+        """The prior median of each sampled setting."""
+        return {key: float(np.median(self.prior[key])) for key in self.observation.sampled}
+
+    def summary(self) -> Gaussian:
+        """Roughly where the prior has θ. It has a spread in every direction, though θ may not."""
+        mean, factor = summarise(self.prior["theta"])
+        covariance = factor @ factor.T
+        floor = 0.01 * np.diag(covariance)
+        floor = np.where(floor > 1e-20 * mean**2, floor, floor.max() or 1.0)
+        return Gaussian(mean, np.linalg.cholesky(covariance + np.diag(floor)))
+
+
+class Outline(NamedTuple):
+    """Draws have a row each. Those of a prior that is not `proper` serve only to start from."""
+
+    logs: dict[str, Log]
+    # The latent sites, on the real line.
+    unconstrained: dict[str, Floats]
+    # The latent and the deterministic sites.
+    prior: dict[str, Floats]
+    # The observed sites and the factors, without the logs.
+    others: list[str]
+    proper: bool
+
+
+def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) -> Outline:
+    """Raises `InputError`, with the site's name, for whatever the sampler could not honour."""
+    calls: list[Observation] = []
+    improper: list[str] = []
+
+    def skip(observation: Observation) -> float:
+        calls.append(observation)
+        return 0.0
+
+    def draw(site: Site) -> jax.Array | None:
+        if not _is_latent(site):
+            return None
+        _check_latent(site)
+        try:
+            return site["fn"](*site["args"], **site["kwargs"])
+        except NotImplementedError:
+            improper.append(site["name"])
+            return init_to_uniform(site)
+
+    def run(key: jax.Array) -> dict[str, Site]:
+        calls.clear()
+        with observing(skip):
+            seeded = handlers.substitute(handlers.seed(model, key), substitute_fn=draw)
+            return handlers.trace(seeded).get_trace()
+
+    def values(key: jax.Array) -> tuple[dict[str, Any], ...]:
+        sites = run(key)
+        latent = {name: site for name, site in sites.items() if _is_latent(site)}
+        return (
+            {name: {"theta": x.theta, **x.sampled} for name, x in _logs(sites).items()},
+            {name: biject_to(x["fn"].support).inv(x["value"]) for name, x in latent.items()},
+            {
+                name: x["value"]
+                for name, x in sites.items()
+                if name in latent or x["type"] == "deterministic"
+            },
+        )
+
+    sites = run(draw_key(rng))
+    _check_sites(sites, calls)
+    logs, unconstrained, prior = jax.device_get(
+        jax.vmap(values)(jax.random.split(draw_key(rng), count))
+    )
+    observations = _logs(sites)
+    for name, observation in observations.items():
+        for key in observation.sampled:
+            if logs[name][key].min() < 0:
+                raise InputError(
+                    f"the site {name!r} needs a positive {key}, but its prior allows less"
+                )
+    return Outline(
+        {name: Log(observation, logs[name]) for name, observation in observations.items()},
+        {name: unconstrained[name] for name in sites if name in unconstrained},
+        {name: prior[name] for name in sites if name in prior},
+        [name for name, x in sites.items() if x.get("is_observed") and name not in observations],
+        not improper,
+    )
+
+
+def _is_latent(site: Site) -> bool:
+    return bool(site["type"] == "sample" and not site["is_observed"])
+
+
+def _logs(sites: Mapping[str, Site]) -> dict[str, Observation]:
+    found = {name: (site.get("infer") or {}).get(OBSERVATION) for name, site in sites.items()}
+    return {name: log._replace(name=name) for name, log in found.items() if log is not None}
+
+
+def _check_latent(site: Site) -> None:
+    name, support = site["name"], site["fn"].support
+    if support.is_discrete:
+        raise InputError(
+            f"the site {name!r} is discrete, and the sampler moves continuous sites alone; "
+            "sum it out, for example with a Mixture distribution"
+        )
+    try:
+        biject_to(support)
+    except NotImplementedError as error:
+        raise InputError(
+            f"the site {name!r} has no density that the sampler can follow: its support is "
+            f"{support}. Sample unconstrained values, and compute it from them"
+        ) from error
+
+
+def _check_sites(sites: Mapping[str, Site], calls: list[Observation]) -> None:
+    for name, site in sites.items():
+        if site["type"] in ("param", "mutable"):
+            raise InputError(
+                f"the site {name!r} is a {site['type']}, which has no prior; sample it"
+            )
+        if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+            raise InputError(
+                f"the plate {name!r} takes a subsample, but the sampler needs all its data"
+            )
+    logs = _logs(sites)
+    for name in logs:
+        site = sites[name]
+        if type(site["fn"]) is not Unit or site["fn"].batch_shape or site["scale"] is not None:
+            raise InputError(
+                f"the site {name!r} is scaled, masked or repeated by a handler or a plate, which the "
+                "exact sampler cannot honour; observe each log once, in a plain loop"
+            )
+    seen = [id(sites[name]["infer"][OBSERVATION]) for name in logs]
+    for call in calls:
+        if id(call) not in seen:
+            raise InputError(f"the site {call.name!r} is hidden by a handler; observe it plainly")
+    if not any(map(_is_latent, sites.values())):
+        raise InputError("the model has no latent site, so there is nothing to sample")

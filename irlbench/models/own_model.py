@@ -1,0 +1,116 @@
+"""The posterior of a user's own model, with any number of logs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from irlbench.core import Demonstration, Effort, Estimate, InputError, Likelihood
+from irlbench.core.computing import computing
+from irlbench.core.estimate import LogDraws
+from irlbench.core.likelihood import CHECK_LEVEL
+from irlbench.models import estimates, pilot
+from irlbench.models.estimates import Budget
+from irlbench.models.outline import Log, Model, Outline, outline
+from irlbench.models.target import make_target
+from irlbench.samplers.chains import Chains
+
+
+def model_posterior(
+    model: Model, budget: Budget, effort: Effort, rng: np.random.Generator
+) -> Estimate:
+    """An estimate whose `posterior` has every site. Its `theta` is left to the caller."""
+    found = outline(model, rng)
+    likelihoods = make_likelihoods(found, effort)
+    estimate = _sample(model, found, likelihoods, budget, rng)
+    if estimate.status == "ok" or not any(each.may_not_mix for each in likelihoods.values()):
+        return estimate
+    with suppress(InputError):
+        cautious = make_likelihoods(found, effort._replace(cautious=True))
+        estimate = _sample(model, found, cautious, budget, rng)
+    return estimate
+
+
+def make_likelihoods(found: Outline, effort: Effort) -> dict[str, Likelihood]:
+    """Each log's, sought where the model's prior has its θ."""
+    return {
+        name: log.observation.likelihood(log.typical, log.summary(), effort)
+        for name, log in found.logs.items()
+    }
+
+
+def validate(
+    model: Callable[[Demonstration], object], demonstration: Demonstration, effort: Effort
+) -> None:
+    """Raise the `InputError` that an estimate under this model would raise, without sampling."""
+    with computing():
+        try:
+            found = outline(partial(model, demonstration), np.random.default_rng(0))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"the model raised {type(error).__name__}: {error}") from error
+        require_theta(found, demonstration.arms.d)
+        make_likelihoods(found, effort)
+
+
+def require_theta(found: Outline, d: int) -> None:
+    """A model that is to give an estimate of θ must have a site for it, and must use a log."""
+    if "theta" not in found.prior or found.prior["theta"].shape[1:] != (d,):
+        shapes = ", ".join(f"{name} {values.shape[1:]}" for name, values in found.prior.items())
+        raise InputError(
+            f"the model needs a site 'theta' of shape ({d},), sampled or deterministic; it has {shapes}"
+        )
+    if not found.logs:
+        raise InputError("the model never calls irlbench.observe, so it would ignore the log")
+
+
+def _sample(
+    model: Model,
+    found: Outline,
+    likelihoods: dict[str, Likelihood],
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Estimate:
+    shapes = {name: values.shape[1:] for name, values in found.unconstrained.items()}
+    target = make_target(model, shapes, likelihoods)
+    chains = Chains(pilot.pose(target, found, likelihoods, budget.chains, rng), rng)
+    draws, diagnostics = chains.sample(
+        *budget.lengths(any(x.may_not_mix for x in likelihoods.values()))
+    )
+
+    logs = {
+        name: LogDraws(
+            log.observation.with_settings(log.typical),
+            likelihoods[name],
+            draws["logs"][name],
+            {key: values[None] for key, values in log.prior.items() if found.proper},
+        )
+        for name, log in found.logs.items()
+    }
+    posterior = estimates.chain_posterior(draws, found.prior if found.proper else {}, logs)
+    if found.others or not found.proper:
+        posterior = replace(posterior, log_prior=None)
+    estimate, chances = Estimate(None, posterior), estimates.chances(target, draws)
+    for name, log in found.logs.items():
+        label = f"{name}: " if len(logs) > 1 else ""
+        warnings = _conflict(log, logs[name]) if found.proper else ()
+        # The model check leaves it to this fit to judge a recorded log's noise.
+        level = CHECK_LEVEL if logs[name].demonstration.recorded else estimates.STRAIN_LEVEL
+        if chances.get(name, 1.0) < level:
+            warnings += (estimates.STRAINED,)
+        estimate = estimates.resting_on(estimate, likelihoods[name], label)
+        estimate = estimate.warning(*(label + warning for warning in warnings))
+    return estimates.judged(estimate, diagnostics)
+
+
+def _conflict(log: Log, draws: LogDraws) -> tuple[str, ...]:
+    """θ's prior has no density of its own here, so the distance from its centre stands in."""
+    mean, factor = log.summary()
+    posterior, prior = (
+        -np.linalg.norm((theta - mean) @ np.linalg.inv(factor).T, axis=-1)
+        for theta in (draws.posterior["theta"], log.prior["theta"])
+    )
+    return estimates.conflict(posterior, prior)

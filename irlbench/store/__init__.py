@@ -1,0 +1,1 @@
+"""The folder of a run: its format, its migrations, and its records as tables."""

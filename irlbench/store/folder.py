@@ -1,0 +1,136 @@
+"""A run's folder: `run.json`, and one record for each trial and estimator."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from irlbench.core import InputError
+from irlbench.io.files import written_atomically
+
+FORMAT = 2
+YARDSTICKS = ("forward", "pooled")
+LOCK_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Store:
+    """Files are replaced whole, and a record depends on its settings alone.
+
+    So processes that share a folder need the lock only to update `run.json` and to merge.
+    """
+
+    folder: Path
+
+    @property
+    def log_path(self) -> Path:
+        return self.folder / "irlbench.log"
+
+    @cached_property
+    def _is_sweep(self) -> bool:
+        return bool(self.manifest()["is_sweep"])
+
+    def exists(self) -> bool:
+        return (self.folder / "run.json").exists()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        (self.folder / "records").mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "records" / ".lock", timeout=LOCK_SECONDS):
+            yield
+
+    def manifest(self) -> dict[str, Any]:
+        path = self.folder / "run.json"
+        if not self.exists():
+            raise InputError(f"{self.folder} is not the folder of a run: it has no run.json")
+        manifest = _read_json(path)
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+            raise InputError(f"{path} is damaged, or was not written by irlbench")
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{path} has format {manifest['format']}, and this irlbench reads up to "
+                f"format {FORMAT}; upgrade irlbench"
+            )
+        return manifest
+
+    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        _write_json(self.folder / "run.json", manifest, indent=1)
+
+    def trial_folder(self, cell: str, trial: int) -> Path:
+        top = self.folder / "cells" / cell if self._is_sweep else self.folder
+        return top / "trials" / str(trial)
+
+    def read_record(self, cell: str, trial: int, label: str) -> dict[str, Any] | None:
+        record = _read_json(self._record_path(cell, trial, label))
+        return record if isinstance(record, dict) and "row" in record else None
+
+    def write_record(self, cell: str, trial: int, label: str, record: Mapping[str, Any]) -> None:
+        _write_json(self._record_path(cell, trial, label), record)
+
+    def has(self, cell: str, trial: int, label: str, kept: bool) -> bool:
+        """A failure is never kept as a result, nor is a record that lacks files now wanted."""
+        record = self.read_record(cell, trial, label)
+        if record is None or record["row"]["status"] == "failed":
+            return False
+        posterior, folder = record["row"].get("posterior", ""), self.trial_folder(cell, trial)
+        return not kept or (
+            record["kept"] and (self.folder / posterior).exists() and any(folder.glob("log.csv*"))
+        )
+
+    def holds_results(self, cell: str, label: str | None = None) -> bool:
+        """False only if all its records are failures. With none, another process may be at work."""
+        paths = (self.folder / "records" / cell).glob("*.json")
+        records = [_read_json(x) for x in paths if label in (None, x.stem.partition("-")[2])]
+        return {record["row"]["status"] for record in records if record} != {"failed"}
+
+    def log(self, text: str) -> None:
+        with self.log_path.open("a", encoding="utf-8") as file:
+            file.write(f"{text}\n")
+
+    def _record_path(self, cell: str, trial: int, label: str) -> Path:
+        return self.folder / "records" / cell / f"{trial}-{label}.json"
+
+
+def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry's settings, with an estimator's under both of the keys that can set them."""
+    settings = dict(entry["settings"])
+    for key, value in entry["settings"].items():
+        if key.startswith("estimator."):
+            settings[key.replace("estimator", f"estimators.{settings['estimator']}", 1)] = value
+    return settings
+
+
+def varying_keys(cells: list[Mapping[str, Any]]) -> list[str]:
+    """A key that only some cells have varies if it differs among those."""
+    keys = dict.fromkeys(key for cell in cells for key in cell)
+    return [key for key in keys if len({str(cell[key]) for cell in cells if key in cell}) > 1]
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _write_json(path: Path, value: object, indent: int | None = None) -> None:
+    with written_atomically(path) as temporary:
+        temporary.write_text(json.dumps(_plain(value), indent=indent) + "\n", encoding="utf-8")
+
+
+def _plain(value: object) -> object:
+    """Strict JSON has no arrays of NumPy, and no NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

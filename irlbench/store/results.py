@@ -1,0 +1,175 @@
+"""A store's records, merged into tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from irlbench.core import InputError
+from irlbench.core.estimate import WARNING_SEPARATOR
+from irlbench.io.writing import write_table
+from irlbench.store.folder import Store, settings_of, varying_keys
+from irlbench.store.migrations import migrated
+
+COLUMNS = (
+    *("cell", "instance", "demonstrator", "view", "d", "n_arms", "phases", "seed", "trial"),
+    *("rounds", "estimator", "sees", "status", "detail", "rel_error", "seconds", "method"),
+    *("approximate", "noise_sd", "regret", "abs_error", "coverage_90", "max_z", "r_hat"),
+    *("ess_bulk", "posterior", "ess_tail", "warnings"),
+)
+ESTIMATES = ("feature", "mean", "low", "high", "truth", "sd")
+WHOLE = ("d", "n_arms", "phases", "rounds")
+MEASURED = (
+    "rel_error",
+    "seconds",
+    "regret",
+    "abs_error",
+    "coverage_90",
+    "max_z",
+    "r_hat",
+    "ess_bulk",
+    "ess_tail",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`table` is `results.csv` and `estimates` is `estimates.csv`. `records` follows `table`.
+
+    `varying` lists the settings that differ between cells.
+    """
+
+    folder: Path
+    manifest: Mapping[str, Any]
+    table: pd.DataFrame
+    estimates: pd.DataFrame
+    records: Sequence[Mapping[str, Any]]
+    varying: list[str]
+
+    @property
+    def studied(self) -> list[str]:
+        """The methods that a job named as its `estimator`."""
+        entries = (
+            e for cell in self.manifest["cells"].values() for e in cell["estimators"].values()
+        )
+        return list(dict.fromkeys(entry["label"] for entry in entries if entry["studied"]))
+
+    def method_settings(self, cell: str, method: str) -> dict[str, Any]:
+        """The settings that tell a method from others of the same estimator."""
+        entries = {
+            x["label"]: x["settings"] for x in self.manifest["cells"][cell]["estimators"].values()
+        }
+        own = entries.get(method, {})
+        alike = [other for other in entries.values() if other["estimator"] == own.get("estimator")]
+        return {key: own.get(key) for key in varying_keys(alike)}
+
+    def cells(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        return iter(self.table.groupby("cell", sort=False))
+
+    def rows(self, cell: str) -> pd.DataFrame:
+        return self.table[self.table["cell"] == cell]
+
+    def part(self, *names: str) -> list[str]:
+        """The cells in these parts of the experiment."""
+        return [
+            key for key, cell in self.manifest["cells"].items() if set(names) & set(cell["parts"])
+        ]
+
+    @staticmethod
+    def runs(rows: pd.DataFrame) -> pd.DataFrame:
+        """One row for each simulated run that ended: that of `pooled`, which holds its summary."""
+        return rows[(rows["method"] == "pooled") & (rows["status"] == "ok")]
+
+    def records_of(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
+        return [self.records[index] for index in rows.index]
+
+    def run_summaries(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
+        """What was noted of each simulated run among these rows."""
+        return [record["facts"] for record in self.records_of(rows) if "facts" in record]
+
+    def posterior(
+        self, trial: int = 0, estimator: str | None = None, cell: str | None = None
+    ) -> Any:
+        """A kept posterior, opened by ArviZ. The defaults are the method under study and the only cell."""
+        import arviz
+
+        return arviz.from_netcdf(self.folder / self._kept(self.row(trial, estimator, cell)))
+
+    def row(
+        self, trial: int = 0, estimator: str | None = None, cell: str | None = None
+    ) -> pd.Series:
+        rows, method = self.table if cell is None else self.rows(cell), estimator or self.studied[0]
+        rows = rows[(rows["trial"] == trial) & (rows["method"] == method)]
+        if len(rows) != 1:
+            found = f"rows in {len(rows)} cells; name one with cell=" if len(rows) else "no row"
+            raise InputError(f"trial {trial} of {method} has {found}")
+        return rows.iloc[0]
+
+    @staticmethod
+    def _kept(row: pd.Series) -> str:
+        if pd.isna(row["posterior"]):
+            raise InputError(
+                f"trial {row['trial']} of {row['method']} kept no draws; see `keep`, or replay it"
+            )
+        return str(row["posterior"])
+
+    def settings(self, cell: str) -> Mapping[str, Any]:
+        return self.manifest["cells"][cell]["settings"]
+
+
+def load_results(store: Store) -> Results:
+    manifest = store.manifest()
+    varying = varying_keys([cell["settings"] for cell in manifest["cells"].values()])
+    swept = list(dict.fromkeys([*manifest["swept"], *varying]))
+    rows, estimates, records = [], [], []
+    for place, settings, record in _records(store, manifest):
+        labels = place | {key: settings.get(key) for key in swept if key not in place}
+        known = {key: settings.get(key) for key in COLUMNS}
+        rows.append(known | {"instance": settings.get("instance", "data")} | labels | record["row"])
+        rows[-1]["warnings"] = WARNING_SEPARATOR.join(record["row"]["warnings"])
+        records.append(record)
+        values = record.get("estimates", {"feature": []})
+        for index in range(len(values["feature"])):
+            cells = {key: values[key][index] if values.get(key) else None for key in ESTIMATES}
+            estimates.append(
+                labels | cells | {k: v for k, v in record["row"].items() if k == "group"}
+            )
+    table = _frame(rows, COLUMNS).astype(
+        dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
+    )
+    by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method"))
+    by_feature = by_feature.astype(dict.fromkeys(ESTIMATES[1:], float))
+    return Results(store.folder, manifest, table, by_feature, records, varying)
+
+
+def write_results(results: Results) -> None:
+    write_frame(results.folder / "results.csv", results.table)
+    write_frame(results.folder / "estimates.csv", results.estimates)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    cells = frame.astype(object).where(frame.notna(), None)
+    write_table(path, list(frame.columns), cells.itertuples(index=False))
+
+
+def _records(store: Store, manifest: Mapping[str, Any]) -> Iterator[tuple[dict, dict, Mapping]]:
+    for key, cell in manifest["cells"].items():
+        methods = {entry["label"]: settings_of(entry) for entry in cell["estimators"].values()}
+        methods |= {name: {"estimator": name} for name in cell["yardsticks"]}
+        for trial in range(cell["trials"]):
+            for label, settings in methods.items():
+                record = store.read_record(key, trial, label)
+                if record is not None:
+                    names = {"estimator": settings["estimator"], "method": label}
+                    yield (
+                        {"cell": key, "trial": trial, **names},
+                        cell["settings"] | settings,
+                        migrated(record, cell["settings"]),
+                    )
+
+
+def _frame(rows: list[dict[str, Any]], first: tuple[str, ...]) -> pd.DataFrame:
+    columns = dict.fromkeys([*first, *(key for row in rows for key in row)])
+    return pd.DataFrame(rows, columns=list(columns))
