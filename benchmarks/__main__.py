@@ -15,6 +15,8 @@ NAMES = (
     "kills",
     "model_check",
     "sampler",
+    "smooth",
+    "own_models",
 )
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ def replay(
     choice = Choice.from_flat("estimator", methods[label]["settings"]) if label in methods else None
     inputs = [(settings.inputs(), entry), *([(choice.inputs(), methods[label])] if choice else [])]
     for hashes, stored in inputs:
-        for key in (key for key in hashes if stored["inputs"].get(key) != hashes[key]):
-            raise InputError(f"{stored['settings'][key]} has changed since the run")
+        changed = [key for key in hashes if stored["inputs"].get(key) != hashes[key]]
+        if changed:
+            raise InputError(f"{stored['settings'][changed[0]]} has changed since the run")
     return estimate_trial(settings, trial, make_trial(settings, trial), choice or label)

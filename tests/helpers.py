@@ -1,3 +1,4 @@
+import importlib
 import re
 import shlex
 from pathlib import Path
@@ -10,6 +11,8 @@ from irlbench.cli.main import main
 
 # One size for most tests, so that they share one compiled kernel.
 SMALL = ("d=3", "n_arms=40", "demonstrator.phases=3", "replays=2")
+# What `assert_alike` allows the exact sampler, and an approximate method.
+EXACT, APPROXIMATE = (0.15, 0.1, 0.1), (0.25, 0.15, 0.15)
 CHEAP = (*SMALL, "estimator=lp", "compare=[paper]")
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
@@ -38,6 +41,19 @@ def moment_errors(chains, reference):
     return np.array(gaps)
 
 
+def assert_alike(draws, reference, shift, spread, correlation):
+    """Means within `shift` standard deviations, spreads within a share, and correlations within a gap."""
+    draws, sd = np.reshape(draws, (-1, reference.shape[1])), reference.std(axis=0)
+    gaps = {
+        "shift": (abs(draws.mean(axis=0) - reference.mean(axis=0)) / sd).max(),
+        "spread": abs(draws.std(axis=0) / sd - 1).max(),
+        "correlation": abs(np.corrcoef(draws.T) - np.corrcoef(reference.T)).max(),
+    }
+    print(gaps)
+    limits = {"shift": shift, "spread": spread, "correlation": correlation}
+    assert not [name for name in gaps if gaps[name] > limits[name]], gaps
+
+
 def run_examples(page):
     """Run a page's blocks in order, in the working folder, and return the names that they made."""
     names, blocks = {}, BLOCK.findall(page.read_text())
@@ -45,6 +61,7 @@ def run_examples(page):
     for file, language, code in blocks:
         if file:
             Path(file).write_text(code)
+            importlib.invalidate_caches()
         elif language == "python":
             exec(code, names)
         elif language == "bash":

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SMALL, run_on, small_run
+from helpers import APPROXIMATE, SMALL, assert_alike, run_on, small_run
 
 import irlbench
 from irlbench import Posterior
@@ -74,12 +74,13 @@ def test_the_truth_follows_the_estimators_priors(cli):
     assert results["noise_sd_mean"].count() == 4
 
 
-@pytest.mark.parametrize(("name", "narrowest"), [("nuts", 0.85), ("svi", 0.4)])
-def test_approximate_methods_are_labelled_and_near_the_exact_posterior(name, narrowest):
+@pytest.mark.parametrize("name", ["nuts", "svi"])
+def test_approximate_methods_are_labelled_and_near_the_exact_posterior(name):
     demonstration = small_run().demonstration
-    exact = irlbench.estimate(demonstration).posterior.theta
+    exact = irlbench.estimate(demonstration, draws=1000).posterior.theta
     found = irlbench.estimate(demonstration, name)
     assert found.approximate and "approximate" in found.detail
-    assert (abs(found.theta - exact.mean(axis=0)) < 0.5 * exact.std(axis=0)).all()
-    spread = found.posterior.theta.std(axis=0) / exact.std(axis=0)
-    assert ((narrowest < spread) & (spread < 1.15)).all()
+    assert_alike(found.posterior.theta, exact, *APPROXIMATE)
+    with pytest.raises(AssertionError):
+        planted = irlbench.estimate(demonstration, name, width=0.1)
+        assert_alike(planted.posterior.theta, exact, *APPROXIMATE)

@@ -11,13 +11,14 @@ from irlbench.cli.planning import plan_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GUIDES = ("your-log.md", "your-model.md", "plug-ins.md", "sweeps.md")
+GUIDES = ("your-log.md", "python.md", "your-model.md", "plug-ins.md", "sweeps.md")
 COMMAND = re.compile(r"python -m irlbench ([^`\n]*=[^`\n]*)")
 
 
 @pytest.mark.parametrize("name", GUIDES)
 def test_a_guides_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     run_examples(ROOT / "docs" / name)
 
 

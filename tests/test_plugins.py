@@ -1,8 +1,11 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import CHEAP, small_run
+from helpers import CHEAP, EXACT, assert_alike, small_run
+from scipy.stats import norm
 
 import irlbench
 from irlbench.cli.main import main
@@ -177,3 +180,60 @@ def test_a_plugins_settings_are_its_own(cli, write):
     results = cli(*CHEAP, "trials=1", f"estimator={path}", "estimator.scale=[1,2,3]")
     assert results["sees"][0] == "oracle"
     assert cli.read("estimates.csv")["mean"][:3].tolist() == [1, 2, 3]
+
+
+COIN = """
+import jax
+import numpy as np
+
+def run(bandit, rng):
+    for _ in range(bandit.horizon // 2):
+        if bandit.pull(0) < 0:
+            bandit.pull(1)
+        else:
+            bandit.pull(2)
+
+def log_likelihood(demonstration, theta, noise_sd):
+    sign = np.where(demonstration.log.pulled[1::2] == 1, -1, 1)
+    return jax.scipy.stats.norm.logcdf(sign * (demonstration.arms.vectors[0] @ theta) / noise_sd)
+"""
+
+
+def test_a_loop_with_a_likelihood_gets_its_exact_posterior(write):
+    instance = irlbench.Instance([[1.0, 0.5], [0, 1], [1, 0]], [0.3, -0.2])
+    seen = irlbench.demonstrate(
+        instance, write("coin.py", COIN), noise_sd=0.5, horizon=40
+    ).demonstration
+    rng = np.random.default_rng(0)
+    theta = rng.normal(0, 2**-0.5, (50_000, 2))
+    lows = rng.binomial(20, norm.cdf(-theta @ [1, 0.5] / 0.5))
+    found = irlbench.estimate(seen, draws=1000)
+    assert (found.status, found.approximate) == ("ok", False)
+    assert_alike(found.posterior.theta, theta[lows == seen.log.counts[1]], *EXACT)
+    assert irlbench.to_arviz(seen, found, replays=0).log_likelihood["log"].sizes["round"] == 20
+
+
+def test_a_log_of_ones_own_learner_can_be_cut_short(write):
+    path, log = write("switcher.py", ROUND_ROBIN), {"arm": [0, 1, 1], "cut_short": [0, 0, 1]}
+    seen = irlbench.read_demonstration(np.eye(2), log, path)
+    replay = seen.learner.lasting_as(seen.log).play(
+        np.eye(2), np.ones(2), 0.2, np.random.default_rng(0)
+    )
+    assert seen.log.cut_short and replay.log.rounds == 3
+    assert not irlbench.read_demonstration(np.eye(2), log["arm"], path).log.cut_short
+
+
+def test_an_object_with_a_learners_methods_still_serves_as_one():
+    seen = small_run().demonstration
+
+    class Plain:
+        name = "plain"
+
+        def play(self, *arguments):
+            return seen.learner.play(*arguments)
+
+        def lasting_as(self, log):
+            return self
+
+    found = irlbench.estimate(replace(seen, learner=Plain()), "abc", simulations=400)
+    assert irlbench.relative_error(found.theta, small_run().instance.theta) < 0.5

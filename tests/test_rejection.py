@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from brute_force import circle, replay_many
 from helpers import moment_errors, run_on
 
 import irlbench
@@ -15,40 +16,11 @@ LIMIT = 4.0
 LEARNER = {"phases": 3, "noise_sd": 1.5}
 
 
-def circle(count, seed):
-    angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, count)
-    return np.column_stack([np.cos(angles), np.sin(angles)])
-
-
 CASES = {
     "circle": (circle(10, 1), [0.7, -0.5]),
     "uneven norms": (np.random.default_rng(2).normal(size=(10, 2)) / 2, [-0.6, 0.8]),
     "three dimensions": (np.random.default_rng(3).normal(size=(9, 3)) / 2, [0.3, -0.6, 0.5]),
 }
-
-
-def replay_many(demonstration, theta, noise_sd, rng):
-    """Which of many θ give the log. The rule is written out here, apart from the product's."""
-    vectors, log, learner = demonstration.arms.vectors, demonstration.log, demonstration.learner
-    groups = [(np.arange(len(theta)), np.ones(len(vectors), dtype=bool))]
-    noise_sd = np.broadcast_to(noise_sd, len(theta))
-    for phase in range(log.phases):
-        following = []
-        for rows, active in groups:
-            pulls = learner.pulls(phase + 1, vectors, active)
-            if (pulls != log.pulls[phase]).any():
-                continue
-            noise = rng.normal(size=(len(rows), len(vectors))) * noise_sd[rows, None]
-            totals = theta[rows] @ vectors.T * pulls + noise * np.sqrt(pulls)
-            fit = totals @ vectors @ np.linalg.pinv((vectors.T * pulls) @ vectors, rcond=1e-10)
-            scores = np.where(active, fit @ vectors.T, -np.inf)
-            kept = scores.max(axis=1, keepdims=True) - scores <= 2 * 0.5 ** (phase + 1)
-            codes = kept @ 2 ** np.arange(len(vectors))
-            for code, first in zip(*np.unique(codes, return_index=True), strict=True):
-                if log.eliminated is None or (log.eliminated[phase] == active & ~kept[first]).all():
-                    following.append((rows[codes == code], kept[first]))
-        groups = following
-    return np.concatenate([rows for rows, _ in groups])
 
 
 def rejection_sample(demonstration, draw_theta=None, least=500):

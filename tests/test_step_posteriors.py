@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import moment_errors, run_on
+from brute_force import ARMS, replay_steps
+from helpers import APPROXIMATE, EXACT, assert_alike, moment_errors, run_on
 
 import irlbench
 from irlbench import StepLog
@@ -15,62 +16,21 @@ from irlbench.learners.stepwise.checkpoints import checkpoints
 from irlbench.learners.stepwise.pieces import Pieces
 from irlbench.samplers import barrier
 
-ARMS = np.array([[1.0, 0.0], [0.3, 0.9], [-0.7, 0.5]])
 THETA = [0.9, 0.3]
 NOISE = 0.5
 
 
+def accepted_runs(demonstration, count=1_500_000):
+    """Each kept θ, and LinGapE's pairs."""
+    rng = np.random.default_rng(0)
+    theta = rng.normal(0, 2**-0.5, (count, 2))
+    rows, history = replay_steps(demonstration, theta, rng)
+    assert len(rows) >= 300
+    return theta[rows], history
+
+
 def rejection_sample(demonstration):
     return accepted_runs(demonstration)[0]
-
-
-def accepted_runs(demonstration, count=1_500_000):
-    """Each kept θ, and LinGapE's pairs. The rules are written out here, apart from the product's."""
-    rng, log, learner = np.random.default_rng(0), demonstration.log, demonstration.learner
-    theta, gram = rng.normal(0, 2**-0.5, (count, 2)), np.eye(2)
-    moments, history = np.zeros_like(theta), np.zeros((count, 0, 2), dtype=np.int8)
-    noise_sd = demonstration.noise_sd
-    stopped = learner.name == "lingape" and not log.cut_short
-    for t in range(log.rounds + stopped):
-        inverse, keep = np.linalg.inv(gram), np.ones(len(theta), dtype=bool)
-        events = 9 if learner.name == "lingape" else 1
-        radius = getattr(learner, "alpha", None) or (
-            noise_sd * np.sqrt(2 * np.log(events * np.linalg.det(gram) ** 0.5 / 0.05))
-            + learner.norm_bound
-        )
-        estimates = moments @ inverse
-        if learner.name == "lints":
-            shaken = estimates + learner.scale * rng.multivariate_normal(
-                [0, 0], inverse, len(theta)
-            )
-            keep = (shaken @ ARMS.T).argmax(axis=1) == log.pulled[t]
-        elif learner.name == "linucb":
-            bounds = estimates @ ARMS.T + radius * np.sqrt((ARMS @ inverse * ARMS).sum(axis=1))
-            keep = bounds.argmax(axis=1) == log.pulled[t]
-        elif t >= 3:
-            scores, differences = estimates @ ARMS.T, ARMS[:, None] - ARMS
-            widths = radius * np.sqrt((differences @ inverse * differences).sum(axis=2)) - np.diag(
-                [np.inf] * 3
-            )
-            leader = scores.argmax(axis=1)
-            bounds = scores - scores.max(axis=1, keepdims=True) + widths[leader]
-            keep = (bounds.max(axis=1) <= learner.epsilon) == (t == log.rounds)
-            if t < log.rounds:
-                pair = np.column_stack([leader, bounds.argmax(axis=1)]).astype(np.int8)
-                history = np.concatenate([history, pair[:, None]], axis=1)
-                after = np.linalg.inv(gram + ARMS[:, :, None] * ARMS[:, None])
-                pulls = np.einsum("ijd,ade,ije->ija", differences, after, differences).argmin(
-                    axis=2
-                )
-                keep &= pulls[tuple(pair.T)] == log.pulled[t]
-                keep &= log.pairs is None or (pair == log.pairs[t]).all(axis=1)
-        theta, moments, history = theta[keep], moments[keep], history[keep]
-        if t < log.rounds:
-            arm = ARMS[log.pulled[t]]
-            moments = moments + np.outer(theta @ arm + noise_sd * rng.normal(size=len(theta)), arm)
-            gram = gram + np.outer(arm, arm)
-    assert len(theta) >= 300
-    return theta, history
 
 
 CASES = {
@@ -93,39 +53,42 @@ def test_a_short_log_gives_the_exact_posterior(case):
     found = irlbench.estimate(demonstration, draws=2000)
     assert (found.status, found.approximate) == ("ok", False)
     assert demonstration.log.rounds >= 6
-    assert moment_errors(found.posterior.draws["theta"], rejection_sample(demonstration)).max() < 4
+    reference = rejection_sample(demonstration)
+    assert moment_errors(found.posterior.draws["theta"], reference).max() < 4
+    assert_alike(found.posterior.theta, reference, *EXACT)
 
 
 def test_the_comparison_catches_a_posterior_that_ignores_the_stop():
     demonstration = demonstration_of("lingape")
     planted = replace(demonstration, log=replace(demonstration.log, cut_short=True))
     draws = irlbench.estimate(planted, draws=2000).posterior.draws["theta"]
-    assert moment_errors(draws, rejection_sample(demonstration)).max() > 4
+    reference = rejection_sample(demonstration)
+    assert moment_errors(draws, reference).max() > 4
+    with pytest.raises(AssertionError):
+        assert_alike(draws, reference, *APPROXIMATE)
 
 
-def assert_near(found, exact, shift, spread):
+def assert_near(found, exact):
     assert (found.status, found.approximate) == ("ok", True)
     assert "approximate" in found.detail
-    assert (abs(found.theta - exact.mean(axis=0)) < shift * exact.std(axis=0)).all()
-    ratios = found.posterior.theta.std(axis=0) / exact.std(axis=0)
-    assert ((ratios > 0.85) & (ratios < spread)).all()
+    assert_alike(found.posterior.theta, exact, *APPROXIMATE)
 
 
 @pytest.fixture(scope="module")
 def longer():
     instance = irlbench.make_instance("gaussian", d=3, n_arms=10, trial=2)
     demonstration = irlbench.demonstrate(instance, "lingape", horizon=190).demonstration
-    exact = irlbench.estimate(demonstration)
+    exact = irlbench.estimate(demonstration, draws=500)
     assert demonstration.log.rounds > 120 and not exact.approximate
     return demonstration, exact.posterior.theta
 
 
 def test_checkpoints_come_near_the_exact_posterior(longer):
-    assert_near(irlbench.estimate(longer[0], exact_rounds=0, checkpoints=64), longer[1], 0.5, 1.3)
+    assert_near(irlbench.estimate(longer[0], exact_rounds=0, checkpoints=64, draws=500), longer[1])
 
 
 def test_pulls_alone_come_near_the_posterior_from_decisions(longer):
-    assert_near(irlbench.estimate(longer[0].seen_as("actions")), longer[1], 1.5, 2.0)
+    assert_near(irlbench.estimate(longer[0].seen_as("actions")), longer[1])
 
 
 @pytest.mark.parametrize(("horizon", "tolerance"), [(9, 0.1), (12, 0.25)])
@@ -151,14 +114,14 @@ def test_pulls_alone_come_near_rejection_sampling():
     demonstration = run.demonstration.seen_as("actions")
     found = irlbench.estimate(demonstration)
     assert "could be inferred" in found.detail
-    assert_near(found, rejection_sample(demonstration), 0.3, 1.3)
+    assert_near(found, rejection_sample(demonstration))
 
 
 def test_the_laplace_route_comes_near_the_exact_posterior():
     demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
     exact = irlbench.estimate(demonstration, draws=500)
     assert not exact.approximate
-    assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta, 0.4, 1.2)
+    assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta)
 
 
 def test_the_laplace_route_warns_of_long_logs_alone(monkeypatch):
@@ -181,15 +144,18 @@ def test_the_laplace_route_holds_among_thin_cones(monkeypatch):
     assert distance() > 4
 
 
-def test_abc_comes_near_the_exact_posterior():
-    demonstration = demonstration_of("linucb")
-    assert_near(irlbench.estimate(demonstration, "abc"), rejection_sample(demonstration), 1.0, 2.5)
+def test_abc_comes_near_the_posterior_given_each_arms_pulls():
+    demonstration, rng = demonstration_of("linucb"), np.random.default_rng(0)
+    theta = rng.normal(0, 2**-0.5, (40_000, 2))
+    counts = demonstration.learner.play_many(ARMS, theta, NOISE, rng)
+    reference = theta[(counts == demonstration.log.counts).all(axis=1)]
+    assert_near(irlbench.estimate(demonstration, "abc", simulations=16_000), reference)
 
 
 def test_abc_on_a_log_that_says_nothing_returns_the_prior():
     demonstration = run_on(ARMS, THETA, "xy_static", horizon=5).demonstration
     found = irlbench.estimate(demonstration, "abc", simulations=16_000)
-    assert_near(found, np.random.default_rng(0).normal(0, 2**-0.5, (10_000, 2)), 0.2, 1.15)
+    assert_near(found, np.random.default_rng(0).normal(0, 2**-0.5, (10_000, 2)))
 
 
 def test_a_solver_that_runs_out_of_steps_refutes_nothing(monkeypatch):

@@ -30,6 +30,8 @@ PLAIN_KEYS = (
 
 
 class Composer:
+    """Hydra's loader, on irlbench's own configs."""
+
     def __init__(self) -> None:
         setup_globals()
         self.loader = ConfigLoaderImpl(create_config_search_path("pkg://irlbench.conf"))

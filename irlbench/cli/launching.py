@@ -20,6 +20,7 @@ TRIALS_A_JOB, MOST_JOBS = 5, 500
 
 
 def uses_launcher(command: Command) -> bool:
+    """Whether the command names a launcher other than Hydra's basic one."""
     return bool(command.config.hydra.runtime.choices["hydra/launcher"] != "basic")
 
 

@@ -19,6 +19,7 @@ MAX_JOBS = 10_000
 
 
 def parse(words: Sequence[str], sweep: bool) -> list[Override]:
+    """With `sweep`, a key may have several values."""
     overrides = []
     for word in words:
         try:
@@ -33,6 +34,7 @@ def parse(words: Sequence[str], sweep: bool) -> list[Override]:
 
 
 def key_of(override: Override) -> str:
+    """The key or the group that it sets."""
     return str(override.key_or_group)
 
 
@@ -61,6 +63,7 @@ def _protected(word: str, sweep: bool) -> str:
 
 
 def quoted(text: str) -> str:
+    """Text in the form in which Hydra's grammar leaves it as it is."""
     plain = text == "null" or (
         re.fullmatch(r"[A-Za-z]\w*", text) and text.lower() not in ("true", "false", "nan", "inf")
     )

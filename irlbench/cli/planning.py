@@ -29,10 +29,12 @@ class Command:
 
     @property
     def quoted_folder(self) -> str:
+        """The folder, as the value of an override."""
         return quoted(str(self.folder))
 
 
 def plan_command(words: Sequence[str], multirun: bool) -> Command:
+    """Raises `InputError` if any of the jobs is wrong."""
     composer = Composer()
     named = [word for word in words if word.lstrip("+").startswith("experiment=")]
     experiment = resolved(composer.compose(named)).get("experiment")
@@ -53,7 +55,7 @@ def plan_command(words: Sequence[str], multirun: bool) -> Command:
     ]
     is_sweep = multirun or experiment is not None
     name = None if experiment is None else experiment["name"]
-    plan = Plan(jobs, _swept(overrides), is_sweep, name, [*(["-m"] * multirun), *words])
+    plan = Plan(jobs, _swept(overrides), is_sweep, name, ["-m", *words] if multirun else words)
     workers = resolved(configs[0], "workers")
     if workers is not None:
         check_integer("workers", workers, 1, 1024)

@@ -49,6 +49,7 @@ flags:
 
 
 def usage() -> str:
+    """With the choices that the catalog has."""
     choices = {**CATALOG, "experiment": ("null", *EXPERIMENTS)}
     lines = {kind: textwrap.wrap(", ".join(names), 80) for kind, names in choices.items()}
     return USAGE.format(**{kind: f"\n{'':16}".join(parts) for kind, parts in lines.items()})

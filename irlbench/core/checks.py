@@ -11,6 +11,7 @@ MAX_DRAWS = 10**6
 
 
 def check_integer(key: str, value: object, least: int, most: float = math.inf) -> None:
+    """Both ends are included."""
     if (
         not isinstance(value, Integral)
         or isinstance(value, bool)
@@ -27,11 +28,13 @@ def check_between(key: str, value: object, low: float, high: float = math.inf) -
 
 
 def check_flag(key: str, value: object) -> None:
+    """Only true and false pass."""
     if not isinstance(value, bool):
         raise InputError(f"{key} must be true or false; got {value!r}")
 
 
 def check_choice(key: str, value: object, choices: Iterable[str]) -> None:
+    """The refusal lists the choices."""
     choices = list(choices)
     if value not in choices:
         raise InputError(
@@ -41,6 +44,7 @@ def check_choice(key: str, value: object, choices: Iterable[str]) -> None:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, if any is near."""
     close = get_close_matches(word, list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 

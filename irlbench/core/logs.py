@@ -48,14 +48,17 @@ class PhaseLog:
 
     @property
     def phases(self) -> int:
+        """The number of phases, an unfinished one included."""
         return len(self.pulls)
 
     @property
     def finished_phases(self) -> int:
+        """The number of phases that reached their decision."""
         return self.phases - self.cut_short
 
     @property
     def rounds(self) -> int:
+        """The number of pulls in all."""
         return int(self.pulls.sum())
 
     @property
@@ -70,13 +73,16 @@ class PhaseLog:
 
     @property
     def has_decisions(self) -> bool:
+        """Whether the log shows more than the pulls."""
         return self.eliminated is not None
 
     def first(self, phases: int) -> "PhaseLog":
+        """The log's start."""
         eliminated = None if self.eliminated is None else self.eliminated[:phases]
         return PhaseLog(self.pulls[:phases], eliminated, self.cut_short and phases >= self.phases)
 
     def pulls_alone(self) -> "PhaseLog":
+        """The same log without its decisions."""
         return replace(self, eliminated=None)
 
     @property
@@ -91,6 +97,7 @@ class PhaseLog:
         return self.active & ~self.require_eliminations()
 
     def require_eliminations(self) -> Bools:
+        """The eliminations, for an estimator that cannot do without them."""
         if self.eliminated is None:
             raise Unsupported("needs the eliminations, and this log has pulls alone")
         return self.eliminated
@@ -124,6 +131,7 @@ class StepLog:
 
     @property
     def rounds(self) -> int:
+        """The number of pulls in all."""
         return len(self.pulled)
 
     @cached_property
@@ -137,6 +145,7 @@ class StepLog:
         return self.counts_between(9 * self.rounds // 10, self.rounds)
 
     def counts_between(self, start: int, end: int) -> Ints:
+        """Each arm's pulls in these rounds, which count from 0."""
         counts = np.zeros(self.n_arms, dtype=np.int64)
         for first in range(start, end, COUNTED_AT_ONCE):
             part = self.pulled[first : min(first + COUNTED_AT_ONCE, end)]
@@ -158,19 +167,23 @@ class StepLog:
 
     @property
     def has_decisions(self) -> bool:
+        """Whether the log shows more than the pulls."""
         return self.pairs is not None
 
     def first(self, rounds: int) -> "StepLog":
+        """The log's start."""
         pairs = None if self.pairs is None else self.pairs[:rounds]
         return StepLog(
             self.pulled[:rounds], self.n_arms, pairs, bool(self.cut_short or rounds < self.rounds)
         )
 
     def pulls_alone(self) -> "StepLog":
+        """The same log without its decisions."""
         return replace(self, pairs=None) if self.has_decisions else self
 
 
 def row_type(n_arms: int) -> np.dtype:
+    """The smallest integers that hold each arm's row, and −1."""
     return np.min_scalar_type(-n_arms)
 
 

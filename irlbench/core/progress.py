@@ -7,5 +7,6 @@ listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", defa
 
 
 def report(message: str) -> None:
+    """Tell the listener, if there is one."""
     if (listen := listener.get()) is not None:
         listen(message)

@@ -29,6 +29,7 @@ class Answers:
 
 
 def require_posterior(estimate: Estimate) -> Posterior:
+    """Raises `InputError` if the estimate has no draws."""
     if estimate.posterior is None:
         reason = f" ({estimate.status}: {estimate.detail})" if estimate.status != "ok" else ""
         raise InputError(f"this estimate has no draws{reason}")

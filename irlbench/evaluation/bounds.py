@@ -42,6 +42,7 @@ class TwoPoints(NamedTuple):
 
     @property
     def best_accuracy(self) -> float:
+        """Of any test between the two."""
         return (1 + self.variation) / 2
 
 

@@ -60,11 +60,13 @@ class Calibration:
 
     @property
     def rejected(self) -> list[str]:
+        """The quantities whose ranks leave the band."""
         ecdf = self.ecdf.items()
         return [name for name, counts in ecdf if ((counts < self.low) | (counts > self.high)).any()]
 
     @property
     def verdict(self) -> str:
+        """`calibrated`, `miscalibrated` or `too few trials`."""
         if self.rejected:
             return "miscalibrated"
         return "calibrated" if self.trials >= LEAST_TRIALS else "too few trials"

@@ -19,6 +19,7 @@ from irlbench.samplers.convergence import bulk_ess
 
 # The log likelihood is computed for this many draws at a time, so that one compilation serves all.
 BATCH = 50
+JITTER = 1e-9
 ORDERS_TRIED = 20
 Groups = dict[str, xr.Dataset]
 
@@ -122,7 +123,9 @@ def _pointwise(function: Callable[..., Array], draws: Mapping[str, Floats]) -> F
             for name, x in flat.items()
         }
         parts.append(jax.vmap(function)(batch.pop("theta"), batch))
-    return np.concatenate(parts)[:count].reshape(*shape, -1)
+    terms = np.concatenate(parts)[:count].reshape(*shape, -1)
+    # ArviZ 1.x refuses a term that is the same in every draw, as that of a certain decision is.
+    return terms - JITTER * np.random.default_rng(0).random(terms.shape)
 
 
 def _honest_order(posterior: Posterior, effective: float | None) -> Floats:

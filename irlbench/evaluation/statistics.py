@@ -1,10 +1,11 @@
-"""Intervals and fitted exponents, by the bootstrap. The same data always give the same ones."""
+"""Intervals and fitted exponents, by the percentile bootstrap. The same data always give the same ones."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import bootstrap
 
 from irlbench.core.arrays import Floats
 
@@ -22,6 +23,7 @@ class Interval(NamedTuple):
     high: float
 
     def text(self, spec: str = ".3g") -> str:
+        """The value, with the interval in brackets."""
         if np.isnan(self.low):
             return "" if np.isnan(self.value) else format(self.value, spec)
         return f"{self.value:{spec}} ({self.low:{spec}}, {self.high:{spec}})"
@@ -33,7 +35,7 @@ def mean_interval(values: ArrayLike) -> Interval:
     present = present[~np.isnan(present)]
     if len(present) < LEAST_TRIALS:
         return Interval(float(present.mean()) if len(present) else np.nan, np.nan, np.nan)
-    means = _resampled_means(present, np.random.default_rng(0))
+    means = _resampled_means(present)
     return Interval(float(present.mean()), *np.quantile(means, TAILS).tolist())
 
 
@@ -52,16 +54,13 @@ def exponents(sizes: ArrayLike, errors: Sequence[ArrayLike]) -> list[Interval]:
     values = solver @ np.log([np.nanmean(cell) for cell in cells])
     if min(np.isfinite(cell).sum() for cell in cells) < LEAST_TRIALS:
         return [Interval(float(value), np.nan, np.nan) for value in values]
-    means = [_resampled_means(cell[np.isfinite(cell)], np.random.default_rng(0)) for cell in cells]
+    means = [_resampled_means(cell[np.isfinite(cell)]) for cell in cells]
     ends = np.quantile(solver @ np.log(means), TAILS, axis=1)
     return [Interval(*row) for row in np.column_stack([values, ends.T]).tolist()]
 
 
-def _resampled_means(values: Floats, rng: np.random.Generator) -> Floats:
-    batch = max(1, min(RESAMPLES, 4_000_000 // len(values)))
-    shape = batch, len(values)
-    parts = (
-        values[rng.integers(len(values), size=shape)].mean(axis=1)
-        for _ in range(-(-RESAMPLES // batch))
-    )
-    return np.concatenate(list(parts))[:RESAMPLES]
+def _resampled_means(values: Floats) -> Floats:
+    batch = max(1, 4_000_000 // len(values))
+    return bootstrap(
+        [values], np.mean, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=0
+    ).bootstrap_distribution

@@ -20,6 +20,7 @@ NOTE = (
 
 
 def beside_published(results: Results, name: str, title: str, published: Published) -> Findings:
+    """Our errors in each cell, with the published ones labelled as such."""
     studied, lines = results.studied[0], []
     methods = [
         m
@@ -46,12 +47,14 @@ def beside_published(results: Results, name: str, title: str, published: Publish
         )
     frame = pd.DataFrame(lines)
     ratios = (frame[INVERSE] / frame[studied]).dropna()
-    headline = [
-        f"{studied} has less error than the published inverse estimator in {(ratios > 1).sum()} of "
-        f"{len(ratios)} cells, and at least 10 times less in {(ratios >= 10).sum()}."
-        + f" The ratio runs from {ratios.min():.1f} to {ratios.max():.1f}."
-        * (len(ratios) > 1)
-    ] * bool(len(ratios))
+    headline = []
+    if len(ratios):
+        headline.append(
+            f"{studied} has less error than the published inverse estimator in {(ratios > 1).sum()} of "
+            f"{len(ratios)} cells, and at least 10 times less in {(ratios >= 10).sum()}."
+        )
+    if len(ratios) > 1:
+        headline[0] += f" The ratio runs from {ratios.min():.1f} to {ratios.max():.1f}."
     return Findings(
         title,
         headline,

@@ -23,6 +23,7 @@ NOTE = (
 
 
 def findings(results: Results) -> Findings:
+    """Each estimator's coverage, ranks and verdict."""
     lines, headline, pictures = [], [], []
     estimators = results.table[results.table["sees"] != "rewards"]
     for (cell, method), rows in estimators.groupby(["cell", "method"], sort=False):
@@ -49,9 +50,8 @@ def findings(results: Results) -> Findings:
                 "verdict": verdict,
             }
         )
-        failing = f" The ranks of {', '.join(found.rejected)} are not uniform." * bool(
-            found.rejected
-        )
+        rejected = ", ".join(found.rejected)
+        failing = f" The ranks of {rejected} are not uniform." if rejected else ""
         headline.append(
             f"{subject}: {verdict}. Its 90% intervals cover {found.coverage[1]:.1%} over "
             f"{found.trials} prior draws.{failing}"
@@ -69,7 +69,7 @@ def _ranks(name: str, subject: str, found: Calibration) -> Picture:
         rejected = quantity in found.rejected
         axis.fill_between(uniform, low, high, color=BAND, linewidth=0)
         axis.plot(uniform, ours, color=COLOURS[rejected])
-        axis.set_title(literal(quantity) + " (rejected)" * rejected)
+        axis.set_title(literal(f"{quantity} (rejected)" if rejected else quantity))
     figure.supxlabel("rank of the truth among the draws, as a share", fontsize=9)
     figure.supylabel("ECDF less uniform", fontsize=9)
     note = "A right posterior keeps every line inside its grey band 99 times in 100."

@@ -15,6 +15,7 @@ NOTE = (
 
 
 def findings(results: Results) -> Findings:
+    """Which learner gives most away."""
     lines, labels, intervals = [], [], []
     methods = [name for name in results.table["method"].unique() if name != "forward"]
     for cell, rows in results.cells():
@@ -55,7 +56,7 @@ def _headline(studied: str, errors: pd.DataFrame) -> list[str]:
         level = "; ".join(others.index[~apart])
         sentences.append(
             f"{own.name} gives away the {word}: {studied} has a mean relative error of {own['value']:.3f}."
-            + f" These trials cannot tell it from: {level}." * bool(level)
+            + (f" These trials cannot tell it from: {level}." if level else "")
         )
     return sentences
 

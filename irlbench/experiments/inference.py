@@ -17,6 +17,7 @@ NOTE = (
 
 
 def findings(results: Results) -> Findings:
+    """Each method's shift, spread and speed."""
     drawn = results.estimates.dropna(subset="sd")
     keys = ["cell", "trial", "feature"]
     exact = drawn[drawn["method"] == EXACT][[*keys, "mean", "sd"]]

@@ -17,13 +17,14 @@ BOUND_NOTE = (
 
 
 def findings(results: Results) -> Findings:
+    """Stopping times, pulls, and whether the confidence bounds held."""
     runs = results.runs(results.table)
     runs = runs.reindex(
         columns=list(dict.fromkeys([*runs.columns, "complexity", "hit_horizon", "epsilon_good"]))
     )
     times, pulls, bounds = [], [], []
     for cell, rows in runs.groupby("cell", sort=False):
-        settings, facts = results.settings(cell), results.run_summaries(rows)
+        settings, summaries = results.settings(cell), results.run_summaries(rows)
         learner = ", ".join(
             filter(None, [settings["demonstrator"], settings.get("demonstrator.rule")])
         )
@@ -41,14 +42,16 @@ def findings(results: Results) -> Findings:
             }
         )
         if (settings["instance"], settings["d"]) == ("hard", 5):
-            pulls.append(_pulls(learner, pd.DataFrame([each["pulls"] for each in facts]).mean()))
+            pulls.append(
+                _pulls(learner, pd.DataFrame([each["pulls"] for each in summaries]).mean())
+            )
             pulls += (
                 [_pulls(f"{learner} (published)", HARD_PULLS[learner])]
                 if learner in HARD_PULLS
                 else []
             )
         if cell in results.part("bounds"):
-            ratios = pd.DataFrame([each.get("bound_ratios", {}) for each in facts])
+            ratios = pd.DataFrame([each.get("bound_ratios", {}) for each in summaries])
             bounds += [
                 {
                     "bound": name,

@@ -36,6 +36,7 @@ EXPONENT_NOTE = (
 
 
 def findings(results: Results) -> Findings:
+    """Each bound, and whether any estimator broke it."""
     regimes = {
         title: _regime_rows(results, part) for part, title in REGIMES.items() if results.part(part)
     }
@@ -77,11 +78,11 @@ def _floors(results: Results) -> pd.DataFrame:
             or runs.empty
         ):
             continue
-        facts = results.run_summaries(runs)
+        summaries = results.run_summaries(runs)
         noise_sd = settings["noise_sd"]
         rounds = float(runs["rounds"].mean())
         floors = pd.Series(
-            [bayes_floor(np.array(x["gram"]), noise_sd) for x in facts], runs["trial"]
+            [bayes_floor(np.array(x["gram"]), noise_sd) for x in summaries], runs["trial"]
         )
         for method, own in rows[(rows["sees"] != "oracle") & (rows["method"] != "forward")].groupby(
             "method", sort=False
@@ -97,7 +98,7 @@ def _floors(results: Results) -> pd.DataFrame:
                         "risk": risks.mean(),
                         "floor": floors.mean(),
                         "floor in T": rounds_floor(
-                            settings["d"], rounds, facts[0]["arm_norm"], noise_sd
+                            settings["d"], rounds, summaries[0]["arm_norm"], noise_sd
                         ),
                         "risk / floor": risks.mean() / floors.mean(),
                         "verdict": floor_verdict(risks / floors),
@@ -114,10 +115,10 @@ def _regime_rows(results: Results, part: str) -> pd.DataFrame:
     runs = results.runs(rows)
     bounds = [
         (
-            gram_bound(np.array(facts["gram"]), run.noise_sd),
-            rounds_bound(run.d, run.rounds, facts["arm_norm"], run.noise_sd),
+            gram_bound(np.array(summary["gram"]), run.noise_sd),
+            rounds_bound(run.d, run.rounds, summary["arm_norm"], run.noise_sd),
         )
-        for run, facts in zip(runs.itertuples(), results.run_summaries(runs), strict=True)
+        for run, summary in zip(runs.itertuples(), results.run_summaries(runs), strict=True)
     ]
     columns = np.reshape(bounds, (-1, 2)).T
     return pd.concat(

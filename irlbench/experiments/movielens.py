@@ -12,6 +12,7 @@ PUBLISHED_SIZE = (6000, 4000)
 
 
 def findings(results: Results) -> Findings:
+    """Table 2 of Guha et al., and the ten best movies."""
     found = beside_published(
         results, "table2", "Table 2 of Guha et al., rerun", {"movielens": TABLE_2}
     )

@@ -24,6 +24,7 @@ BAND_NOTE = (
 
 
 def findings(results: Results) -> Findings:
+    """The slopes of error in T, and the paper's assumptions."""
     table = results.table.assign(
         omega=[results.settings(c).get("instance.omega", 0) for c in results.table["cell"]]
     )
@@ -52,7 +53,9 @@ def findings(results: Results) -> Findings:
         Table("slopes", "Slopes in T", slopes, SLOPE_NOTE),
         Table("assumptions", "Lemma 4.1 and Assumption 4.1", bands, BAND_NOTE),
     ]
-    return Findings("Rates of convergence", headline, blocks + [_curves(groups)] * bool(groups))
+    if groups:
+        blocks.append(_curves(groups))
+    return Findings("Rates of convergence", headline, blocks)
 
 
 def _slopes(instance: str, d: int, omega: float, rows: pd.DataFrame) -> dict[str, Any]:
@@ -83,12 +86,18 @@ def _bands(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     for (instance, d, omega, iota), rows in table.groupby(
         ["instance", "d", "omega", "iota"], sort=False
     ):
-        facts = [each["bands"] for each in results.run_summaries(rows) if "bands" in each]
-        if not facts:
+        summaries = [each["bands"] for each in results.run_summaries(rows) if "bands" in each]
+        if not summaries:
             continue
-        line = {"instance": instance, "d": d, "ω": omega or np.nan, "ι": iota, "runs": len(facts)}
+        line = {
+            "instance": instance,
+            "d": d,
+            "ω": omega or np.nan,
+            "ι": iota,
+            "runs": len(summaries),
+        }
         for band in ("printed", "corrected"):
-            found = pd.DataFrame([each[band] for each in facts])
+            found = pd.DataFrame([each[band] for each in summaries])
             line[f"{band}: fell"] = found["eliminated"].sum() / (found["arms"].sum() or np.nan)
             line[f"{band}: assumption holds"] = (found["omega"] > 1).mean()
         condition = rows.reindex(columns=["condition_number"]).dropna()["condition_number"]

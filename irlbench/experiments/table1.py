@@ -7,4 +7,5 @@ from irlbench.store.results import Results
 
 
 def findings(results: Results) -> Findings:
+    """Our errors beside the published ones."""
     return beside_published(results, "table1", "Table 1 of Guha et al., rerun", TABLE_1)

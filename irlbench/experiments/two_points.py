@@ -27,11 +27,12 @@ NOTE = (
 
 
 def two_point_blocks(results: Results) -> list[Table | Picture]:
+    """Le Cam's limits for each pair, beside what the estimators reach."""
     constants, lines = [], []
     for base, others in _pairs(results):
         settings, rows = results.settings(base), results.rows(base)
-        facts, noise_sd = results.run_summaries(rows), settings["noise_sd"]
-        gram = np.mean([each["gram"] for each in facts], axis=0)
+        summaries, noise_sd = results.run_summaries(rows), settings["noise_sd"]
+        gram = np.mean([each["gram"] for each in summaries], axis=0)
         rounds = float(rows["rounds"].mean())
         names = {"demonstrator": settings["demonstrator"], "d": settings["d"]}
         constants.append(
@@ -40,7 +41,9 @@ def two_point_blocks(results: Results) -> list[Table | Picture]:
                 "mean rounds": rounds,
                 "λ": np.linalg.eigvalsh(gram)[0],
                 "σ/(4√λ)": gram_bound(gram, noise_sd),
-                "(σ/4ρ)√(d/T)": rounds_bound(settings["d"], rounds, facts[0]["arm_norm"], noise_sd),
+                "(σ/4ρ)√(d/T)": rounds_bound(
+                    settings["d"], rounds, summaries[0]["arm_norm"], noise_sd
+                ),
             }
         )
         lines += [names | line for other in others for line in _checks(results, base, other, gram)]

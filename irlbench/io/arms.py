@@ -23,6 +23,7 @@ TOTALS = ("total", "totals", "sum", "grand total")
 
 
 def write_arms(path: Path, arms: Arms) -> None:
+    """In the form that `read_arms` takes."""
     rows = ([name, *vector] for name, vector in zip(arms.ids, arms.vectors.tolist(), strict=True))
     write_table(path, ["arm", *arms.features], rows)
 
@@ -71,7 +72,9 @@ def _ids(table: Table) -> tuple[str, ...]:
     if "" in ids:
         raise table.error(int((codes == ids.index("")).argmax()), "the arm has no id")
     # Codes are given in order of first appearance, so the first one out of step is a repeat.
-    for row in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
+    repeats = codes != np.arange(len(codes))
+    if repeats.any():
+        row = int(repeats.argmax())
         raise table.error(row, f"arm {ids[codes[row]]!r} is already on {table.place(codes[row])}")
     if ids[-1].lower().rstrip(":") in TOTALS:
         raise table.error(

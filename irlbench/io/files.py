@@ -11,6 +11,7 @@ from irlbench.core import InputError
 
 
 def require_file(path: Path) -> Path:
+    """Raises `InputError` unless the path is a file."""
     if not path.is_file():
         raise InputError(
             f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}"
@@ -19,6 +20,7 @@ def require_file(path: Path) -> Path:
 
 
 def file_hash(path: Path) -> str:
+    """SHA-256, computed again only if the file has changed."""
     status = require_file(path).stat()
     return _hash(path.resolve(), status.st_size, status.st_ctime_ns)
 

@@ -72,30 +72,38 @@ def _from_single_pulls(table: Table, arms: Arms) -> PhaseLog:
 
 def _phases(table: Table) -> Ints:
     phases = table.counts("phase") - 1
-    for row in np.flatnonzero((phases < 0) | (phases >= MAX_LOGGED_PHASES))[:1]:
+    wrong = (phases < 0) | (phases >= MAX_LOGGED_PHASES)
+    if wrong.any():
+        row = int(wrong.argmax())
         raise table.error(row, f"phases count from 1 to {MAX_LOGGED_PHASES}; got {phases[row] + 1}")
     return phases
 
 
 def _check_each_has_pulls(table: Table, pulls: Ints) -> None:
-    for phase in np.flatnonzero(~pulls.any(axis=1))[:1]:
-        raise InputError(f"{table.label}: phase {phase + 1} has no pulls")
+    empty = np.flatnonzero(~pulls.any(axis=1))
+    if len(empty):
+        raise InputError(f"{table.label}: phase {empty[0] + 1} has no pulls")
 
 
 def _check_none_returns(table: Table, phases: Ints, rows: Ints, returns: Bools) -> None:
-    for row in np.flatnonzero(returns[phases, rows])[:1]:
+    if returns[phases, rows].any():
+        row = int(returns[phases, rows].argmax())
         problem = f"arm {table.cell('arm', row)!r} was eliminated in an earlier phase"
         raise table.error(row, f"{problem}. If a few rows are wrong, try estimator=tolerant")
 
 
 def _check_places(table: Table, phases: Ints, rows: Ints) -> None:
     _, first = np.unique(rows * MAX_LOGGED_PHASES + phases, return_index=True)
-    for row in np.setdiff1d(np.arange(len(rows)), first)[:1]:
+    if len(first) < len(rows):
+        row = int(np.setdiff1d(np.arange(len(rows)), first)[0])
         raise table.error(row, f"arm {table.cell('arm', row)!r} has two rows in this phase")
 
 
 def _is_marked_short(table: Table, phases: Ints, eliminated: Bools) -> bool:
     marked = table.flags("cut_short") if "cut_short" in table else np.zeros(len(table), dtype=bool)
-    for row in np.flatnonzero(marked & ((phases < len(eliminated) - 1) | eliminated[-1].any()))[:1]:
-        raise table.error(row, "only a last phase with no eliminations can be cut short")
+    wrong = marked & ((phases < len(eliminated) - 1) | eliminated[-1].any())
+    if wrong.any():
+        raise table.error(
+            int(wrong.argmax()), "only a last phase with no eliminations can be cut short"
+        )
     return bool(marked.any())

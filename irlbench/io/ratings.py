@@ -1,9 +1,9 @@
 """MovieLens ratings: `ratings.csv`, `ratings.dat` or `u.data`, alone, in a folder or in a zip."""
 
-import io
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -11,18 +11,15 @@ import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
-from irlbench.io.sources import (
-    DAMAGE,
-    HEADER_LINES,
-    column_key,
-    decompressed,
-    find_header,
-    text_encoding,
-)
+from irlbench.io.layout import position
+from irlbench.io.sources import DAMAGE, Header, column_key, decompressed, find_header, text_source
+from irlbench.io.tables import BadCell, number, read_table
 
 NAMES = ("ratings.csv", "ratings.dat", "u.data", "ratings.csv.gz")
-COLUMNS = ("userid", "movieid", "rating")
-CHUNK_ROWS = 1_000_000
+COLUMNS = ("userId", "movieId", "rating")
+# The columns of the files that have no header. Single colons part "::" into one more, empty cell.
+POSITIONAL = {":": ["userId", "", "movieId", "", "rating"], "\t": list(COLUMNS)}
+MAX_ROWS = 100_000_000
 WHERE_TO_GET_IT = (
     "Download a data set from https://grouplens.org/datasets/movielens/ "
     "(ml-latest-small.zip is 1 MB) and pass instance.path=<the zip or its folder>"
@@ -43,38 +40,15 @@ def find_ratings(location: str | Path | None) -> Path:
 
 def read_ratings(path: Path) -> tuple[Ints, Ints, Floats]:
     """User ids, movie ids and ratings."""
-    import pandas as pd
-
-    chunks = []
     try:
         with _opened(path) as file:
-            encoding = text_encoding(path, file)
-            head = file.read(65_536)
-            lines = io.StringIO(head.decode(encoding, errors="replace"), newline="").readlines()
-            options = _layout(path, [line.removeprefix("\ufeff") for line in lines[:HEADER_LINES]])
-            file.seek(0)
-            for frame in pd.read_csv(
-                file,
-                header=None,
-                index_col=False,
-                encoding=encoding,
-                encoding_errors="replace",
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=[""],
-                low_memory=False,
-                chunksize=CHUNK_ROWS,
-                **options,
-            ):
-                frame = frame[options["usecols"]].dropna(how="all")
-                chunks.append(_numbers(path, frame, options["skiprows"]))
-    except (zipfile.BadZipFile, *DAMAGE, pd.errors.ParserError) as error:
+            source = text_source(path, file, partial(_header, path))
+            wanted: dict[str, Any] = {name: position(source, [name]) for name in COLUMNS}
+            table = read_table(source, wanted, MAX_ROWS)
+    except (zipfile.BadZipFile, *DAMAGE) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
-    if not sum(len(chunk[0]) for chunk in chunks):
-        raise InputError(f"{path} holds no ratings")
-    users, movies, ratings = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
-    return users, movies, ratings
+    users, movies = (table.parsed(name, _whole, np.int64) for name in COLUMNS[:2])
+    return users, movies, table.parsed("rating", lambda cell: number(cell, "," in cell), np.float64)
 
 
 def _only_ratings(place: Path, names: Iterable[str]) -> str:
@@ -96,45 +70,23 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             yield decompressed(file)
 
 
-def _layout(path: Path, lines: list[str]) -> dict[str, Any]:
-    header = find_header(lines, lambda keys: keys >= set(COLUMNS))
+def _header(path: Path, lines: Sequence[str]) -> Header:
+    header = find_header(lines, lambda keys: keys >= set(map(column_key, COLUMNS)))
     if header is not None:
-        index, delimiter, names = header
-        keys = [column_key(name) for name in names]
-        columns = [keys.index(key) for key in COLUMNS]
-        return {
-            "sep": delimiter,
-            "skiprows": index + 1,
-            "usecols": columns,
-            "names": range(len(keys)),
-        }
+        return header
     first = next((line for line in lines if line.strip()), "")
-    # Splitting "::" on single colons keeps pandas on its fast parser.
-    for delimiter, columns in ((":", [0, 2, 4]), ("\t", [0, 1, 2])):
+    for delimiter, names in POSITIONAL.items():
         cells = first.split(delimiter)
-        if len(cells) > columns[-1] and cells[0].strip().isdigit():
-            return {"sep": delimiter, "skiprows": 0, "usecols": columns, "names": range(len(cells))}
+        if len(cells) >= len(names) and cells[0].strip().isdigit():
+            return -1, delimiter, names + [""] * (len(cells) - len(names))
     raise InputError(
         f"{path} is in no MovieLens layout: expected a header with userId, movieId and rating, "
         "or rows of user, movie and rating separated by '::' or by tabs"
     )
 
 
-def _numbers(path: Path, frame: Any, skipped: int) -> list[np.ndarray]:
-    import pandas as pd
-
-    columns = []
-    for name, (_, cells) in zip(("user id", "movie id", "rating"), frame.items(), strict=True):
-        is_id = name != "rating"
-        has_text = not pd.api.types.is_numeric_dtype(cells)
-        decimals = cells.str.replace(",", ".") if has_text and not is_id else cells
-        values = pd.to_numeric(decimals, errors="coerce").to_numpy(dtype=np.float64)
-        bad = ~np.isfinite(values) | (is_id & (values != np.floor(values)))
-        if bad.any():
-            line, kind = skipped + 1 + cells.index[bad.argmax()], "whole" if is_id else "finite"
-            found = cells.iloc[bad.argmax()]
-            raise InputError(
-                f"{path}, line {line}: the {name} must be a {kind} number; got {found}"
-            )
-        columns.append(values.astype(np.int64) if is_id else values)
-    return columns
+def _whole(cell: str) -> int:
+    value = number(cell, "," in cell)
+    if not value.is_integer() or abs(value) > 2**53:
+        raise BadCell(f"must be a whole number; got {cell!r}")
+    return int(value)

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -27,6 +28,8 @@ DAMAGE = (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error, csv.Error)
 
 # The cells of the wanted columns, and each row's line.
 Chunk = tuple[list[Any], np.ndarray]
+# The index of its line, the delimiter, and the columns' names.
+Header = tuple[int, str, list[str]]
 
 
 class Source(NamedTuple):
@@ -40,14 +43,16 @@ class Source(NamedTuple):
 
 
 def column_key(name: str) -> str:
+    """A name without its case, spaces and underscores."""
     return re.sub(r"[\s_\ufeff]", "", name).lower()
 
 
 def decompressed(file: io.BufferedReader) -> Any:
+    """The file, through gzip if it starts like one."""
     return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
 
 
-def text_encoding(path: Path, file: IO[bytes]) -> str:
+def _encoding(path: Path, file: IO[bytes]) -> str:
     """Judged on the first block that is not plain ASCII. The file is rewound."""
     blocks = iter(lambda: file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES), b"")
     telling = (x for x in islice(blocks, MAX_BYTES // BLOCK_BYTES) if not x.isascii() or b"\0" in x)
@@ -64,12 +69,10 @@ def text_encoding(path: Path, file: IO[bytes]) -> str:
     return next(name for name in ("utf_8", "cp1252", "utf_16") if name in found)
 
 
-def find_header(
-    lines: Sequence[str], is_header: Callable[[set[str]], bool]
-) -> tuple[int, str, list[str]] | None:
+def find_header(lines: Sequence[str], is_header: Callable[[set[str]], bool]) -> Header | None:
     """The index, delimiter and cells of the first line whose column keys pass the test."""
     for index, line in enumerate(lines[:HEADER_LINES]):
-        line = line.removeprefix("\ufeff")[:100_000]
+        line = line[:100_000]
         splits = {
             x: next(csv.reader([line], delimiter=x, skipinitialspace=True), []) for x in DELIMITERS
         }
@@ -92,14 +95,12 @@ def opened(source: Any, role: str, id_names: Sequence[str]) -> Iterator[Source]:
             if raw.peek(4).startswith(b"PAR1"):
                 yield _parquet_source(source, raw)
             else:
-                yield _text_source(source, decompressed(raw), id_names)
+                yield text_source(source, decompressed(raw), partial(_header, source, id_names))
         except DAMAGE as error:
             raise InputError(f"{source} cannot be read: {error}") from error
 
 
-def _text_source(path: Path, file: IO[bytes], id_names: Sequence[str]) -> Source:
-    text = io.TextIOWrapper(file, text_encoding(path, file), newline="")
-    head = list(islice(text, HEADER_LINES))
+def _header(path: Path, id_names: Sequence[str], head: Sequence[str]) -> Header:
     header = find_header(head, lambda keys: not keys.isdisjoint(map(column_key, id_names)))
     if header is None:
         first = next((line.strip()[:80] for line in head if line.strip()), "nothing")
@@ -108,7 +109,14 @@ def _text_source(path: Path, file: IO[bytes], id_names: Sequence[str]) -> Source
             "Name the column of ids with data.columns.arm=<name>, and with data.columns.id=<name> "
             "if the arms' file calls it something else"
         )
-    start, delimiter, names = header
+    return header
+
+
+def text_source(path: Path, file: IO[bytes], find: Callable[[Sequence[str]], Header]) -> Source:
+    """`find` gives the header from the first lines. Its index is −1 if the names are not in the file."""
+    text = io.TextIOWrapper(file, _encoding(path, file), newline="")
+    head = [line.removeprefix("\ufeff") for line in islice(text, HEADER_LINES)]
+    start, delimiter, names = find(head)
     padded = re.compile(f'" +(?=[{re.escape(delimiter)}\\r\\n]|$)')
     lines = (padded.sub(_unpadded, x) if '" ' in x else x for x in chain(head[start + 1 :], text))
     # Unless strict, one stray quote would swallow all the rows after it.

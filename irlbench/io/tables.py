@@ -33,6 +33,8 @@ class BadCell(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """`lines` has each row's place in its source, which counts in `unit`."""
+
     label: str
     unit: str
     delimiter: str
@@ -46,16 +48,20 @@ class Table:
         return len(self.lines)
 
     def place(self, row: Any) -> str:
+        """Such as `line 7`."""
         return f"{self.unit} {self.lines[row]}"
 
     def error(self, row: int, problem: str) -> InputError:
+        """A refusal that names the file and the row's place."""
         return InputError(f"{self.label}, {self.place(row)}: {problem}")
 
     def take(self, rows: np.ndarray) -> "Table":
+        """These rows, in this order."""
         columns = {name: Column(x.codes[rows], x.values) for name, x in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
 
     def cell(self, name: str, row: int) -> str:
+        """One cell's text."""
         return self.columns[name].values[self.columns[name].codes[row]]
 
     def parsed(self, name: str, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
@@ -72,12 +78,15 @@ class Table:
         return values[codes]
 
     def numbers(self, name: str, decimal_comma: bool) -> Floats:
+        """A column of finite numbers."""
         return self.parsed(name, lambda cell: number(cell, decimal_comma), np.float64)
 
     def counts(self, name: str) -> Ints:
+        """A column of whole numbers, 0 or more."""
         return self.parsed(name, _count, np.int64)
 
     def flags(self, name: str) -> Bools:
+        """A column of yes and no, however spelt."""
         return self.parsed(name, _flag, bool)
 
     def arm_rows(self, name: str, ids: Sequence[str], optional: bool = False) -> np.ndarray:
@@ -117,7 +126,9 @@ def read_table(
                     raise InputError(f"{place}: {name} {fault.args[0]}") from None
                 continue
             codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
-            texts = [*map(_text, distinct), *[""] * int((codes < 0).any())]
+            texts = list(map(_text, distinct))
+            if (codes < 0).any():  # a missing value has the code −1
+                texts.append("")
             renumbered = [known[name].setdefault(text, len(known[name])) for text in texts]
             parts[name].append(np.array(renumbered, dtype=np.int32)[codes])
     if count == 0:

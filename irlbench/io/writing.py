@@ -22,10 +22,12 @@ def as_text(value: object) -> object:
 
 
 def unescaped(cell: str) -> str:
+    """The text that `as_text` was given."""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """In UTF-8, whole or not at all."""
     with (
         written_atomically(path) as temporary,
         temporary.open("w", newline="", encoding="utf-8") as file,

@@ -15,7 +15,7 @@ from numpyro.infer import NUTS
 from scipy.linalg import block_diag
 
 from irlbench.core import Gaussian, InputError, Likelihood
-from irlbench.core.arrays import Floats
+from irlbench.core.arrays import Array, Floats
 from irlbench.core.computing import draw_key
 from irlbench.core.gaussian import triangular
 from irlbench.models.hidden import WalledLikelihood
@@ -140,10 +140,10 @@ def _first_positions(
 @jax.jit
 def _explore(
     target: ModelTarget, stand_ins: Mapping[str, Floats], starts: Floats, key: jax.Array
-) -> tuple[jax.Array, dict[str, jax.Array], dict[str, jax.Array]]:
+) -> tuple[jax.Array, dict[str, Array], dict[str, Array]]:
     """Draws of the sites, each log's θ at them, and its derivatives at their mean."""
 
-    def thetas(position: jax.Array) -> dict[str, jax.Array]:
+    def thetas(position: jax.Array) -> dict[str, Array]:
         return target.thetas(target.trace(position)[1])
 
     density = partial(_log_density, target, stand_ins)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
 from irlbench.core import Likelihood
-from irlbench.core.arrays import Scalar
+from irlbench.core.arrays import Array, Scalar
 from irlbench.models.hidden import Hidden, WalledLikelihood, residuals
 from irlbench.models.observe import OBSERVATION, Observation, observing
 from irlbench.models.outline import Model
@@ -116,7 +116,7 @@ class ModelTarget:
         """As the program's, at the sampler's position."""
         return self.program.trace(self._latent(position)[0])
 
-    def thetas(self, sites: Mapping[str, Any]) -> dict[str, jax.Array]:
+    def thetas(self, sites: Mapping[str, Any]) -> dict[str, Array]:
         """The θ of each log in a trace, in the unit of its walls."""
         thetas = {}
         for name in self.program.logs:

@@ -19,6 +19,7 @@ PAIRED_NOTE = (
 
 
 def summary_table(results: Results) -> Table:
+    """A line for each cell and method, with a bootstrap interval."""
     frame = summarise(results)
     errors = results.table.groupby(["cell", "method"], sort=False)["rel_error"]
     place = int(frame.columns.get_loc("mean")) + 1
@@ -31,6 +32,7 @@ def summary_table(results: Results) -> Table:
 
 
 def paired_table(results: Results) -> Table:
+    """Each method under study against each other one."""
     lines = []
     for cell, rows in results.cells():
         errors = rows.pivot(index="trial", columns="method", values="rel_error")
@@ -55,10 +57,13 @@ def paired_table(results: Results) -> Table:
 
 
 def top_ten_table(results: Results) -> Table:
+    """How well each method ranks the arms."""
     lines = []
     for cell, rows in results.cells():
         guesses = (
-            pd.DataFrame([facts["top_ten"] for facts in results.run_summaries(rows)], dtype=float)
+            pd.DataFrame(
+                [summary["top_ten"] for summary in results.run_summaries(rows)], dtype=float
+            )
             .mean()
             .dropna()
         )

@@ -17,6 +17,7 @@ CYRILLIC_PACKAGE = "% Needs \\usepackage[T2A,T1]{fontenc}\n"
 
 
 def export(results: Results, findings: Findings) -> None:
+    """Write them all into the results' folder."""
     folder, images = results.folder, {}
     for table in findings.tables:
         write_frame(folder / "tables" / f"{table.name}.csv", table.frame)
@@ -30,6 +31,8 @@ def export(results: Results, findings: Findings) -> None:
 
 
 def markdown(table: Table) -> str:
+    """A table in which users' text stays text."""
+
     def line(cells: list[str]) -> str:
         escaped = (
             re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", " ".join(c.split())) for c in cells

@@ -17,10 +17,12 @@ class Table:
     note: str = ""
 
     def text(self, most: int | None = None) -> list[list[str]]:
+        """The cells of the first `most` rows."""
         rows = self.frame.iloc[:most].astype(object).itertuples(index=False)
         return [list(map(as_cell, row)) for row in rows]
 
     def numeric(self) -> list[bool]:
+        """Which columns hold numbers."""
         return [dtype.kind in "iuf" for dtype in self.frame.dtypes]
 
 
@@ -44,10 +46,12 @@ class Findings:
 
     @property
     def tables(self) -> list[Table]:
+        """Those that have rows."""
         return [block for block in self.blocks if isinstance(block, Table) and len(block.frame)]
 
     @property
     def pictures(self) -> list[Picture]:
+        """The blocks that are figures."""
         return [block for block in self.blocks if isinstance(block, Picture)]
 
 

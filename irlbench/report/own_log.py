@@ -29,6 +29,7 @@ NOTES = {
 
 
 def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]]:
+    """The headline and the blocks."""
     rows = results.table[results.table["method"].isin(results.studied)]
     lines: dict[str, list[Mapping[str, Any]]] = {name: [] for name in NOTES}
     growths = {}
@@ -95,7 +96,8 @@ def _many(rows: pd.DataFrame, records: Sequence[Mapping[str, Any]]) -> list[str]
         counts = ", ".join(
             f"{count} {status}" for status, count in own["status"].value_counts().items()
         )
-        sentences.append(f"{method}, on {len(own)} demonstration{'s' * (len(own) > 1)}: {counts}.")
+        noun = "demonstrations" if len(own) > 1 else "demonstration"
+        sentences.append(f"{method}, on {len(own)} {noun}: {counts}.")
     if "group" in rows and rows["group"].is_unique and len(rows) <= MOST_GROUPS_TOLD:
         sentences += [
             f"{row['group']}: {' '.join(_one(row, record))}"

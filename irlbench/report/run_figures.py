@@ -17,24 +17,24 @@ RANK_BINS = 10
 def learner_picture(results: Results, cell: str) -> list[Picture]:
     """The arms shrinking by phase or, with no eliminations, where the pulls went."""
     rows = results.rows(cell)
-    facts = results.run_summaries(rows)[:MOST_TRIALS] or [
+    summaries = results.run_summaries(rows)[:MOST_TRIALS] or [
         x["insight"] for x in results.records_of(rows) if "insight" in x
     ]
-    if not facts or not {"survivors", "pulls"} & set(facts[0]):
+    if not summaries or not {"survivors", "pulls"} & set(summaries[0]):
         return []
     figure, (axis,) = panels(1)
-    if "survivors" not in facts[0]:
-        pulls = facts[0]["pulls"]
+    if "survivors" not in summaries[0]:
+        pulls = summaries[0]["pulls"]
         axis.bar(range(len(pulls)), list(pulls.values()), color=COLOURS[0], log=True)
         axis.set_xticks(
             range(len(pulls)),
-            [literal(arm[:12]) * (len(pulls) <= 25) for arm in pulls],
+            [literal(arm[:12]) if len(pulls) <= 25 else "" for arm in pulls],
             fontsize=7,
-            rotation=90 * (max(map(len, pulls)) > 2),
+            rotation=90 if max(map(len, pulls)) > 2 else 0,
         )
         axis.set(xlabel="arm", ylabel="pulls", ylim=(0.5, None))
         return [Picture("pulls", "Pulls of each arm in the first trial", figure)]
-    for each in facts:
+    for each in summaries:
         axis.plot(
             [rows["n_arms"].max(), *each["survivors"]], marker="o", color=COLOURS[0], alpha=0.6
         )
@@ -86,6 +86,7 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
 
 
 def chains_picture(path: Path) -> list[Picture]:
+    """Of a kept posterior, if it has chains."""
     import xarray as xr
     from scipy.stats import rankdata
 
@@ -119,6 +120,7 @@ def chains_picture(path: Path) -> list[Picture]:
 
 
 def sweep_picture(results: Results) -> list[Picture]:
+    """Each method's mean error in each cell."""
     means = results.table.pivot_table("rel_error", "cell", "method", sort=False)
     if not 1 < len(means) <= 60:
         return []

@@ -35,8 +35,9 @@ def run_findings(results: Results) -> Findings:
         *estimates_picture(estimates, studied),
         *learner_picture(results, cell),
     ]
-    for path in own["posterior"].dropna()[:1]:
-        details += chains_picture(results.folder / path)
+    kept = own["posterior"].dropna()
+    if len(kept):
+        details += chains_picture(results.folder / kept.iloc[0])
     if "data.log" in results.settings(cell):
         headline, blocks = own_log_findings(results)
         if "group" in rows:
@@ -62,8 +63,9 @@ def _errors(table: pd.DataFrame, studied: str) -> str:
         return f"{studied} gave no estimate: {own['detail'].iloc[0] if len(own) else 'it has not run'}."
     errors = errors.dropna(subset=studied)
     seen = "behaviour and the oracle" if own["sees"].iloc[0] == "oracle" else "behaviour alone"
+    name = f"{studied} (approximate)" if own["approximate"].any() else studied
     sentences = [
-        f"From {seen}, {studied}{' (approximate)' * bool(own['approximate'].any())} recovers θ with a "
+        f"From {seen}, {name} recovers θ with a "
         f"mean relative error of {errors[studied].mean():.2g} over {len(errors)} trials."
     ]
     if troubled := int((own["status"] != "ok").sum()):

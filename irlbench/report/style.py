@@ -45,6 +45,7 @@ def literal(text: object) -> str:
 def panels(
     count: int, columns: int = 3, height: float = 2.4, **shared: Any
 ) -> tuple[Figure, list[Any]]:
+    """A figure, and so many axes in a grid."""
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure((max(4.8, min(7.6, 3.2 * columns)), height * rows + 0.5), layout="constrained")
@@ -65,6 +66,7 @@ def look(name: str, names: Sequence[str]) -> dict[str, Any]:
 
 
 def shared_legend(figure: Figure, columns: int = 4) -> None:
+    """One legend below all the panels."""
     found: dict[str, Any] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
@@ -74,6 +76,7 @@ def shared_legend(figure: Figure, columns: int = 4) -> None:
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
+    """The content of a `png` or `pdf` file."""
     content = io.BytesIO()
     # Over a decade or two, Matplotlib's labels of minor ticks run into each other.
     for axis in (axis for axis in figure.axes if axis.get_xscale() == "log"):

@@ -39,6 +39,7 @@ def varying_columns(results: Results, cell: str) -> dict[str, object]:
 
 
 def cell_title(results: Results, cell: str) -> str:
+    """The cell's main settings, as on the command line."""
     settings, first = results.settings(cell), results.rows(cell).iloc[0]
     shown = ("instance", "demonstrator", "view", "d", "n_arms")
     others = {key: settings[key] for key in results.varying if key in settings and key not in shown}
@@ -50,10 +51,12 @@ def learner_summary(results: Results, cell: str) -> str:
     rows = results.rows(cell).dropna(subset="rounds").drop_duplicates("trial")
     if rows.empty:
         return ""
-    median = "a median of " * (len(rows) > 1)
+    median = "a median of " if len(rows) > 1 else ""
     sentence = f"The learner ran for {median}{rows['rounds'].median():,.0f} rounds"
     if rows["regret"].notna().any():
-        sentence += f", with a {'median ' * bool(median)}regret of {rows['regret'].median():,.0f}"
+        sentence += (
+            f", with a {'median ' if median else ''}regret of {rows['regret'].median():,.0f}"
+        )
     if "epsilon_good" in rows and rows["epsilon_good"].notna().any():
         sentence += (
             f", and named an ε-good arm in {int(rows['epsilon_good'].sum())} of {len(rows)} trials"
@@ -71,9 +74,9 @@ def warnings(results: Results) -> list[str]:
         ["cell", "method", "status", reasons], sort=False
     ):
         where = f" at {cell_title(results, cell)}" if results.varying else ""
-        trials = f"trial{'s' * (len(rows) > 1)} {_ranges(rows['trial'].tolist())}"
+        trials = f"{'trials' if len(rows) > 1 else 'trial'} {_ranges(rows['trial'].tolist())}"
         if "group" in rows and rows["group"].notna().all():
-            trials += f" (group {', '.join(rows['group'][:10])}{', …' * (len(rows) > 10)})"
+            trials += f" (group {', '.join(rows['group'][:10])}{', …' if len(rows) > 10 else ''})"
         verdict = {"mismatch": "finds a mismatch", "ok": "is in doubt"}.get(status, f"is {status}")
         lines.append(f"{method} {verdict} in {trials}{where}: {reason}")
     if "hit_horizon" in results.table:

@@ -18,6 +18,7 @@ MOST_SUSPECTS = 10
 
 
 def show_results(results: Results, findings: Findings) -> None:
+    """The tables, the warnings, and where the files are."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
@@ -32,8 +33,9 @@ def show_results(results: Results, findings: Findings) -> None:
     console.out(f"Report: {results.folder / 'report.html'}")
     console.out(f"Results: {results.folder / 'results.csv'}")
     studied = results.table[results.table["method"].isin(results.studied)]
-    for path in studied["posterior"].dropna()[:1]:
-        console.out(f"Posterior, for arviz.from_netcdf: {results.folder / path}")
+    kept = studied["posterior"].dropna()
+    if len(kept):
+        console.out(f"Posterior, for arviz.from_netcdf: {results.folder / kept.iloc[0]}")
 
 
 def _show_cells(console: Console, results: Results) -> None:
@@ -57,7 +59,7 @@ def _show_findings(console: Console, findings: Findings) -> None:
 
 
 def _cells(line: Any) -> list[str]:
-    name = line.method + " (approx.)" * line.approximate
+    name = f"{line.method} (approx.)" if line.approximate else line.method
     name += "" if pd.isna(line.settings) else f" {line.settings}"
     numbers = zip(
         (line.mean, line.median, line.r_hat, line.ess_bulk, line.seconds),
@@ -97,7 +99,7 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
 def _show_suspects(console: Console, results: Results, cell: str) -> None:
     rows = [row for x in results.records_of(results.rows(cell)) for row in x.get("suspects", [])]
     if rows:
-        more = "; and more in the report" * (len(rows) > MOST_SUSPECTS)
+        more = "; and more in the report" if len(rows) > MOST_SUSPECTS else ""
         console.print(f"Set aside: {'; '.join(rows[:MOST_SUSPECTS])}{more}", soft_wrap=True)
 
 

@@ -26,6 +26,7 @@ class Choice:
     file: str | None = None
 
     def build(self) -> Any:
+        """The object that it names."""
         return build(self.kind, self.file or self.name, self.settings)
 
     def flat(self) -> dict[str, Any]:
@@ -44,6 +45,7 @@ class Choice:
 
     @classmethod
     def from_flat(cls, kind: str, flat: Settings) -> "Choice":
+        """The inverse of `flat`."""
         return cls(kind, flat[kind], _under(kind, flat), flat.get(f"{kind}_file"))
 
 
@@ -57,9 +59,11 @@ class Simulation:
     n_arms: int
 
     def flat(self) -> dict[str, Any]:
+        """The settings under their keys on the command line."""
         return self.instance.flat() | self.truth.flat() | {"d": self.d, "n_arms": self.n_arms}
 
     def inputs(self) -> dict[str, str]:
+        """The hash of each file that it reads, by the key that names the file."""
         return self.instance.inputs() | self.truth.inputs()
 
 
@@ -78,12 +82,15 @@ class Data:
     repair: bool = False
 
     def layout(self) -> Layout:
+        """How the files' columns are read."""
         return Layout(self.columns, self.features, self.categories, self.time_format, self.repair)
 
     def flat(self) -> dict[str, Any]:
+        """The settings under their keys on the command line."""
         return {f"data.{key}": value for key, value in asdict(self).items()}
 
     def inputs(self) -> dict[str, str]:
+        """The hash of each file that it reads, by the key that names the file."""
         return {"data.arms": file_hash(Path(self.arms)), "data.log": file_hash(Path(self.log))}
 
 
@@ -98,14 +105,17 @@ class Cell:
     seed: int
 
     def flat(self) -> dict[str, Any]:
+        """The settings under their keys on the command line."""
         common = {"view": self.view, "noise_sd": self.noise_sd, "seed": self.seed}
         return self.source.flat() | self.demonstrator.flat() | common
 
     def inputs(self) -> dict[str, str]:
+        """The hash of each file that it reads, by the key that names the file."""
         return self.source.inputs() | self.demonstrator.inputs()
 
     @classmethod
     def from_flat(cls, flat: Settings) -> "Cell":
+        """The inverse of `flat`."""
         source: Simulation | Data
         if "data.log" in flat:
             source = Data(**_under("data", flat))

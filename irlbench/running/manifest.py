@@ -28,6 +28,7 @@ class Plan:
 
 
 def register(store: Store, plan: Plan) -> None:
+    """Raises `InputError`, and changes nothing, on a contradiction."""
     with store.locked():
         manifest = store.manifest() if store.exists() else _empty(plan)
         for field, asked in (("is_sweep", plan.is_sweep), ("experiment", plan.experiment)):

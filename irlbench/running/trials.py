@@ -30,10 +30,12 @@ class Trial:
 
     @cached_property
     def checked(self) -> Checked:
+        """It remembers the model check's verdicts for all the trial's estimators."""
         return Checked(self.demonstration, self.oracle)
 
 
 def make_trial(cell: Cell, trial: int) -> Trial:
+    """The same cell and number always give the same trial."""
     if isinstance(cell.source, Data):
         demonstration = _read(cell, cell.source)[trial].seen_as(cell.view)
         return Trial(demonstration, _stated_oracle(cell.source, demonstration), None)

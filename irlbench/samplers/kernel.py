@@ -6,7 +6,7 @@ by its Metropolis test, so leaving distant walls out is exact. Now and then one 
 walls, so that no state that the target allows is shut out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -83,27 +83,24 @@ def step(
         unwalled | (kind < tuning.fine_share), tuning.step_size * FINEST**jitter, sizes
     )
 
-    def metropolis(
-        start: State, settings: tuple[Array, Array, jax.Array, jax.Array]
-    ) -> tuple[State, tuple[jax.Array, jax.Array]]:
+    def metropolis(start: State, settings: Sequence[Array]) -> tuple[State, jax.Array]:
         momentum, size, count, coin = settings
         end, flight = _trajectory(density, tuning, start, momentum, size, count, unwalled)
         gain = end.lp - start.lp + (momentum**2 - flight.momentum**2).sum() / 2
         # A flight that ran out of bounces cannot be retraced.
         valid = (flight.bounces < MAX_BOUNCES) & jnp.isfinite(gain)
         chance = jnp.where(valid, jnp.exp(jnp.minimum(gain, 0)), 0.0)
-        return _either(coin < chance, end, start), (chance, flight.bounces)
+        return _either(coin < chance, end, start), jnp.array([chance, flight.bounces])
 
-    proposal, (chances, bounces) = lax.scan(
-        metropolis, state, (noise.momenta, sizes, counts.astype(int), coins)
-    )
+    settings: Sequence[Array] = noise.momenta, sizes, counts.astype(int), coins
+    proposal, outcomes = lax.scan(metropolis, state, settings)
     _, enclosed = locate(tuning.course, times(tuning.course.loadings, state.position).T)
     allowed = density.allows(proposal.position) & (enclosed | unwalled)
     state = _either(allowed, proposal, state)
     return state, {
         "lp": state.lp,
-        "acceptance_rate": chances.mean(),
-        "bounces": bounces.sum(),
+        "acceptance_rate": outcomes[:, 0].mean(),
+        "bounces": outcomes[:, 1].sum().astype(int),
         "missed_wall": ~unwalled & ~allowed,
     }
 

@@ -34,20 +34,24 @@ class Instance:
 
     @property
     def means(self) -> Floats:
+        """Each arm's mean reward."""
         return self.arms.vectors @ self.theta
 
     @property
     def oracle(self) -> Oracle:
+        """The best arm and its mean."""
         return Oracle(int(self.means.argmax()), float(self.means.max()))
 
 
 class Family(Protocol):
     """A frozen dataclass of settings, which gives each trial an instance."""
 
-    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance: ...
+    def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:
+        """The same arguments always give the same instance."""
 
 
 def check_size(d: int, n_arms: int) -> None:
+    """Raises `InputError` beyond the limits."""
     check_integer("d", d, 1, MAX_DIMENSION)
     check_integer("n_arms", n_arms, 1, MAX_ARMS)
     if n_arms < d:
@@ -69,14 +73,20 @@ class Ball:
 
 
 class L1Ball(Ball):
+    """p = 1."""
+
     p = 1
 
 
 class L2Ball(Ball):
+    """p = 2."""
+
     p = 2
 
 
 class L5Ball(Ball):
+    """p = 5."""
+
     p = 5
 
 

@@ -48,6 +48,7 @@ class MovieLens:
 
     @property
     def source(self) -> Path:
+        """The file whose content decides the instances."""
         return find_ratings(self.path)
 
     def draw(self, d: int, n_arms: int, seed: int, trial: int) -> Instance:

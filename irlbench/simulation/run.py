@@ -27,5 +27,6 @@ class Run:
 
     @property
     def regret(self) -> float:
+        """The expected reward lost, beside always pulling the best arm."""
         means = self.instance.means
         return float(self.demonstration.log.counts @ (means.max() - means))

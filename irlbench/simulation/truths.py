@@ -30,6 +30,7 @@ class Setting:
     seed: int
 
     def instance(self, trial: int) -> Instance:
+        """The family's instance for this trial."""
         return self.family.draw(self.d, self.n_arms, self.seed, trial)
 
 

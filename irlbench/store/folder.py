@@ -31,6 +31,7 @@ class Store:
 
     @property
     def log_path(self) -> Path:
+        """Where tracebacks go."""
         return self.folder / "irlbench.log"
 
     @cached_property
@@ -38,15 +39,18 @@ class Store:
         return bool(self.manifest()["is_sweep"])
 
     def exists(self) -> bool:
+        """Whether the folder holds a run."""
         return (self.folder / "run.json").exists()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other processes from `run.json` and the merged files."""
         (self.folder / "records").mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "records" / ".lock", timeout=LOCK_SECONDS):
             yield
 
     def manifest(self) -> dict[str, Any]:
+        """The content of `run.json`. A newer format is refused."""
         path = self.folder / "run.json"
         if not self.exists():
             raise InputError(f"{self.folder} is not the folder of a run: it has no run.json")
@@ -61,17 +65,21 @@ class Store:
         return manifest
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        """Replace `run.json`."""
         _write_json(self.folder / "run.json", manifest, indent=1)
 
     def trial_folder(self, cell: str, trial: int) -> Path:
+        """Where a kept trial's files go."""
         top = self.folder / "cells" / cell if self._is_sweep else self.folder
         return top / "trials" / str(trial)
 
     def read_record(self, cell: str, trial: int, label: str) -> dict[str, Any] | None:
+        """None if it is missing or damaged."""
         record = _read_json(self._record_path(cell, trial, label))
         return record if isinstance(record, dict) and "row" in record else None
 
     def write_record(self, cell: str, trial: int, label: str, record: Mapping[str, Any]) -> None:
+        """Whole or not at all."""
         _write_json(self._record_path(cell, trial, label), record)
 
     def has(self, cell: str, trial: int, label: str, kept: bool) -> bool:
@@ -91,6 +99,7 @@ class Store:
         return {record["row"]["status"] for record in records if record} != {"failed"}
 
     def log(self, text: str) -> None:
+        """Add to `irlbench.log`."""
         with self.log_path.open("a", encoding="utf-8") as file:
             file.write(f"{text}\n")
 

@@ -66,9 +66,11 @@ class Results:
         return {key: own.get(key) for key in varying_keys(alike)}
 
     def cells(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Each cell's hash, with its rows."""
         return iter(self.table.groupby("cell", sort=False))
 
     def rows(self, cell: str) -> pd.DataFrame:
+        """Those of one cell."""
         return self.table[self.table["cell"] == cell]
 
     def part(self, *names: str) -> list[str]:
@@ -83,6 +85,7 @@ class Results:
         return rows[(rows["method"] == "pooled") & (rows["status"] == "ok")]
 
     def records_of(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
+        """The stored record of each of these rows."""
         return [self.records[index] for index in rows.index]
 
     def run_summaries(self, rows: pd.DataFrame) -> list[Mapping[str, Any]]:
@@ -100,6 +103,7 @@ class Results:
     def row(
         self, trial: int = 0, estimator: str | None = None, cell: str | None = None
     ) -> pd.Series:
+        """One row. The defaults are as for `posterior`."""
         rows, method = self.table if cell is None else self.rows(cell), estimator or self.studied[0]
         rows = rows[(rows["trial"] == trial) & (rows["method"] == method)]
         if len(rows) != 1:
@@ -116,10 +120,12 @@ class Results:
         return str(row["posterior"])
 
     def settings(self, cell: str) -> Mapping[str, Any]:
+        """A cell's, under their keys on the command line."""
         return self.manifest["cells"][cell]["settings"]
 
 
 def load_results(store: Store) -> Results:
+    """Whatever records the store holds so far."""
     manifest = store.manifest()
     varying = varying_keys([cell["settings"] for cell in manifest["cells"].values()])
     swept = list(dict.fromkeys([*manifest["swept"], *varying]))
@@ -145,11 +151,13 @@ def load_results(store: Store) -> Results:
 
 
 def write_results(results: Results) -> None:
+    """`results.csv` and `estimates.csv`."""
     write_frame(results.folder / "results.csv", results.table)
     write_frame(results.folder / "estimates.csv", results.estimates)
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """As CSV, with missing values empty."""
     cells = frame.astype(object).where(frame.notna(), None)
     write_table(path, list(frame.columns), cells.itertuples(index=False))
 

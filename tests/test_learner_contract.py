@@ -1,0 +1,123 @@
+"""What every learner owes the rest of irlbench. One that is added to the catalog is tested here too."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from helpers import EXACT, assert_alike
+
+import irlbench
+from irlbench.catalog import CATALOG, default_settings
+from irlbench.core import Effort, Gaussian, NoLikelihood
+from irlbench.core.computing import computing
+from irlbench.io.demonstrations import write_files
+
+SOURCE = Path(irlbench.__file__).parent
+INSTANCE = irlbench.make_instance(d=2, n_arms=6)
+OWN = {
+    "slow_halving.py": """
+from irlbench.learners.phased_elimination import PhasedElimination
+
+class SlowHalving(PhasedElimination):
+    def accuracy(self, phase):
+        return 0.7**phase
+
+    def pulls(self, phase, vectors, active):
+        return active * round(self.budget(phase, *vectors.shape) / active.sum() + 0.5)
+""",
+    "counting.py": """
+from irlbench.learners.stepwise.learner import RidgeLearner
+
+class Counting(RidgeLearner):
+    def bonus(self, setup, gram):
+        return 2 / (1 + gram.counts) ** 0.5
+""",
+}
+
+
+@pytest.fixture(params=[*CATALOG["demonstrator"], *OWN])
+def name(request, tmp_path_factory):
+    if request.param not in OWN:
+        return request.param
+    path = tmp_path_factory.getbasetemp() / request.param
+    path.write_text(OWN[request.param])
+    return str(path)
+
+
+def short(name):
+    return {"phases": 3} if "phases" in default_settings("demonstrator", name) else {"horizon": 30}
+
+
+def demonstration_of(name, seed=0):
+    return irlbench.demonstrate(INSTANCE, name, seed=seed, **short(name)).demonstration
+
+
+def test_its_play_follows_the_seed_and_its_log_reads_back(name, tmp_path):
+    seen = demonstration_of(name)
+    write_files(tmp_path, seen)
+    read = irlbench.read_demonstration(
+        tmp_path / "arms.csv", tmp_path / "log.csv", name, **short(name)
+    )
+    for other in (demonstration_of(name), read):
+        for key, value in vars(seen.log).items():
+            np.testing.assert_array_equal(getattr(other.log, key), value)
+    assert read.features == ("x0", "x1")
+
+
+def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
+    seen = replace(demonstration_of(name), recorded=True)
+    found = irlbench.estimate(seen)
+    assert (found.status, found.warnings) == ("ok", ())
+    assert (abs(found.theta - INSTANCE.theta) < 4 * found.posterior.theta.std(axis=0)).all()
+    longer = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=20), name).demonstration
+    shuffled = irlbench.Arms(np.random.default_rng(0).permutation(longer.arms.vectors))
+    assert irlbench.check_fit(replace(longer, arms=shuffled)) is not None
+
+
+def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_none(name):
+    seen = demonstration_of(name)
+    with computing():
+        try:
+            likelihood = seen.learner.likelihood(seen, Gaussian(np.zeros(2), np.eye(2)), Effort())
+        except NoLikelihood:
+            assert "ABC" in irlbench.estimate(seen).detail
+            return
+        density = jax.value_and_grad(lambda theta: likelihood.smooth(theta, {}).sum())
+        (near, _), (far, slope) = density(INSTANCE.theta), density(-INSTANCE.theta)
+        assert near > far + 3 and slope @ INSTANCE.theta > 0
+        assert np.isfinite(likelihood.pointwise(INSTANCE.theta, {})).all()
+
+
+@pytest.mark.parametrize("own", OWN)
+def test_a_variant_in_a_users_file_gets_the_exact_posterior(own, tmp_path):
+    (tmp_path / own).write_text(OWN[own])
+    assert irlbench.check_plugin(tmp_path / own) == []
+    settings = {"phases": 2, "noise_sd": 1.0} if own == "slow_halving.py" else {"horizon": 6}
+    instance = irlbench.Instance(INSTANCE.arms.vectors[:3], 2 * INSTANCE.theta)
+    seen, rng = (
+        irlbench.demonstrate(instance, tmp_path / own, **settings).demonstration,
+        np.random.default_rng(0),
+    )
+    shown, kept = "eliminated" if seen.learner.in_phases else "pulled", []
+    for theta in rng.normal(0, 2**-0.5, (60_000, 2)):
+        log = seen.learner.play(seen.arms.vectors, theta, seen.noise_sd, rng).log
+        if np.array_equal(getattr(log, shown), getattr(seen.log, shown)):
+            kept.append(theta)
+        if len(kept) == 700:
+            break
+    found = irlbench.estimate(seen, draws=1000)
+    assert (found.status, found.approximate) == ("ok", False)
+    assert_alike(found.posterior.theta, np.array(kept), *EXACT)
+
+
+def test_nothing_outside_a_learner_asks_which_one_it_is():
+    classes = [place.partition(":")[2] for place in CATALOG["demonstrator"].values()]
+    names = "|".join([*classes, *CATALOG["demonstrator"]])
+    asks = re.compile(rf"(isinstance\(.*|issubclass\(.*|[=!]= \"|in \(\")({names})\b")
+    assert asks.search('if learner.name == "lints":') and asks.search("isinstance(x, LinUCB)")
+    # An experiment is about the learners that its own config names.
+    for path in [*SOURCE.rglob("*.py"), *SOURCE.parent.glob("baselines/*.py")]:
+        assert path.parent.name == "experiments" or not asks.search(path.read_text()), path

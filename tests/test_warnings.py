@@ -1,0 +1,75 @@
+"""Each reason for doubt reaches Python, the table, the terminal and the report."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from helpers import CHEAP, small_run
+
+import irlbench
+from irlbench.estimators.bayes import Bayes
+from irlbench.io.demonstrations import write_files
+from irlbench.learners import xy_static
+
+STORED = Path(__file__).parent / "stored"
+DOUBTER = """
+import irlbench
+
+def estimate(demonstration, rng):
+    doubts = ("first <doubt>", "second doubt")
+    return irlbench.Estimate([1, 0, 0], detail="this may be wrong", warnings=doubts[: int(SOME)])
+"""
+
+
+def test_warnings_travel_as_data_and_words_in_the_detail_do_not(cli, tmp_path):
+    for name, count in (("doubter", 2), ("calm", 0)):
+        (tmp_path / f"{name}.py").write_text(DOUBTER.replace("int(SOME)", str(count)))
+    results = cli(*CHEAP, "trials=1", f"compare=[{tmp_path}/doubter.py,{tmp_path}/calm.py]")
+    assert results["warnings"].dropna().tolist() == ["first <doubt> | second doubt"]
+    assert "doubter is in doubt in trial 0: first <doubt>" in cli.err and "calm" not in cli.err
+    assert "first &lt;doubt&gt;" in (cli.folder / "report.html").read_text()
+
+
+def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path):
+    run = irlbench.demonstrate(
+        irlbench.make_instance(d=2, n_arms=3), "lints", scale=0.1, horizon=30
+    )
+    write_files(tmp_path, run.demonstration)
+    files = f"data.arms={tmp_path}/arms.csv", f"data.log={tmp_path}/log.csv"
+    results = cli(
+        *files, "demonstrator=lints", "demonstrator.scale=0.1", "estimator=best_arm", "compare=[]"
+    )
+    assert "replays alone" in results["warnings"][0] and "replays alone" in cli.err
+    assert "Treat θ with care" in (cli.folder / "report.html").read_text()
+
+
+def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
+    run = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=3), "xy_static", horizon=30)
+    monkeypatch.setattr(xy_static, "ROUNDS_CHECKED", 20)
+    found = irlbench.estimate(replace(run.demonstration, recorded=True), "best_arm")
+    assert "only the first 20 of 30" in found.warnings[0]
+
+
+def test_a_subclass_of_bayes_keeps_its_prior_in_the_check():
+    @dataclass(frozen=True)
+    class Positive(Bayes):
+        prior: str = "HalfNormal(1)"
+
+    seen = small_run()
+    assert seen.instance.theta.min() < -0.3
+    assert irlbench.check_fit(seen.demonstration, Bayes()) is None
+    assert "posterior predictive" in irlbench.check_fit(seen.demonstration, Positive())
+
+
+def test_a_posterior_far_in_the_priors_tail_gets_a_warning():
+    instance = irlbench.Instance(small_run().instance.arms.vectors / 10, np.array([6.0, -7, 3]))
+    found = irlbench.estimate(irlbench.demonstrate(instance, phases=3).demonstration)
+    assert "tail of the prior" in found.warnings[0] and found.detail == ""
+
+
+def test_the_doubts_in_a_folder_of_format_1_become_warnings():
+    table = irlbench.load(STORED / "format-1-doubts").table.query("estimator == 'bayes'")
+    mild, far = (text.split(" | ") for text in table["warnings"])
+    assert mild == far[1:] == ["on so long a log of LinTS, the intervals cover too little"]
+    assert far[0].startswith("the posterior lies far in the tail")
+    assert set(irlbench.load(STORED / "format-1").table["warnings"]) == {""}
