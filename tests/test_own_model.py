@@ -19,11 +19,11 @@ import irlbench
 COUNT = 2_000_000
 LOGS = {
     "phases": lambda: run_on(circle(10, 1), [0.7, -0.5], phases=3, noise_sd=1.5),
-    "linucb": lambda: run_on(ARMS, [0.9, 0.3], "linucb", noise_sd=0.5, horizon=8, alpha=1.0),
+    "linucb": lambda: run_on(ARMS, [0.9, 0.3], "linucb", noise_sd=0.5, horizon=6, alpha=1.0),
     "lingape": lambda: run_on(
         ARMS, [0.9, 0.3], "lingape", noise_sd=0.5, epsilon=1.0, norm_bound=0.3
     ),
-    "lints": lambda: run_on(ARMS, [0.9, 0.3], "lints", noise_sd=0.5, horizon=6, scale=1.0),
+    "lints": lambda: run_on(ARMS, [0.9, 0.3], "lints", noise_sd=0.5, horizon=4, scale=1.0),
 }
 
 
@@ -53,7 +53,7 @@ def rejection_sample(demonstration):
     )
     kept = np.column_stack([theta, np.log(tau)])[rng.random(len(tau)) * weights.max() < weights]
     kept = kept[gives_the_log(demonstration, kept[:, :2], rng)]
-    assert len(kept) > 800
+    assert len(kept) > 1500
     return kept
 
 
@@ -114,7 +114,7 @@ def test_priors_on_the_noise_and_on_a_setting(name, setting):
     theta, (noise_sd, value) = rng.normal(0, 0.7, (COUNT, 2)), rng.lognormal(-0.3, 0.7, (2, COUNT))
     rows = gives_the_log(demonstration, theta, rng, noise_sd=noise_sd, **{setting: value})
     reference = np.column_stack([theta, np.log(noise_sd), np.log(value)])[rows]
-    found = irlbench.estimate(demonstration, model=unsure, draws=1000)
+    found = irlbench.estimate(demonstration, model=unsure, draws=4000)
     assert found.status == "ok"
     assert_alike(stacked(found.posterior.draws, "noise_sd", setting), reference, *EXACT)
     if name == "linucb":
@@ -132,16 +132,16 @@ def test_logs_of_different_learners_share_a_theta_that_is_computed_and_constrain
         theta = numpyro.deterministic("theta", tau * raw)
         irlbench.observe("first", first, theta)
         with numpyro.handlers.scope(prefix="other"):
-            irlbench.observe("second", second, theta * jnp.array([1.0, -1.0]))
+            irlbench.observe("second", second, theta + jnp.array([0.0, 0.6]))
         numpyro.factor("cut", jnp.where(theta[0] > 0.6, 0.0, -jnp.inf))
 
     rng = np.random.default_rng(0)
     tau = rng.uniform(0.3, 1.2, 8 * COUNT)
     kept = np.column_stack([tau[:, None] * rng.normal(size=(len(tau), 2)), np.log(tau)])
     kept = kept[kept[:, 0] > 0.6]
-    kept = kept[gives_the_log(second, kept[:, :2] * [1, -1], rng)]
+    kept = kept[gives_the_log(second, kept[:, :2] + [0, 0.6], rng)]
     kept = kept[gives_the_log(first, kept[:, :2], rng)]
-    assert len(kept) > 800
+    assert len(kept) > 1500
     data = irlbench.sample(shared, first, second, draws=1000, replays=2)
     assert_alike(stacked({k: v.values for k, v in data.posterior.items()}, "tau"), kept, *EXACT)
     assert set(data.log_likelihood.data_vars) == {"first", "other_second", "cut"}

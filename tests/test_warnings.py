@@ -44,7 +44,9 @@ def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path)
 
 
 def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
-    run = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=3), "xy_static", horizon=30)
+    run = irlbench.demonstrate(
+        irlbench.make_instance(d=2, n_arms=3), "xy_static", horizon=30, epsilon=0, noise_sd=5
+    )
     monkeypatch.setattr(xy_static, "ROUNDS_CHECKED", 20)
     found = irlbench.estimate(replace(run.demonstration, recorded=True), "best_arm")
     assert "only the first 20 of 30" in found.warnings[0]

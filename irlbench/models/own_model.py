@@ -19,18 +19,21 @@ from irlbench.samplers.chains import Chains
 
 
 def model_posterior(
-    model: Model, budget: Budget, effort: Effort, rng: np.random.Generator
+    model: Model, budget: Budget, effort: Effort, rng: np.random.Generator, d: int | None = None
 ) -> Estimate:
-    """An estimate whose `posterior` has every site. Its `theta` is left to the caller."""
+    """An estimate whose `posterior` has every site. Given `d`, it is one of a site `theta` of that length."""
     found = outline(model, rng)
+    if d is not None:
+        _require_theta(found, d)
     likelihoods = make_likelihoods(found, effort)
     estimate = _sample(model, found, likelihoods, budget, rng)
-    if estimate.status == "ok" or not any(each.may_not_mix for each in likelihoods.values()):
+    if estimate.status != "ok" and any(each.may_not_mix for each in likelihoods.values()):
+        with suppress(InputError):
+            cautious = make_likelihoods(found, effort._replace(cautious=True))
+            estimate = _sample(model, found, cautious, budget, rng)
+    if d is None or estimate.posterior is None:
         return estimate
-    with suppress(InputError):
-        cautious = make_likelihoods(found, effort._replace(cautious=True))
-        estimate = _sample(model, found, cautious, budget, rng)
-    return estimate
+    return replace(estimate, theta=estimate.posterior.theta.mean(axis=0))
 
 
 def make_likelihoods(found: Outline, effort: Effort) -> dict[str, Likelihood]:
@@ -52,11 +55,11 @@ def validate(
             raise
         except Exception as error:
             raise InputError(f"the model raised {type(error).__name__}: {error}") from error
-        require_theta(found, demonstration.arms.d)
+        _require_theta(found, demonstration.arms.d)
         make_likelihoods(found, effort)
 
 
-def require_theta(found: Outline, d: int) -> None:
+def _require_theta(found: Outline, d: int) -> None:
     """A model that is to give an estimate of θ must have a site for it, and must use a log."""
     if "theta" not in found.prior or found.prior["theta"].shape[1:] != (d,):
         shapes = ", ".join(f"{name} {values.shape[1:]}" for name, values in found.prior.items())

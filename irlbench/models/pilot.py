@@ -104,6 +104,13 @@ def _log_density(
 _log_densities = jax.jit(jax.vmap(_log_density, (None, None, 0)))
 
 
+@jax.jit
+def _derivatives(
+    target: ModelTarget, latent: jax.Array
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    return jax.jacfwd(target.describe, has_aux=True)(latent)
+
+
 def _first_positions(
     target: ModelTarget, outline: Outline, stand_ins: Mapping[str, Floats], rng: np.random.Generator
 ) -> tuple[ModelTarget, Floats]:
@@ -116,7 +123,7 @@ def _first_positions(
         ]
         precisions = [(rows[:, :-1] ** 2).sum(axis=0) for rows in stand_ins.values()]
         recentring = find_recentring(
-            target.describe, candidates[0], np.hstack(centres), np.hstack(precisions)
+            partial(_derivatives, target), candidates[0], np.hstack(centres), np.hstack(precisions)
         )
         if recentring is not None:
             recentred = candidates.copy()

@@ -48,10 +48,12 @@ class Recentring(NamedTuple):
 
 
 def find_recentring(
-    describe: Describe, draw: Floats, centre: Floats, precision: Floats
+    derivatives: Describe, draw: Floats, centre: Floats, precision: Floats
 ) -> Recentring | None:
-    """By trying the model at a `draw` of its prior. None if no entry carries one of θ."""
-    derivatives = jax.jacfwd(describe, has_aux=True)
+    """By trying the model at a `draw` of its prior. None if no entry carries one of θ.
+
+    `derivatives` describes the model with the Jacobian of θ in the place of θ.
+    """
     slopes, (_, scale) = jax.device_get(derivatives(jnp.asarray(draw)))
     acts = slopes != 0
     carriers = {}
@@ -62,7 +64,7 @@ def find_recentring(
         np.array(list(carriers.values()), dtype=int),
     )
     # A carrier's slope must not depend on the carriers, and its scale must outlast their removal.
-    moved = jnp.asarray(draw).at[columns].set(0.0)
+    moved = jnp.asarray(np.where(np.isin(np.arange(len(draw)), columns), 0.0, draw))
     again, (_, scale) = jax.device_get(derivatives(moved))
     linear = np.isclose(again[rows, columns], slopes[rows, columns], atol=0) & (scale[columns] > 0)
     rows, columns = rows[linear], columns[linear]

@@ -21,8 +21,7 @@ from irlbench.models.abc import abc_posterior
 from irlbench.models.estimates import Budget, approximate_estimate, resting_on
 from irlbench.models.hidden import WalledLikelihood
 from irlbench.models.observe import cannot_sample
-from irlbench.models.outline import Model, outline
-from irlbench.models.own_model import model_posterior, require_theta
+from irlbench.models.own_model import model_posterior
 from irlbench.models.plain_model import LOG, PlainModel
 from irlbench.samplers.convergence import MIN_ESS
 from irlbench.samplers.importance import resample
@@ -41,9 +40,9 @@ def posterior(
 ) -> Estimate:
     """Where no likelihood applies, simulation takes over, and the estimate says why."""
     if assumed.model is not None:
-        model = partial(assumed.model, demonstration)
-        require_theta(outline(model, np.random.default_rng(0), 1), demonstration.arms.d)
-        return _of_model(model, budget, effort, rng)
+        return model_posterior(
+            partial(assumed.model, demonstration), budget, effort, rng, demonstration.arms.d
+        )
     plain = PlainModel.of(demonstration, assumed)
     try:
         return _of_plain_model(plain, budget, effort, rng)
@@ -72,14 +71,8 @@ def _of_plain_model(
             f"the route for this log of {demonstration.learner.name} cannot use the oracle"
         )
     if likelihood.approximation is None or plain.noise_prior is not None:
-        return _of_model(plain.run, budget, effort, rng)
+        return model_posterior(plain.run, budget, effort, rng, demonstration.arms.d)
     return _by_importance(plain, likelihood, likelihood.approximation, budget, rng)
-
-
-def _of_model(model: Model, budget: Budget, effort: Effort, rng: np.random.Generator) -> Estimate:
-    found = model_posterior(model, budget, effort, rng)
-    assert found.posterior is not None
-    return replace(found, theta=found.posterior.theta.mean(axis=0))
 
 
 def _by_importance(

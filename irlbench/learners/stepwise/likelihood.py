@@ -187,5 +187,5 @@ def noise_roots(vectors: Array, pulls: Floats) -> list[Floats]:
 
 def _padded_size(size: int) -> int:
     """Sizes rise in steps, so that few shapes are compiled."""
-    step = 32 if 64 < size <= 128 else 64 if size <= 256 else 128
+    step = 32 if 64 < size <= 256 else 64 if size <= 512 else 128
     return 16 if size <= 16 else -(-size // step) * step
