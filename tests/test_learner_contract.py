@@ -1,5 +1,6 @@
 """What every learner owes the rest of irlbench. One that is added to the catalog is tested here too."""
 
+import pickle
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -71,6 +72,8 @@ def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
     seen = replace(demonstration_of(name), recorded=True)
     found = irlbench.estimate(seen)
     assert (found.status, found.warnings) == ("ok", ())
+    if name in CATALOG["demonstrator"]:
+        assert len(pickle.dumps(found)) < 500_000
     assert (abs(found.theta - INSTANCE.theta) < 4 * found.posterior.theta.std(axis=0)).all()
     longer = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=20), name).demonstration
     shuffled = irlbench.Arms(np.random.default_rng(0).permutation(longer.arms.vectors))
@@ -88,7 +91,7 @@ def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_n
         density = jax.value_and_grad(lambda theta: likelihood.smooth(theta, {}).sum())
         (near, _), (far, slope) = density(INSTANCE.theta), density(-INSTANCE.theta)
         assert near > far + 3 and slope @ INSTANCE.theta > 0
-        assert np.isfinite(likelihood.pointwise(INSTANCE.theta, {})).all()
+        assert np.isfinite(likelihood.pointwise().smooth(INSTANCE.theta, {})).all()
 
 
 @pytest.mark.parametrize("own", OWN)

@@ -33,7 +33,8 @@ def test_its_examples_run(page, tmp_path, monkeypatch):
 def test_its_names_and_commands_are_accepted():
     assert set(PUBLIC_NAMES.split()) <= set(irlbench.__all__)
     for line in (RELEASED / "commands.txt").read_text().splitlines():
-        words = shlex.split(line)
+        # One cell of each study stands for its grid.
+        words = [*shlex.split(line), *(["d=2"] if "experiment=" in line else [])]
         assert plan_command([word for word in words if word != "-m"], "-m" in words).plan.jobs
 
 

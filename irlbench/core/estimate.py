@@ -19,7 +19,7 @@ WARNING_SEPARATOR = " | "
 
 
 class LogDraws(NamedTuple):
-    """A log in a model, with draws of the `theta` and the settings that it was given."""
+    """A log in a model, its pointwise likelihood, and draws of its `theta` and its settings."""
 
     demonstration: Demonstration
     likelihood: Likelihood | None

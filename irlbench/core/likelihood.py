@@ -58,7 +58,7 @@ class Likelihood:
 
     `free` names the settings that may be sampled. `detail`, `approximate` and `warnings` pass into
     every estimate that rests on it, and a `failure` makes these unconverged. With `may_not_mix`, a
-    cautious likelihood is worth a try if the chains fail. Each `pointwise` term is of one `unit`.
+    cautious likelihood is worth a try if the chains fail. Each term is of one `unit`.
     """
 
     free: tuple[str, ...] = ()
@@ -76,6 +76,6 @@ class Likelihood:
         """Terms that sum to the log likelihood, or to an approximation of it, written in JAX."""
         raise NotImplementedError
 
-    def pointwise(self, theta: Array, settings: Settings) -> Array:
-        """The log likelihood of each phase or round, for ArviZ."""
-        return self.smooth(theta, settings)
+    def pointwise(self) -> "Likelihood":
+        """One with a `smooth` term for each phase or round, for ArviZ. Estimates keep it, so it is light."""
+        return self

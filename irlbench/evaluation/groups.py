@@ -103,7 +103,7 @@ def _log_groups(
     }
     with computing():
         if log.likelihood is not None:
-            terms, unit = _pointwise(log.likelihood.pointwise, log.posterior), log.likelihood.unit
+            terms, unit = _pointwise(log.likelihood.smooth, log.posterior), log.likelihood.unit
             data = labelled({name: terms}).rename({f"{_plain(name)}_dim_0": unit})
             groups["log_likelihood"] = data.assign_coords({unit: 1 + np.arange(terms.shape[2])})
         if replays and log.prior:

@@ -86,7 +86,7 @@ def _header(path: Path, lines: Sequence[str]) -> Header:
 
 
 def _whole(cell: str) -> int:
-    value = number(cell, "," in cell)
+    value = number(cell, decimal_comma=False)
     if not value.is_integer() or abs(value) > 2**53:
         raise BadCell(f"must be a whole number; got {cell!r}")
     return int(value)

@@ -87,7 +87,7 @@ def _sample(
     logs = {
         name: LogDraws(
             log.observation.with_settings(log.typical),
-            likelihoods[name],
+            likelihoods[name].pointwise(),
             draws["logs"][name],
             {key: values[None] for key, values in log.prior.items() if found.proper},
         )

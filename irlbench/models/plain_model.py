@@ -157,7 +157,7 @@ class PlainModel(NamedTuple):
         }
         log = LogDraws(
             self.demonstration,
-            likelihood,
+            likelihood.pointwise(),
             draws["logs"][LOG],
             {k: v[None] for k, v in prior.items()},
         )

@@ -90,7 +90,9 @@ def _by_importance(
     draws, effective = resample(theta, density + (u**2).sum(axis=1) / 2, budget[:2], rng)
     found = approximate_estimate({"theta": draws}, prior, rng, "", min(effective, count))
     assert found.posterior is not None
-    log = LogDraws(plain.demonstration, likelihood, found.posterior.draws, found.posterior.prior)
+    log = LogDraws(
+        plain.demonstration, likelihood.pointwise(), found.posterior.draws, found.posterior.prior
+    )
     found = resting_on(
         replace(found, posterior=replace(found.posterior, logs={LOG: log})), likelihood
     )

@@ -18,7 +18,7 @@ from irlbench.core.computing import draw_key
 from irlbench.core.likelihood import Settings
 from irlbench.learners.lints.cones import carried, cone_moments
 from irlbench.learners.stepwise.checkpoints import Checkpoints, checkpoints_at
-from irlbench.learners.stepwise.filtering import Filter
+from irlbench.learners.stepwise.filtering import FilteredLikelihood
 from irlbench.learners.stepwise.likelihood import noise_roots
 from irlbench.learners.stepwise.pieces import Pieces
 from irlbench.samplers.barrier import Frame
@@ -28,6 +28,8 @@ MAX_ROUNDS, LONG_LOG = 20_000, 3000
 COVERS_TOO_LITTLE = (
     "on so long a log of LinTS, the Laplace approximation's intervals cover too little"
 )
+# ArviZ's pointwise terms end after this many rounds times arms, which take some seconds.
+MOST_WALLS = 100_000
 # The reward noise is followed through this many spans of rounds, and interpolated within each.
 SPANS = 24
 ROUGH_SWEEPS, FINE_SWEEPS = 12, 60
@@ -58,15 +60,13 @@ class LaplaceLikelihood(Likelihood):
     """Each of the `rows` [a, y] says that a · θ is y, with unit noise."""
 
     rows: Floats
-    points: Checkpoints
+    filtered: FilteredLikelihood
 
     def smooth(self, theta: Array, settings: Settings) -> jax.Array:
         return -((self.rows @ jnp.append(theta, -1)) ** 2).sum(keepdims=True) / 2
 
-    def pointwise(self, theta: Array, settings: Settings) -> jax.Array:
-        with jax.core.eval_context():
-            decisions = Filter.of(self.points, Pieces.of(self.points).unions)
-        return decisions.log_chances(theta, self.points.setup.noise_sd)
+    def pointwise(self) -> FilteredLikelihood:
+        return self.filtered
 
 
 def fit_thompson(
@@ -90,14 +90,16 @@ def laplace_likelihood(demonstration: Demonstration, prior: Gaussian) -> Laplace
     d = len(prior.mean)
     spread = np.linalg.cholesky(np.linalg.inv(root @ root.T)[:d, :d])
     approximation = Gaussian(prior.mean + prior.factor @ mode[:d], prior.factor @ spread)
+    first = checkpoints_at(
+        demonstration, points.rounds[: max(MOST_WALLS // len(demonstration.arms), 1)]
+    )
     return LaplaceLikelihood(
         rows=approximation.observations_from(prior),
-        points=points,
+        filtered=FilteredLikelihood(points=first, pieces=Pieces.of(first).unions),
         approximation=approximation,
         fixed_because="the Laplace approximation for long logs holds it fixed",
         detail=f"approximate: a Laplace approximation from the first {len(points)} rounds",
         approximate=True,
-        unit="decision",
         warnings=(COVERS_TOO_LITTLE,) if len(points) > LONG_LOG else (),
         failure="" if settled else "the mode of the Laplace approximation was not found",
     )

@@ -5,20 +5,26 @@ then gives way to one with the same moments. That is approximate, and too narrow
 again and again, as it is by a learner that never perturbs its estimate.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from irlbench.core import Likelihood
 from irlbench.core.arrays import Array, Floats, Scalar
+from irlbench.core.likelihood import Settings
 from irlbench.learners.stepwise.checkpoints import Checkpoints
 from irlbench.samplers.propagation import BLUR, truncated
 from irlbench.samplers.unions import Unions
 from irlbench.samplers.walls import times
 
+Moments = tuple[jax.Array, jax.Array]
 
-class Filter(NamedTuple):
+
+class Steps(NamedTuple):
     """For each of C decisions: the Gram matrix of the pulls since the last, and m walls.
 
     The walls are on Σ x · reward and, beside it, on a standard normal perturbation.
@@ -28,38 +34,49 @@ class Filter(NamedTuple):
     normals: Floats  # (C, m, d or 2d)
     offsets: Floats  # (C, m)
 
-    @classmethod
-    def of(cls, points: Checkpoints, pieces: Unions) -> "Filter":
-        """Of the checkpoints that own one of these pieces."""
-        vectors, counts = points.setup.vectors, np.asarray(points.gram.counts)[pieces.owner]
-        added = np.einsum(
-            "ck,ki,kj->cij", np.diff(counts, axis=0, prepend=0), vectors, vectors, optimize=True
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FilteredLikelihood(Likelihood):
+    """Of the checkpoints that own one of the `pieces`."""
+
+    points: Checkpoints
+    pieces: Unions
+    unit: str = "decision"
+
+    def smooth(self, theta: Array, settings: Settings) -> jax.Array:
+        setup, unit = self.points.setup, self.points.learner.unit(self.points.setup, settings)
+        return _log_chances(
+            self._steps, theta * unit, settings.get("noise_sd", setup.noise_sd) * unit
         )
-        loadings = [
-            points.gram.inverse,
-            *([points.perturbations()] if points.learner.perturbs else []),
-        ]
-        return cls(added, pieces.normals @ np.dstack(loadings)[pieces.owner], pieces.offsets)
 
-    @jax.jit
-    def log_chances(self, theta: Array, noise_sd: Scalar) -> jax.Array:
-        """Of each decision."""
-        d, size = len(theta), self.normals.shape[2]
-
-        def decision(
-            memory: tuple[jax.Array, jax.Array], step: Filter
-        ) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
-            mean = jnp.zeros(size).at[:d].set(memory[0] + times(step.added, theta))
-            covariance = jnp.eye(size).at[:d, :d].set(memory[1] + noise_sd**2 * step.added)
-            (mean, covariance), chances = jax.lax.scan(_cut, (mean, covariance), step[1:])
-            return (mean[:d], covariance[:d, :d]), chances.sum()
-
-        return jax.lax.scan(decision, (jnp.zeros(d), jnp.zeros((d, d))), self)[1]
+    @cached_property
+    def _steps(self) -> Steps:
+        points, owner = self.points, self.pieces.owner
+        pulls = np.diff(np.asarray(points.gram.counts)[owner], axis=0, prepend=0)
+        added = np.einsum(
+            "ck,ki,kj->cij", pulls, points.setup.vectors, points.setup.vectors, optimize=True
+        )
+        loadings = [points.gram.inverse]
+        if points.learner.perturbs:
+            with jax.core.eval_context():
+                loadings.append(points.perturbations())
+        return Steps(added, self.pieces.normals @ np.dstack(loadings)[owner], self.pieces.offsets)
 
 
-def _cut(
-    gaussian: tuple[jax.Array, jax.Array], wall: tuple[Floats, Floats]
-) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
+@jax.jit
+def _log_chances(steps: Steps, theta: Array, noise_sd: Scalar) -> jax.Array:
+    d, size = len(theta), steps.normals.shape[2]
+
+    def decision(memory: Moments, step: Steps) -> tuple[Moments, jax.Array]:
+        mean = jnp.zeros(size).at[:d].set(memory[0] + times(step.added, theta))
+        covariance = jnp.eye(size).at[:d, :d].set(memory[1] + noise_sd**2 * step.added)
+        (mean, covariance), chances = jax.lax.scan(_cut, (mean, covariance), step[1:])
+        return (mean[:d], covariance[:d, :d]), chances.sum()
+
+    return jax.lax.scan(decision, (jnp.zeros(d), jnp.zeros((d, d))), steps)[1]
+
+
+def _cut(gaussian: Moments, wall: tuple[Floats, Floats]) -> tuple[Moments, jax.Array]:
     (mean, covariance), (normal, offset) = gaussian, wall
     response = times(covariance, normal)
     variance = (response * normal).sum()

@@ -10,16 +10,15 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from irlbench.core import Gaussian
-from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar, padded
+from irlbench.core.arrays import Array, Bools, Floats, Ints, padded
 from irlbench.core.likelihood import Settings
 from irlbench.learners.stepwise.checkpoints import Checkpoints
-from irlbench.learners.stepwise.filtering import Filter
+from irlbench.learners.stepwise.filtering import FilteredLikelihood
 from irlbench.learners.stepwise.pieces import Choice, Pieces, known_pieces
 from irlbench.learners.stepwise.rule import STOP, Gram, RidgeRule, Setup
 from irlbench.models.hidden import WalledLikelihood
 from irlbench.samplers.barrier import Centre, Frame, settle
 from irlbench.samplers.polytope import Polytope
-from irlbench.samplers.unions import Unions
 
 MOST_FACETS = 192
 
@@ -45,11 +44,11 @@ class Decisions:
     used: Bools  # (C,)
 
     def effective(self, theta: Array, settings: Settings) -> Array:
-        return theta * self._unit(settings)
+        return theta * self.rule.unit(self.setup, settings)
 
     def spread(self, settings: Settings) -> jax.Array:
         noise_sd = settings.get("noise_sd", self.setup.noise_sd)
-        return jnp.where(self.rewarded, noise_sd * self._unit(settings), 1.0)
+        return jnp.where(self.rewarded, noise_sd * self.rule.unit(self.setup, settings), 1.0)
 
     def allows(self, values: jax.Array) -> jax.Array:
         decided = jax.vmap(partial(self.rule.decide, self.setup))(
@@ -61,20 +60,15 @@ class Decisions:
             agrees &= (pairs == self.pairs).all(axis=1) | decided.stop
         return agrees.all(where=self.used)
 
-    def _unit(self, settings: Settings) -> Scalar:
-        """To double a constant radius is to halve θ and the noise: no decision tells the two apart."""
-        return self.setup.radius / settings.get(self.rule.constant, self.setup.radius)
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StepLikelihood(WalledLikelihood):
-    """`centre` is in the coordinates of `unconstrained`, and inside the `chosen` pieces."""
+    """`centre` is in the coordinates of `unconstrained`, and inside the pieces that are `filtered`."""
 
     hidden: Decisions
     unconstrained: Gaussian
     centre: Centre
-    chosen: Unions
-    filter: Filter
+    filtered: FilteredLikelihood
 
     def start(self, shift: Floats) -> Floats:
         centre, size = self.centre, len(self.centre.u)
@@ -84,7 +78,7 @@ class StepLikelihood(WalledLikelihood):
         return padded(mean + factor @ u, self.approximation.mean.shape)
 
     def polytopes(self) -> list[list[Polytope]]:
-        chosen, d = self.chosen, self.loadings.shape[1]
+        chosen, d = self.filtered.pieces, self.loadings.shape[1]
         # A wall that no reward can move holds by the tie rule.
         live = self.centre.live[chosen.owner]
         normals = (chosen.normals @ self.loadings[chosen.owner])[live]
@@ -96,14 +90,11 @@ class StepLikelihood(WalledLikelihood):
     def smooth(self, theta: Array, settings: Settings) -> jax.Array:
         # Fresh perturbations make each round's walls its own: too many to keep, and safe to filter.
         if self.hidden.rule.perturbs:
-            return self.pointwise(theta, settings)
+            return self.filtered.smooth(theta, settings)
         return super().smooth(theta, settings)
 
-    def pointwise(self, theta: Array, settings: Settings) -> jax.Array:
-        noise_sd = jnp.asarray(settings.get("noise_sd", self.hidden.setup.noise_sd))
-        return self.filter.log_chances(
-            self.hidden.effective(theta, settings), self.hidden.effective(noise_sd, settings)
-        )
+    def pointwise(self) -> FilteredLikelihood:
+        return self.filtered
 
 
 def step_likelihood(
@@ -143,7 +134,6 @@ def step_likelihood(
         detail += ", those whose leader and challenger could be inferred"
     constant = rule.constant_radius is not None
     unless = f", unless {rule.constant} is given" if rule.constant else ""
-    chosen_pieces = pieces.unions.only(chosen[used])
     return StepLikelihood(
         hidden=hidden,
         enclosure=pieces.unions.only(used[pieces.unions.owner]),
@@ -152,12 +142,10 @@ def step_likelihood(
         trajectories=1,
         unconstrained=unconstrained,
         centre=centre,
-        chosen=chosen_pieces,
-        filter=Filter.of(points, chosen_pieces),
+        filtered=FilteredLikelihood(points=points, pieces=pieces.unions.only(chosen[used])),
         free=("noise_sd", rule.constant) if constant else (),
         fixed_because=f"the learner's widths depend on it{'' if constant else unless}",
         detail=detail,
-        unit="decision",
         approximate=not exact,
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 from irlbench.core import Learner
 from irlbench.core.arrays import Array, Floats, Scalar
 from irlbench.core.checks import check_between, check_integer
+from irlbench.core.likelihood import Settings
 
 MAX_HORIZON = 500_000_000
 # Values tie if they differ by less than this share of the greatest, or of 1 if that is more.
@@ -94,6 +95,10 @@ class StepRule(Learner):
         """Without the values that reach compiled code as data, which must not cause a compilation."""
         constant = {} if self.constant_radius is None else {self.constant: 1.0}
         return replace(self, horizon=1, **constant)
+
+    def unit(self, setup: Setup, settings: Settings) -> Scalar:
+        """To double a constant radius is to halve θ and the noise: no decision tells the two apart."""
+        return setup.radius / settings.get(self.constant, setup.radius)
 
     def opening(self, n_arms: int) -> int:
         """The rounds before the first decision."""
