@@ -19,10 +19,10 @@ class Band:
         oracle = demonstration.require_oracle()
         eliminated = demonstration.phase_log.require_eliminations()
         phases, arms = np.nonzero(eliminated)
-        accuracy = elimination_rule(demonstration).accuracy
-        epsilon = accuracy(phases + 1)
+        rule = elimination_rule(demonstration)
+        epsilon = rule.accuracies(phases + 1)
         # The best arm's mean is exact, so it weighs more than any band.
-        errors = np.append(epsilon, accuracy(len(eliminated) + 1))
+        errors = np.append(epsilon, rule.accuracy(len(eliminated) + 1))
         means = oracle.best_mean - np.append(3 * epsilon, 0)
         vectors = demonstration.arms.vectors[np.append(arms, oracle.best_arm)]
         return Estimate(np.linalg.lstsq(vectors / errors[:, None], means / errors)[0])

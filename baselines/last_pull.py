@@ -33,7 +33,7 @@ def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Float
     phases, arms = np.nonzero(eliminated)
     survivors = np.flatnonzero(~eliminated.any(axis=0))
     central = np.linalg.norm(vectors[survivors] - vectors[survivors].mean(axis=0), axis=1).argmin()
-    epsilon = elimination_rule(demonstration).accuracy(phases + 1)
+    epsilon = elimination_rule(demonstration).accuracies(phases + 1)
     return vectors[survivors[central]] - vectors[arms], 2 * epsilon, epsilon
 
 

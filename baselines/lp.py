@@ -26,7 +26,7 @@ class LargestMargin:
         if not demonstration.learner.in_phases:
             return _over_intervals(demonstration)
         log, vectors = demonstration.phase_log, demonstration.arms.vectors
-        accuracy = elimination_rule(demonstration).accuracy
+        accuracies = elimination_rule(demonstration).accuracies
         eliminated = log.require_eliminations()[: log.finished_phases]
         if not eliminated.any():
             return Estimate(np.zeros(demonstration.arms.d), detail="no arm was eliminated")
@@ -36,8 +36,8 @@ class LargestMargin:
         def fit(leader: int) -> tuple[Floats, float]:
             """Each arm's gap is over 2ε where it fell, and under 2ε where it last survived."""
             ahead = vectors[leader] - vectors
-            fell = ahead[gone] / accuracy(survived[gone, None] + 1)
-            stood = ahead[kept] / accuracy(survived[kept, None])
+            fell = ahead[gone] / accuracies(survived[gone, None] + 1)
+            stood = ahead[kept] / accuracies(survived[kept, None])
             limits = np.concatenate([np.full(len(fell), 2.0), np.full(len(stood), -2.0)])
             return largest_margin(np.vstack([fell, -stood]), limits)
 

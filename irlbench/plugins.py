@@ -49,6 +49,8 @@ def load_plugin(kind: str, path: Path) -> Plugin:
         cls, whole = classes[0], issubclass(classes[0], Learner)
         if hasattr(module, "sees") and not hasattr(cls, "sees"):
             cls.sees = module.sees
+        if hasattr(module, "log_likelihood") and not hasattr(cls, "log_likelihood"):
+            cls.log_likelihood = staticmethod(module.log_likelihood)
         if whole and "name" not in vars(cls):
             cls.name = path.stem
         return Plugin(cls, _defaults(cls), code, kind == "demonstrator" and not whole)

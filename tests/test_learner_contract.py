@@ -15,6 +15,7 @@ from irlbench.catalog import CATALOG, default_settings
 from irlbench.core import Effort, Gaussian, NoLikelihood
 from irlbench.core.computing import computing
 from irlbench.io.demonstrations import write_files
+from irlbench.learners.linucb import LinUCB
 
 SOURCE = Path(irlbench.__file__).parent
 INSTANCE = irlbench.make_instance(d=2, n_arms=6)
@@ -24,17 +25,18 @@ from irlbench.learners.phased_elimination import PhasedElimination
 
 class SlowHalving(PhasedElimination):
     def accuracy(self, phase):
-        return 0.7**phase
+        return (10 / 7) ** -int(phase)
 
     def pulls(self, phase, vectors, active):
         return active * round(self.budget(phase, *vectors.shape) / active.sum() + 0.5)
 """,
     "counting.py": """
+import math
 from irlbench.learners.stepwise.learner import RidgeLearner
 
 class Counting(RidgeLearner):
     def bonus(self, setup, gram):
-        return 2 / (1 + gram.counts) ** 0.5
+        return (math.log(self.horizon) / (1 + gram.counts)) ** 0.5
 """,
 }
 
@@ -114,6 +116,21 @@ def test_a_variant_in_a_users_file_gets_the_exact_posterior(own, tmp_path):
     found = irlbench.estimate(seen, draws=1000)
     assert (found.status, found.approximate) == ("ok", False)
     assert_alike(found.posterior.theta, np.array(kept), *EXACT)
+
+
+def test_a_subclass_sees_its_own_settings_in_its_rule_and_in_its_replays():
+    seen = []
+
+    class Peeking(LinUCB):
+        def bonus(self, setup, gram):
+            seen.append((self.horizon, self.alpha))
+            return super().bonus(setup, gram)
+
+    learner, rng = Peeking(horizon=40, alpha=3.0), np.random.default_rng(0)
+    log = learner.play(INSTANCE.arms.vectors, INSTANCE.theta, 0.2, rng).log
+    counts = learner.lasting_as(log.first(10)).play_many(INSTANCE.arms.vectors, np.eye(2), 0.2, rng)
+    assert set(seen) == {(40, 3.0)} and counts.sum(axis=1).tolist() == [10, 10]
+    assert learner.free_settings == () != LinUCB(alpha=3.0).free_settings
 
 
 def test_nothing_outside_a_learner_asks_which_one_it_is():

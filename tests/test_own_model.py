@@ -15,6 +15,7 @@ from numpyro.infer.autoguide import AutoMultivariateNormal
 from scipy.stats import norm
 
 import irlbench
+from irlbench.estimators.bayes import Bayes
 
 COUNT = 2_000_000
 LOGS = {
@@ -124,7 +125,8 @@ def test_priors_on_the_noise_and_on_a_setting(name, setting):
 
 
 def test_logs_of_different_learners_share_a_theta_that_is_computed_and_constrained():
-    first, second = (LOGS[name]().demonstration for name in ("phases", "linucb"))
+    first = LOGS["phases"]().demonstration
+    second = run_on(ARMS, [0.9, 0.3], "linucb", noise_sd=0.5, horizon=4, alpha=1.0).demonstration
 
     def shared(first, second):
         tau = numpyro.sample("tau", dist.Uniform(0.3, 1.2))
@@ -212,6 +214,18 @@ REFUSED = {
         "phases",
         lambda _: numpyro.sample("theta", dist.Normal(jnp.zeros(2))),
     ),
+    "on the demonstration that it is given": (
+        "phases",
+        lambda _: observing()(LOGS["linucb"]().demonstration),
+    ),
+    "'log' is under vmap": (
+        "phases",
+        lambda seen: jax.vmap(lambda x: irlbench.observe("log", seen, x))(jnp.eye(2)),
+    ),
+    "unique names but got `theta`": (
+        "phases",
+        observing(lambda theta: numpyro.deterministic("theta", theta)),
+    ),
     "needs a site 'theta'": (
         "phases",
         lambda seen: irlbench.observe("log", seen, numpyro.sample("x", dist.Normal(jnp.zeros(2)))),
@@ -243,6 +257,22 @@ def test_a_recorded_log_is_checked_in_any_model():
     assert irlbench.estimate(wrong, model=model).status == "mismatch"
     with pytest.raises(irlbench.Mismatch, match="at the site 'log', phase 2"):
         irlbench.sample(model, wrong)
+
+
+def test_a_log_that_needs_more_noise_is_a_mismatch_in_a_model_too():
+    seen = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=400), noise_sd=2).demonstration
+    assert irlbench.check_fit(seen, Bayes(model=model)) is None
+    assert "more noise" in irlbench.check_fit(replace(seen, noise_sd=0.1), Bayes(model=model))
+
+
+def test_a_masked_prior_is_flat_and_gives_no_prior_draws():
+    def flat(demonstration):
+        theta = numpyro.sample("theta", dist.Normal(jnp.zeros(2), 0.01).mask(False).to_event(1))
+        irlbench.observe("log", demonstration, theta)
+
+    found = irlbench.estimate(LOGS["phases"]().demonstration, model=flat)
+    assert (found.status, found.warnings, found.posterior.prior) == ("ok", (), {})
+    assert irlbench.relative_error(found.theta, np.array([0.7, -0.5])) < 0.4
 
 
 def test_a_survey_that_contradicts_the_log_gets_a_warning():

@@ -9,6 +9,7 @@ from scipy.stats import norm
 
 import irlbench
 from irlbench.cli.main import main
+from irlbench.running.jobs import Choice, identity
 
 BEST_ARM = Path(__file__).parents[1] / "baselines" / "best_arm.py"
 SCALED = """
@@ -237,3 +238,20 @@ def test_an_object_with_a_learners_methods_still_serves_as_one():
 
     found = irlbench.estimate(replace(seen, learner=Plain()), "abc", simulations=400)
     assert irlbench.relative_error(found.theta, small_run().instance.theta) < 0.5
+
+
+def test_a_subclass_of_bayes_has_its_models_file_hashed(write):
+    path = write(
+        "mine.py", "from irlbench.estimators.bayes import Bayes\nclass Mine(Bayes): pass\n"
+    )
+    choice = Choice("estimator", "mine", {"model": str(write("model.py", "x = 1"))}, str(path))
+    before = identity(choice)
+    write("model.py", "x = 22")
+    assert identity(choice) != before
+
+
+def test_a_plugins_own_setting_called_model_stays_in_its_hash(write):
+    path = str(write("own.py", SCALED.replace("scale: float = 1.0", "model: str = None")))
+    assert identity(Choice("estimator", "own", {"model": None}, path)) != identity(
+        Choice("estimator", "own", {}, path)
+    )

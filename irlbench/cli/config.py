@@ -159,7 +159,7 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
     if not any(key.startswith("data.") for key in given):
         truth = dict(values["truth"])
         for key in {"prior", "noise_prior", "model"} & set(truth):
-            if f"truth.{key}" not in given and studied.file is None:
+            if f"truth.{key}" not in given and studied.has_our_settings:
                 truth[key] = studied.settings.get(key)
         instance = _choice("instance", values["instance"])
         return Simulation(instance, _choice("truth", truth), values["d"], values["n_arms"])

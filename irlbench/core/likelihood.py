@@ -34,15 +34,13 @@ class Effort(NamedTuple):
 class Assumptions(NamedTuple):
     """What an estimator assumes beyond the learner, which the model check then assumes too.
 
-    A `model` takes the place of the priors. Without `tests_noise`, the check leaves it to the fit
-    to say whether the log needs more noise than there is. The settings in `sampled` are unknown.
+    A `model` takes the place of the priors. The settings in `sampled` are unknown.
     """
 
     prior: PriorSpec = None
     noise_prior: PriorSpec = None
     tolerates_errors: bool = False
     model: Callable[..., object] | None = None
-    tests_noise: bool = True
     sampled: tuple[str, ...] = ()
 
     @classmethod

@@ -40,12 +40,10 @@ def check_fit(demonstration: Demonstration, estimator: Estimator | None = None) 
 
 
 def check_model(model: "Model") -> tuple[str, ...]:
-    """Check each recorded log of a model under the model's prior. Returns the caveats.
+    """Check each recorded log of a model under a prior as wide as the model's. Returns the caveats.
 
     Raises `Mismatch`, with the name of the site.
     """
-    from numpyro.distributions import MultivariateNormal
-
     from irlbench.core.computing import computing
     from irlbench.models.outline import outline
 
@@ -55,12 +53,12 @@ def check_model(model: "Model") -> tuple[str, ...]:
         for name, log in logs.items():
             if not log.observation.demonstration.recorded:
                 continue
+            # Rounded scales let the logs of a population share one compilation.
             mean, factor = log.summary()
-            prior, sampled = (
-                MultivariateNormal(mean, scale_tril=factor),
-                tuple(log.observation.sampled),
+            scales = 2 ** np.ceil(np.log2(np.hypot(mean, np.linalg.norm(factor, axis=1))))
+            assumed = Assumptions(
+                f"Normal(0, {scales.tolist()})", sampled=tuple(log.observation.sampled)
             )
-            assumed = Assumptions(prior, tests_noise=False, sampled=sampled)
             try:
                 found = _caveats(log.observation.with_settings(log.typical), assumed)
             except Mismatch as reason:

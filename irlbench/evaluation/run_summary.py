@@ -41,7 +41,7 @@ def _bands(run: Run) -> dict[str, Any]:
     """Lemma 4.1's band of gaps, and Assumption 4.1's greatest ω at the last phase (1 if it fails)."""
     log, rule = run.demonstration.phase_log, elimination_rule(run.demonstration)
     instance, iota = run.instance, rule.iota
-    epsilon = rule.accuracy(np.arange(1, log.phases + 1))[:, None]
+    epsilon = rule.accuracies(np.arange(1, log.phases + 1))[:, None]
     vectors, gaps = instance.arms.vectors, instance.means.max() - instance.means
     planes = simplex(vectors[instance.oracle.best_arm], np.random.default_rng(0))
     distance, angle, outward = plane_geometry(vectors, *planes)

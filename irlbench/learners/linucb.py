@@ -15,6 +15,7 @@ class LinUCB(RidgeLearner):
     """With `alpha`, that constant takes the place of the confidence radius."""
 
     name: ClassVar[str] = "linucb"
+    keeps_to_setup: ClassVar[bool] = True
     constant: ClassVar[str] = "alpha"
     # It changes arm after a low reward, so a posterior from many changes would overstate ‖θ‖.
     prefers_opening: ClassVar[bool] = True

@@ -43,6 +43,7 @@ class XYStatic(StepLearner):
     """Each pull most lowers the widest difference between two arms. Only its stop reveals θ."""
 
     name: ClassVar[str] = "xy_static"
+    keeps_to_setup: ClassVar[bool] = True
     identifies: ClassVar[bool] = True
 
     horizon: int = 100_000_000

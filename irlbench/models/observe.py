@@ -129,7 +129,7 @@ def cannot_sample(key: str, likelihood: Likelihood, demonstration: Demonstration
     because = f" ({likelihood.fixed_because})" if likelihood.fixed_because else ""
     return (
         f"cannot infer {key}: on this log of {demonstration.learner.name}, {free} may have a prior. "
-        f"State {key} as a plain number{because}"
+        f"State {key} as a plain Python number{because}"
     )
 
 

@@ -1,12 +1,13 @@
 """What a user's model holds, found by running it forward: its sites, its logs and its prior."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import Unit, biject_to
+from numpyro.distributions import Distribution, MaskedDistribution, Unit, biject_to
 from numpyro.infer import init_to_uniform
 
 from irlbench.core import Gaussian, InputError
@@ -66,11 +67,11 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
         if not _is_latent(site):
             return None
         _check_latent(site)
-        try:
-            return site["fn"](*site["args"], **site["kwargs"])
-        except NotImplementedError:
-            improper.append(site["name"])
-            return init_to_uniform(site)
+        if site["scale"] is None and not _is_masked(site["fn"]):
+            with suppress(NotImplementedError):
+                return site["fn"](*site["args"], **site["kwargs"])
+        improper.append(site["name"])
+        return init_to_uniform(site)
 
     def run(key: jax.Array) -> dict[str, Site]:
         calls.clear()
@@ -91,7 +92,12 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
             },
         )
 
-    sites = run(draw_key(rng))
+    try:
+        sites = run(draw_key(rng))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the model raised {type(error).__name__}: {error}") from error
     _check_sites(sites, calls)
     logs, unconstrained, prior = jax.device_get(
         jax.vmap(values)(jax.random.split(draw_key(rng), count))
@@ -114,6 +120,11 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
 
 def _is_latent(site: Site) -> bool:
     return bool(site["type"] == "sample" and not site["is_observed"])
+
+
+def _is_masked(prior: Distribution) -> bool:
+    base = getattr(prior, "base_dist", None)
+    return isinstance(prior, MaskedDistribution) or (base is not None and _is_masked(base))
 
 
 def _logs(sites: Mapping[str, Site]) -> dict[str, Observation]:
@@ -146,6 +157,11 @@ def _check_sites(sites: Mapping[str, Site], calls: list[Observation]) -> None:
         if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
             raise InputError(
                 f"the plate {name!r} takes a subsample, but the sampler needs all its data"
+            )
+    for call in calls:
+        if isinstance(call.theta, jax.core.Tracer):
+            raise InputError(
+                f"the site {call.name!r} is under vmap, scan or jit; observe it in a plain loop"
             )
     logs = _logs(sites)
     for name in logs:

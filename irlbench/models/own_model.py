@@ -19,19 +19,23 @@ from irlbench.samplers.chains import Chains
 
 
 def model_posterior(
-    model: Model, budget: Budget, effort: Effort, rng: np.random.Generator, d: int | None = None
+    model: Model,
+    budget: Budget,
+    effort: Effort,
+    rng: np.random.Generator,
+    given: Demonstration | None = None,
 ) -> Estimate:
-    """An estimate whose `posterior` has every site. Given `d`, it is one of a site `theta` of that length."""
+    """An estimate whose `posterior` has every site. If the model was `given` a log, it is one of θ too."""
     found = outline(model, rng)
-    if d is not None:
-        _require_theta(found, d)
+    if given is not None:
+        _require_theta(found, given)
     likelihoods = make_likelihoods(found, effort)
     estimate = _sample(model, found, likelihoods, budget, rng)
     if estimate.status != "ok" and any(each.may_not_mix for each in likelihoods.values()):
         with suppress(InputError):
             cautious = make_likelihoods(found, effort._replace(cautious=True))
             estimate = _sample(model, found, cautious, budget, rng)
-    if d is None or estimate.posterior is None:
+    if given is None or estimate.posterior is None:
         return estimate
     return replace(estimate, theta=estimate.posterior.theta.mean(axis=0))
 
@@ -49,25 +53,27 @@ def validate(
 ) -> None:
     """Raise the `InputError` that an estimate under this model would raise, without sampling."""
     with computing():
-        try:
-            found = outline(partial(model, demonstration), np.random.default_rng(0))
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"the model raised {type(error).__name__}: {error}") from error
-        _require_theta(found, demonstration.arms.d)
+        found = outline(partial(model, demonstration), np.random.default_rng(0))
+        _require_theta(found, demonstration)
         make_likelihoods(found, effort)
 
 
-def _require_theta(found: Outline, d: int) -> None:
-    """A model that is to give an estimate of θ must have a site for it, and must use a log."""
+def _require_theta(found: Outline, given: Demonstration) -> None:
+    """A model that is to give an estimate of θ must have a site for it, and must use its log."""
+    d = given.arms.d
     if "theta" not in found.prior or found.prior["theta"].shape[1:] != (d,):
         shapes = ", ".join(f"{name} {values.shape[1:]}" for name, values in found.prior.items())
         raise InputError(
             f"the model needs a site 'theta' of shape ({d},), sampled or deterministic; it has {shapes}"
         )
-    if not found.logs:
-        raise InputError("the model never calls irlbench.observe, so it would ignore the log")
+    observed = [log.observation.demonstration for log in found.logs.values()]
+    # A model may observe a part or a view of the log, which keeps the same arms.
+    if not any(
+        x.arms is given.arms or np.array_equal(x.log.counts, given.log.counts) for x in observed
+    ):
+        raise InputError(
+            "the model never calls irlbench.observe on the demonstration that it is given"
+        )
 
 
 def _sample(
@@ -100,7 +106,7 @@ def _sample(
     for name, log in found.logs.items():
         label = f"{name}: " if len(logs) > 1 else ""
         warnings = _conflict(log, logs[name]) if found.proper else ()
-        # The model check leaves it to this fit to judge a recorded log's noise.
+        # With sampled settings, the model check leaves it to this fit to judge a log's noise.
         level = CHECK_LEVEL if logs[name].demonstration.recorded else estimates.STRAIN_LEVEL
         if chances.get(name, 1.0) < level:
             warnings += (estimates.STRAINED,)

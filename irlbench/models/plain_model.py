@@ -177,7 +177,9 @@ def needs_more_noise(
     """A posterior predictive check of the hidden values. Raises `Mismatch` if none give the log."""
     model = PlainModel.of(demonstration, assumed)
     likelihood = model.likelihood(Effort(cautious=True, checking=True))
-    if not assumed.tests_noise or not isinstance(likelihood, WalledLikelihood):
+    # Only the fit of a user's model knows the priors of the settings that it samples.
+    left_to_the_fit = assumed.sampled and assumed.noise_prior is None
+    if left_to_the_fit or not isinstance(likelihood, WalledLikelihood):
         return False
     # A chain that starts far out is strained whatever the log, and is slow to come back.
     problem = model.pose(likelihood, 2, rng, dispersion=0.0)

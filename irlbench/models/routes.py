@@ -41,7 +41,7 @@ def posterior(
     """Where no likelihood applies, simulation takes over, and the estimate says why."""
     if assumed.model is not None:
         return model_posterior(
-            partial(assumed.model, demonstration), budget, effort, rng, demonstration.arms.d
+            partial(assumed.model, demonstration), budget, effort, rng, demonstration
         )
     plain = PlainModel.of(demonstration, assumed)
     try:
@@ -71,7 +71,7 @@ def _of_plain_model(
             f"the route for this log of {demonstration.learner.name} cannot use the oracle"
         )
     if likelihood.approximation is None or plain.noise_prior is not None:
-        return model_posterior(plain.run, budget, effort, rng, demonstration.arms.d)
+        return model_posterior(plain.run, budget, effort, rng, demonstration)
     return _by_importance(plain, likelihood, likelihood.approximation, budget, rng)
 
 

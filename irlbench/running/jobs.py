@@ -7,6 +7,7 @@ from typing import Any
 
 from irlbench.catalog import build
 from irlbench.core.streams import fingerprint
+from irlbench.estimators.bayes import Bayes
 from irlbench.io.files import file_hash
 from irlbench.io.layout import Layout
 from irlbench.plugins import load_module, load_plugin
@@ -36,12 +37,19 @@ class Choice:
 
     def inputs(self) -> dict[str, str]:
         """The hash of each file that it reads, by the key that names the file."""
+        hashes = {}
         if self.file is not None:
-            return {f"{self.kind}_file": load_plugin(self.kind, Path(self.file)).code}
-        if self.settings.get("model") is not None:
-            return {f"{self.kind}.model": load_module(Path(self.settings["model"]))[1]}
-        source = getattr(self.build(), "source", None)
-        return {} if source is None else {f"{self.kind}.path": file_hash(source)}
+            hashes[f"{self.kind}_file"] = load_plugin(self.kind, Path(self.file)).code
+        elif (source := getattr(self.build(), "source", None)) is not None:
+            hashes[f"{self.kind}.path"] = file_hash(source)
+        if self.settings.get("model") is not None and self.has_our_settings:
+            hashes[f"{self.kind}.model"] = load_module(Path(self.settings["model"]))[1]
+        return hashes
+
+    @property
+    def has_our_settings(self) -> bool:
+        """Any other plug-in may mean something else by `prior` or `model`."""
+        return self.file is None or isinstance(self.build(), Bayes)
 
     @classmethod
     def from_flat(cls, kind: str, flat: Settings) -> "Choice":
@@ -141,7 +149,9 @@ class Job:
 def identity(item: Cell | Choice) -> str:
     """A hash in which a file counts by its content, and 1.0 is 1."""
     settings = item.flat() | item.inputs()
-    settings = {k: v for k, v in settings.items() if v is not None or k not in OPTIONAL_KEYS}
+    unset = [key for key in OPTIONAL_KEYS if key in settings and settings[key] is None]
+    if unset and (isinstance(item, Cell) or item.has_our_settings):
+        settings = {key: value for key, value in settings.items() if key not in unset}
     whole = {k: int(v) for k, v in settings.items() if isinstance(v, float) and v.is_integer()}
     return fingerprint(settings | whole)[:12]
 

@@ -8,7 +8,6 @@ from typing import Any
 DOUBTS = re.compile(
     r"the posterior lies far in the tail.*?scale of θ"
     r"|the log (?:is very unlikely|contradicts the stated|could not be checked).*?θ may be wrong"
-    r"|R̂ \S+ and bulk ESS .*?ESS ≥ 400"
 )
 LONG_LOG = "(with so many, intervals cover too little)"
 
@@ -19,6 +18,8 @@ def migrated(record: Mapping[str, Any], settings: Mapping[str, Any]) -> Mapping[
     if "warnings" in row:
         return record
     warnings = DOUBTS.findall(row["detail"])
+    if row["status"] == "unconverged":
+        warnings = [row["detail"]]
     if LONG_LOG in row["detail"]:
         warnings.append("on so long a log of LinTS, the intervals cover too little")
     if row["status"] == "ok" and "data.log" in settings and "demonstrator_file" in settings:

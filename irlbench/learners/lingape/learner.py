@@ -38,6 +38,7 @@ class LinGapE(RidgeLearner):
     """Stops once no arm can plausibly beat the leader by more than `epsilon`."""
 
     name: ClassVar[str] = "lingape"
+    keeps_to_setup: ClassVar[bool] = True
     identifies: ClassVar[bool] = True
     shows_pairs: ClassVar[bool] = True
 

@@ -17,6 +17,7 @@ class LinTS(RidgeLearner):
     """The perturbation is N(0, scale² A⁻¹). `scale` defaults to LinUCB's confidence radius."""
 
     name: ClassVar[str] = "lints"
+    keeps_to_setup: ClassVar[bool] = True
     perturbs: ClassVar[bool] = True
     constant: ClassVar[str] = "scale"
 

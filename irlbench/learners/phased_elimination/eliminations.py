@@ -97,7 +97,7 @@ def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, lis
         basis, eigenvalues = principal_axes(vectors, log.pulls[phase])
         axes[phase, :, : len(eigenvalues)] = basis
         error[phase, : len(eigenvalues)] = eigenvalues**-0.5
-    epsilon, noise_sd = rule.accuracy(np.arange(1, phases + 1)), float(demonstration.noise_sd)
+    epsilon, noise_sd = rule.accuracies(np.arange(1, phases + 1)), float(demonstration.noise_sd)
     return Eliminations(vectors.T.copy(), axes, error, epsilon, kept, gone, noise_sd), ambiguous
 
 

@@ -60,9 +60,14 @@ class EliminationRule(Learner):
         check_between("demonstrator.iota", self.iota, 0, 1)
         check_between("demonstrator.delta", self.delta, 0, 1)
 
-    def accuracy(self, phase: ArrayLike) -> Floats:
-        """ε of a phase, or of an array of them. Phases count from 1."""
-        return accuracy(phase)
+    def accuracy(self, phase: int) -> float:
+        """ε of a phase. Phases count from 1."""
+        return float(accuracy(phase))
+
+    def accuracies(self, phases: Ints) -> Floats:
+        """`accuracy` for each entry of an array."""
+        table = [self.accuracy(phase) for phase in range(1, int(phases.max(initial=0)) + 1)]
+        return np.array(table, dtype=float)[phases - 1]
 
     def budget(self, phase: int, n_arms: int, d: int) -> float:
         """The rounds of a phase, before each arm's share is rounded up."""

@@ -52,7 +52,7 @@ def fit_schedule(
         return {}, {}
     phases = np.arange(1, log.phases + 1)
     rows = np.column_stack([np.log(len(arms) * phases * (phases + 1)), np.ones(log.phases)])
-    least, most = np.array(budget_range(log.pulls)) * learner.accuracy(phases) ** 2 / (2 * arms.d)
+    least, most = np.array(budget_range(log.pulls)) * learner.accuracies(phases) ** 2 / (2 * arms.d)
     scale = (learner.iota**-2,) * 2 if "iota" in stated else (MOST_IOTA**-2, None)
     depth = (-np.log(learner.delta),) * 2 if "delta" in stated else (1e-9, -LEAST_LOG_DELTA)
     for count in range(log.finished_phases, 0, -1):

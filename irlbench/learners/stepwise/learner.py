@@ -52,7 +52,7 @@ class StepLearner(StepRule):
     def lasting_as(self, log: StepLog) -> Self:
         stopped = self.identifies and not log.cut_short
         longest = min(self.horizon, REPLAY_LENGTH * log.rounds)
-        return replace(self, horizon=max(longest, log.rounds) if stopped else log.rounds)
+        return self.ending_at(max(longest, log.rounds) if stopped else log.rounds)
 
     def as_recorded(
         self, log: StepLog, arms: Arms, stated: Collection[str], marked: bool | None

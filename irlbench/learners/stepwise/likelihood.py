@@ -132,8 +132,11 @@ def step_likelihood(
     detail = "" if exact else f"approximate: uses {used.sum()} of the log's decisions"
     if points.hides_pairs:
         detail += ", those whose leader and challenger could be inferred"
-    constant = rule.constant_radius is not None
-    unless = f", unless {rule.constant} is given" if rule.constant else ""
+    unless = (
+        f", unless {rule.constant} is given"
+        if rule.constant and rule.constant_radius is None
+        else ""
+    )
     return StepLikelihood(
         hidden=hidden,
         enclosure=pieces.unions.only(used[pieces.unions.owner]),
@@ -143,8 +146,8 @@ def step_likelihood(
         unconstrained=unconstrained,
         centre=centre,
         filtered=FilteredLikelihood(points=points, pieces=pieces.unions.only(chosen[used])),
-        free=("noise_sd", rule.constant) if constant else (),
-        fixed_because=f"the learner's widths depend on it{'' if constant else unless}",
+        free=rule.free_settings,
+        fixed_because=f"the learner's widths may depend on it{unless}",
         detail=detail,
         approximate=not exact,
     )

@@ -97,15 +97,15 @@ def play_rounds(learner: StepRule, setup: Setup, means: Floats, rng: np.random.G
     rule, sums = learner.compiled(), (counts, totals)
     with computing():
         setup = jax.device_put(setup)
-        for number in range(learner.horizon // STRETCH + 1):
+        for number in range(learner.last_round // STRETCH + 1):
             shakes = shaking.normal(size=(STRETCH, d)) if learner.perturbs else shakes
-            most = min(STRETCH, learner.horizon - rounds)
+            most = min(STRETCH, learner.last_round - rounds)
             draws = noise.normal(size=STRETCH)
             found = _stretch(rule, setup, means, sums, draws, shakes, most)
             count, choices, sums, last, estimate = jax.device_get(found)
             parts.append(choices[:count, :shown].astype(row_type(n_arms)))
             rounds += int(count)
-            if last.stop or rounds == learner.horizon:
+            if last.stop or rounds == learner.last_round:
                 break
             if (number + 1) % REPORT_EVERY == 0:
                 progress.report(f"{learner.name}: {rounds:,} rounds")
@@ -154,5 +154,5 @@ def play_many(learner: StepRule, setup: Setup, theta: Floats, rng: np.random.Gen
     with computing():
         keys = jax.random.split(jax.random.key(rng.integers(2**63)), len(theta))
         means = theta @ setup.vectors.T
-        counts = _many_counts(learner.compiled(), setup, means, keys, learner.horizon)
+        counts = _many_counts(learner.compiled(), setup, means, keys, learner.last_round)
     return np.asarray(counts).astype(np.int64)

@@ -1,5 +1,6 @@
 """Decision rules on a least-squares estimate, written in JAX for K arms of d features."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -59,6 +60,9 @@ class StepRule(Learner):
     perturbs: ClassVar[bool] = False
     # The setting that, unless it is None, takes the place of the confidence radius.
     constant: ClassVar[str] = ""
+    # A promise that the rule ignores `horizon`, and reads `constant` only as `setup.radius`, to which its
+    # bonus or perturbation is proportional. No subclass inherits it.
+    keeps_to_setup: ClassVar[bool] = False
 
     delta: float = 0.05
     horizon: int = 1000
@@ -79,6 +83,23 @@ class StepRule(Learner):
         """The value of the setting that `constant` names."""
         return getattr(self, self.constant) if self.constant else None
 
+    @property
+    def free_settings(self) -> tuple[str, ...]:
+        """Those that only rescale what the learner saw, so that they may be sampled."""
+        rescales = vars(type(self)).get("keeps_to_setup") and self.constant_radius is not None
+        return ("noise_sd", self.constant) if rescales else ()
+
+    @property
+    def last_round(self) -> int:
+        """The horizon, unless this is a replay of a log of another length."""
+        return int(vars(self).get("_last_round", self.horizon))
+
+    def ending_at(self, rounds: int) -> Self:
+        """It is told the same horizon, which its choices may depend on."""
+        replay = copy(self)
+        object.__setattr__(replay, "_last_round", rounds)
+        return replay
+
     def decide(self, setup: Setup, gram: Gram, point: jax.Array) -> Decision:
         """`point` is the estimate, plus the perturbation if the learner adds one."""
         raise NotImplementedError
@@ -93,6 +114,8 @@ class StepRule(Learner):
 
     def compiled(self) -> Self:
         """Without the values that reach compiled code as data, which must not cause a compilation."""
+        if not vars(type(self)).get("keeps_to_setup"):
+            return self
         constant = {} if self.constant_radius is None else {self.constant: 1.0}
         return replace(self, horizon=1, **constant)
 
@@ -102,7 +125,7 @@ class StepRule(Learner):
 
     def opening(self, n_arms: int) -> int:
         """The rounds before the first decision."""
-        return min(n_arms, self.horizon) if self.identifies else 0
+        return min(n_arms, self.last_round) if self.identifies else 0
 
     def gram(self, vectors: Array, counts: Array) -> Gram:
         """Afresh from the counts. With no ridge, it works in the span of the pulled arms."""
