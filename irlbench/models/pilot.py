@@ -18,7 +18,7 @@ from irlbench.core import Gaussian, InputError, Likelihood
 from irlbench.core.arrays import Array, Floats
 from irlbench.core.computing import draw_key
 from irlbench.core.gaussian import triangular
-from irlbench.models.hidden import WalledLikelihood
+from irlbench.models.hidden import Hidden, WalledLikelihood
 from irlbench.models.observe import Observation
 from irlbench.models.outline import Outline
 from irlbench.models.recentring import find_recentring
@@ -104,6 +104,12 @@ def _log_density(
 _log_densities = jax.jit(jax.vmap(_log_density, (None, None, 0)))
 
 
+def _precision(hidden: Hidden | None, stand_in: Floats) -> Floats:
+    """Of each entry of θ, given the hidden values. They must follow θ, so it may bend by no more."""
+    rows = stand_in[:, :-1] if hidden is None else hidden.design / hidden.spread({})[:, None]
+    return np.asarray((rows**2).sum(axis=0))
+
+
 @jax.jit
 def _derivatives(
     target: ModelTarget, latent: jax.Array
@@ -121,7 +127,7 @@ def _first_positions(
         centres = [
             outline.logs[name].summary().given(rows).mean for name, rows in stand_ins.items()
         ]
-        precisions = [(rows[:, :-1] ** 2).sum(axis=0) for rows in stand_ins.values()]
+        precisions = [_precision(target.hidden.get(name), rows) for name, rows in stand_ins.items()]
         recentring = find_recentring(
             partial(_derivatives, target), candidates[0], np.hstack(centres), np.hstack(precisions)
         )

@@ -21,7 +21,7 @@ Describe = Callable[[jax.Array], tuple[jax.Array, tuple[jax.Array, jax.Array]]]
 
 
 class Recentring(NamedTuple):
-    """Latent entry `columns[i]` carries entry `rows[i]` of θ, which its log puts near `centre[i]`."""
+    """Latent entry `columns[i]` carries entry `rows[i]` of θ, which is held near `centre[i]`."""
 
     columns: Ints
     rows: Ints
