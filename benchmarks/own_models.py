@@ -31,7 +31,7 @@ def horseshoe(rng: np.random.Generator, trial: int) -> Case:
     tau, local = 0.1 * abs(rng.standard_cauchy()), abs(rng.standard_cauchy(10))
     theta = rng.normal(size=10) * (1 + (tau * local) ** -2) ** -0.5
     instance = irlbench.Instance(irlbench.make_instance(d=10, n_arms=100, trial=trial).arms, theta)
-    run = irlbench.demonstrate(instance, phases=4, trial=trial)
+    run = irlbench.demonstrate(instance, phases=4, noise_sd=1, trial=trial)
     return {"tau": np.array(tau), "local": local, "theta": theta}, run.demonstration
 
 

@@ -1,4 +1,4 @@
-"""Coordinates in which a hierarchical model has no funnel, whether it is written centred or not.
+"""Coordinates in which a hierarchical model's funnel is shallow, whether it is written centred or not.
 
 Take a latent entry z with a location and a scale, of which one entry of a log's θ is a linear function.
 Given the other sites, its prior and the log make z roughly Gaussian. The sampler moves z's distance
