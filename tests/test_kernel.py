@@ -9,6 +9,7 @@ from scipy.stats import multivariate_normal, norm, truncnorm
 import irlbench
 from irlbench.core import Assumptions, Effort
 from irlbench.core.computing import computing
+from irlbench.models.pilot import _without_lost_chains
 from irlbench.models.plain_model import PlainModel
 from irlbench.samplers import leaders
 from irlbench.samplers.chains import Chains
@@ -102,3 +103,11 @@ def test_propagation_gives_a_slabs_chance_and_its_gradient(low, width):
         )(0.0)
     assert value == pytest.approx(np.log(norm.sf(low) - norm.sf(low + width)), abs=0.1)
     assert slope == pytest.approx(-truncnorm.mean(low, low + width), abs=0.03)
+
+
+def test_a_pilot_chain_is_replaced_only_if_it_is_far_below_the_rest():
+    draws = np.arange(3.0)[:, None, None] + np.random.default_rng(0).random((3, 200, 2))
+    kept = _without_lost_chains(draws, np.array([[0.0], [-10], [-500]]))
+    assert (
+        (kept[:2] == draws[:2]).all() and kept[2].max() < 1 and (kept[2, -1] != kept[0, -1]).all()
+    )

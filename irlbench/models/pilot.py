@@ -31,6 +31,8 @@ WARMUP, DRAWS = 300, 200
 # The warm-up is too short to learn a dense mass matrix for more latent entries than this.
 MOST_DENSE = 32
 MOST_UNKNOWNS = 5000
+# A chain is lost if its log density trails the best by this much, and by 2 more for each latent entry.
+LOST = 30.0
 # A user's model may have funnels, which take longer to tune, and steps of many sizes.
 WINDOWS, FINE_SHARE = (50, 100), 0.25
 
@@ -56,7 +58,10 @@ def pose(
     }
     target, starts = _first_positions(target, outline, stand_ins, rng)
     starts = np.resize(starts, (chains, size))
-    draws, thetas, slopes = jax.device_get(_explore(target, stand_ins, starts, draw_key(rng)))
+    draws = _without_lost_chains(
+        *jax.device_get(_explore(target, stand_ins, starts, draw_key(rng)))
+    )
+    thetas, slopes = jax.device_get(_thetas(target, draws))
 
     sites = _fitted(draws.reshape(-1, size))
     means, rows, own, positions = [sites.mean], [sites.factor], [], [draws[:, -1]]
@@ -153,20 +158,36 @@ def _first_positions(
 @jax.jit
 def _explore(
     target: ModelTarget, stand_ins: Mapping[str, Floats], starts: Floats, key: jax.Array
-) -> tuple[jax.Array, dict[str, Array], dict[str, Array]]:
-    """Draws of the sites, each log's θ at them, and its derivatives at their mean."""
-
-    def thetas(position: jax.Array) -> dict[str, Array]:
-        return target.thetas(target.trace(position)[1])
-
+) -> tuple[jax.Array, jax.Array]:
+    """Draws of the latent entries by chain, and their log densities."""
     density = partial(_log_density, target, stand_ins)
+    dense = starts.shape[1] <= MOST_DENSE
     kernel = NUTS(
-        potential_fn=lambda position: -density(position),
-        dense_mass=starts.shape[1] <= MOST_DENSE,
-        max_tree_depth=(7, 8),
+        potential_fn=lambda position: -density(position), dense_mass=dense, max_tree_depth=(7, 8)
     )
     draws, _ = nuts_chains(kernel, key, starts, WARMUP, DRAWS)
-    return draws, jax.vmap(jax.vmap(thetas))(draws), jax.jacfwd(thetas)(draws.mean(axis=(0, 1)))
+    return draws, jax.vmap(jax.vmap(density))(draws)
+
+
+def _without_lost_chains(draws: Floats, densities: Floats) -> Floats:
+    """A first wild step can leave a chain deep in a funnel. Earlier draws of the best take its place."""
+    levels = np.median(densities, axis=1)
+    draws = draws.copy()
+    for chain in np.flatnonzero(levels < levels.max() - LOST - 2 * draws.shape[2]):
+        draws[chain] = np.roll(
+            draws[levels.argmax()], (chain + 1) * DRAWS // (len(draws) + 1), axis=0
+        )
+    return draws
+
+
+@jax.jit
+def _thetas(target: ModelTarget, draws: Floats) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Each log's θ at the draws, and its derivatives at their mean."""
+
+    def thetas(position: Array) -> dict[str, Array]:
+        return target.thetas(target.trace(jnp.asarray(position))[1])
+
+    return jax.vmap(jax.vmap(thetas))(draws), jax.jacfwd(thetas)(draws.mean(axis=(0, 1)))
 
 
 def _fitted(draws: Floats) -> Gaussian:
