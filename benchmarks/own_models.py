@@ -36,7 +36,7 @@ def horseshoe(rng: np.random.Generator, trial: int) -> Case:
 
 
 def population(rng: np.random.Generator, trial: int) -> Case:
-    mean, spread = rng.normal(0, 0.5, 3), 0.3 * abs(rng.normal())
+    mean, spread = rng.normal(0, 0.5, 3), rng.lognormal(-1.5, 0.5)
     theta, arms = (
         rng.normal(mean, spread, (12, 3)),
         irlbench.make_instance(d=3, n_arms=40, trial=trial).arms,
