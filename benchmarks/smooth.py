@@ -10,7 +10,7 @@ from numpyro.infer import MCMC, NUTS
 
 import irlbench
 
-LOGS = 2
+LOGS = 1
 CASES = (("phased_elimination", 6, 4000), ("linucb", 4, 20), ("lingape", 4, 20))
 
 
