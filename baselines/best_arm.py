@@ -13,6 +13,7 @@ class BestArm:
     """An arm gives a direction alone, so the estimate has the default prior's typical norm, 1."""
 
     sees: ClassVar[str] = "behaviour"
+    handles: ClassVar[tuple[str, ...]] = ("unknowns",)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         favourite = demonstration.arms.vectors[demonstration.log.final_counts.argmax()]

@@ -16,6 +16,7 @@ class Softmax:
     """θ has the default prior. The rationality has a wide log-normal one."""
 
     sees: ClassVar[str] = "behaviour"
+    handles: ClassVar[tuple[str, ...]] = ("unknowns",)
 
     chains: int = 4
     warmup: int = 300

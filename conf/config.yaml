@@ -25,6 +25,8 @@ data:
   categories: []
   time_format: null
   repair: false
+  context: []  # the log's columns that a learner with a model for each arm saw
+  interactions: []  # Vowpal Wabbit's -q pairs, such as [UA]
 keep: 5
 replays: 20
 workers: null

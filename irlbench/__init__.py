@@ -4,8 +4,10 @@ from pathlib import Path
 
 from irlbench import aliases
 from irlbench.api import (
+    compare_learners,
     demonstrate,
     estimate,
+    estimate_groups,
     make_instance,
     observe,
     read_demonstration,
@@ -22,6 +24,7 @@ from irlbench.core import (
     InputError,
     Learner,
     Mismatch,
+    Offers,
     Oracle,
     PhaseLog,
     Posterior,
@@ -30,6 +33,7 @@ from irlbench.core import (
 )
 from irlbench.core.version import VERSION
 from irlbench.evaluation.answers import Answers, answers
+from irlbench.evaluation.directions import Directions, directions
 from irlbench.evaluation.model_check import check_fit
 from irlbench.evaluation.scores import relative_error
 from irlbench.io.layout import Layout
@@ -42,6 +46,7 @@ __all__ = [
     "Answers",
     "Arms",
     "Demonstration",
+    "Directions",
     "Estimate",
     "Estimator",
     "InputError",
@@ -49,6 +54,7 @@ __all__ = [
     "Layout",
     "Learner",
     "Mismatch",
+    "Offers",
     "Oracle",
     "PhaseLog",
     "Posterior",
@@ -58,8 +64,11 @@ __all__ = [
     "answers",
     "check_fit",
     "check_plugin",
+    "compare_learners",
     "demonstrate",
+    "directions",
     "estimate",
+    "estimate_groups",
     "load",
     "make_instance",
     "observe",

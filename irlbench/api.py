@@ -1,6 +1,7 @@
 """The Python interface: the command line's steps, one function each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from irlbench.catalog import build, short_name
 from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
 from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
+from irlbench.core.likelihood import PriorSpec
 from irlbench.core.streams import stream
 from irlbench.estimators.bayes import Bayes
 from irlbench.evaluation.model_check import Checked, check_model
@@ -33,15 +35,16 @@ def make_instance(
     **settings: Any,
 ) -> Instance:
     """The instance that the command line uses for this seed and trial."""
-    check_size(d, n_arms)
-    return build("instance", name, settings).draw(d, n_arms, seed, trial)
+    family = build("instance", name, settings)
+    check_size(d, n_arms, family)
+    return family.draw(d, n_arms, seed, trial)
 
 
 def demonstrate(
     instance: Instance,
     demonstrator: str = "phased_elimination",
     *,
-    noise_sd: float = 0.2,
+    noise_sd: float | str = 0.2,
     view: str = "decisions",
     seed: int = 0,
     trial: int = 0,
@@ -57,7 +60,7 @@ def read_demonstrations(
     log: Any,
     demonstrator: str = "phased_elimination",
     *,
-    noise_sd: float = 0.2,
+    noise_sd: float | str | None = None,
     view: str = "decisions",
     layout: Layout | None = None,
     **settings: Any,
@@ -66,13 +69,17 @@ def read_demonstrations(
 
     `arms` is a path, a data frame, a matrix or `Arms`. `log` is a path, a data frame, a mapping of
     columns, or a list of the ids that were pulled. A matrix's rows have the ids 0, 1, …
+
+    `arms` is None if the log brings its own features, or has none. The noise level of such a log is
+    unknown unless it is stated; with an arms' file and a textbook learner, it is 0.2.
     """
     learner = build("demonstrator", str(demonstrator), settings)
     arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
     log = {"arm": log} if isinstance(log, np.ndarray | list | tuple) else log
-    found = demonstrations.read_demonstrations(
-        _source(arms), _source(log), layout or Layout(), learner, settings, noise_sd
-    )
+    files = None if arms is None else _source(arms), _source(log), layout or Layout()
+    if noise_sd is None:
+        noise_sd = demonstrations.default_noise(*files, learner)
+    found = demonstrations.read_demonstrations(*files, learner, settings, noise_sd)
     return {each.notes.get("group", ""): each.seen_as(view) for each in found}
 
 
@@ -97,6 +104,20 @@ def _source(table: Any) -> Any:
         raise InputError(f"a {type(table).__name__} cannot be read as a table: {error}") from error
 
 
+def estimate_groups(
+    demonstrations: Mapping[str, Demonstration], estimator: Any = "bayes", **options: Any
+) -> dict[str, Estimate]:
+    """`estimate` for each group. With `pool=True`, they share one posterior, with a site `population`."""
+    peers = tuple(
+        replace(each, notes={**each.notes, "group": name}, peers=())
+        for name, each in demonstrations.items()
+    )
+    return {
+        name: estimate(replace(each, peers=peers), estimator, **{"trial": number} | options)
+        for number, (name, each) in enumerate(zip(demonstrations, peers, strict=True))
+    }
+
+
 def estimate(
     demonstration: Demonstration,
     estimator: str | PathLike[str] | Estimator = "bayes",
@@ -113,7 +134,10 @@ def estimate(
     The oracle reaches only an estimator whose `sees` is "oracle".
     """
     if not isinstance(demonstration, Demonstration):
-        raise InputError("estimate needs a Demonstration, such as a run's `demonstration`")
+        raise InputError(
+            "estimate needs a Demonstration, such as a run's `demonstration`; "
+            "for several, use estimate_groups"
+        )
     if not isinstance(oracle, Oracle | None):
         raise InputError(
             f"oracle must be an Oracle, such as an instance's; got {oracle!r}. "
@@ -126,6 +150,18 @@ def estimate(
     else:
         name, chosen = type(estimator).__name__, estimator
     return Checked(demonstration, oracle).estimate(chosen, stream(seed, "estimator", name, trial))
+
+
+def compare_learners(demonstration: Demonstration, prior: PriorSpec = None) -> Any:
+    """A data frame of the learners that `auto` tries, the best first.
+
+    Its columns are `learner`, `log_evidence`, `probability`, and the `settings` at the best fit.
+    """
+    import pandas as pd
+
+    from irlbench.evaluation.learners import learner_table, with_any_learner
+
+    return pd.DataFrame(learner_table(with_any_learner(demonstration), prior))
 
 
 def observe(name: str, demonstration: Demonstration, theta: Array, **settings: Any) -> None:

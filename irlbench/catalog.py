@@ -21,6 +21,9 @@ CATALOG = {
         "hard": "simulation.instances:Hard",
         "canonical": "simulation.instances:Canonical",
         "lemma44": "simulation.instances:Lemma44",
+        "contextual": "simulation.contexts:Contextual",
+        "per_arm": "simulation.contexts:PerArm",
+        "plain": "simulation.contexts:Plain",
     },
     "truth": {
         "instance": "simulation.truths:FromInstance",
@@ -33,6 +36,20 @@ CATALOG = {
         "xy_static": "learners.xy_static:XYStatic",
         "linucb": "learners.linucb:LinUCB",
         "lints": "learners.lints:LinTS",
+        "epsilon_greedy": "learners.greedy:EpsilonGreedy",
+        "softmax": "learners.greedy:Softmax",
+        "gradient": "learners.gradient:Gradient",
+        "ucb1": "learners.plain_arms:UCB1",
+        "beta_ts": "learners.plain_arms:BetaTS",
+        "mabwiser_linucb": "learners.libraries:MabwiserLinUCB",
+        "mabwiser_lints": "learners.libraries:MabwiserLinTS",
+        "mabwiser_lingreedy": "learners.libraries:MabwiserLinGreedy",
+        "obp_linucb": "learners.libraries:ObpLinUCB",
+        "obp_lints": "learners.libraries:ObpLinTS",
+        "contextualbandits_linucb": "learners.libraries:ContextualbanditsLinUCB",
+        "river_linucb": "learners.libraries:RiverLinUCB",
+        "vw": "learners.gradient:VowpalWabbit",
+        "auto": "learners.auto:Auto",
     },
     "estimator": {
         "bayes": "estimators.bayes:Bayes",
@@ -47,8 +64,17 @@ CATALOG = {
         "softmax": "baselines.softmax:Softmax",
         "nuts": "baselines.nuts:Nuts",
         "svi": "baselines.svi:Svi",
+        "logit": "baselines.logit:Logit",
+        "late_logit": "baselines.logit:LateLogit",
     },
 }
+
+# A plug-in with one of these stems goes by its whole file name. Stored folders rely on this very list.
+RESERVED = (
+    *("forward", "pooled", "phased_elimination", "lingape", "xy_static", "linucb", "lints"),
+    *("bayes", "paper", "prior", "best_arm", "band", "lp", "tolerant", "abc", "last_pull"),
+    *("softmax", "nuts", "svi"),
+)
 
 EXPERIMENTS = (
     "table1",
@@ -59,6 +85,7 @@ EXPERIMENTS = (
     "calibration",
     "demonstrators",
     "inference",
+    "contexts",
 )
 
 
@@ -91,8 +118,7 @@ def short_name(name: str) -> str:
     """A plug-in goes by its file's stem, or by its whole file name if the stem is taken."""
     if not is_plugin(name):
         return name
-    taken = {"forward", "pooled", *CATALOG["estimator"], *CATALOG["demonstrator"]}
-    return Path(name).name if Path(name).stem in taken else Path(name).stem
+    return Path(name).name if Path(name).stem in RESERVED else Path(name).stem
 
 
 def _find(kind: str, name: str) -> Any:

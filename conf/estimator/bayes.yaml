@@ -8,3 +8,4 @@ oracle: false
 exact_rounds: 300  # a step-by-step log with more decisions takes an approximate route
 checkpoints: 128  # the decisions that this route uses
 model: null  # a file with a NumPyro model, in place of the priors
+pool: false  # one posterior for all the groups of a log, with their population

@@ -17,11 +17,14 @@ from omegaconf.errors import OmegaConfBaseException
 from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings, short_name
 from irlbench.core import Assumptions, InputError
 from irlbench.core.checks import check_choice, suggestion
+from irlbench.core.unknowns import UNKNOWN
+from irlbench.io.demonstrations import default_noise
 from irlbench.plugins import ENTRY_POINTS, is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked
 
 GROUPS = ("instance", "truth", "demonstrator", "estimator")
+FOR_REAL_LOGS = ["logit", "late_logit"]
 PLAIN_KEYS = (
     *("d", "n_arms", "noise_sd", "seed", "trials", "view", "compare", "keep", "replays"),
     *("workers", "experiment", *GROUPS),
@@ -101,6 +104,15 @@ def resolved(config: DictConfig, key: str | None = None) -> Any:
     return values[key] if key else values
 
 
+def all_settings(config: DictConfig) -> dict[str, Any]:
+    """With those that the learner's config leaves to its dataclass."""
+    values = resolved(config)
+    learner = values["demonstrator"]
+    defaults = default_settings("demonstrator", values.get("demonstrator_file", learner["name"]))
+    values["demonstrator"] = {"name": learner["name"]} | defaults | learner
+    return dict(values)
+
+
 def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str]) -> Job:
     """`given` lists the keys that the overrides set, and `plugins` the names of a sweep's own."""
     values = resolved(config)
@@ -116,6 +128,10 @@ def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str])
         }
         stated = {k: v for k, v in demonstrator.settings.items() if k not in inferred}
         demonstrator = replace(demonstrator, settings=stated)
+        usual = default_noise(*source.files(), demonstrator.build())
+        values["noise_sd"] = values["noise_sd"] if "noise_sd" in given else usual
+        if usual == UNKNOWN and "compare" not in given:
+            estimators = _estimators(values | {"compare": FOR_REAL_LOGS}, given, plugins)
     cell = Cell(source, demonstrator, values["view"], values["noise_sd"], values["seed"])
     return checked(Job(cell, estimators, values["trials"], values["keep"], values["replays"]))
 
@@ -165,9 +181,9 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
         return Simulation(instance, _choice("truth", truth), values["d"], values["n_arms"])
     if values.get("experiment"):
         raise InputError("an experiment needs the true θ, so it cannot take data.*")
-    if data["arms"] is None or data["log"] is None:
-        raise InputError("a log from a file needs both data.arms and data.log")
+    if data["log"] is None:
+        raise InputError("a log from a file needs data.log")
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
-    paths = {"arms": _absolute(data["arms"]), "log": _absolute(data["log"])}
+    paths = {key: _absolute(data[key]) for key in ("arms", "log") if data[key] is not None}
     repair = data["repair"] or Assumptions.of(studied.build()).tolerates_errors
     return Data(**data | paths | {"best_arm": best_arm, "repair": repair})

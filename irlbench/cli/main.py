@@ -57,9 +57,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.cfg:
         from omegaconf import OmegaConf
 
-        from irlbench.cli.config import resolved
+        from irlbench.cli.config import all_settings
 
-        print(OmegaConf.to_yaml(resolved(command.config)), end="")
+        print(OmegaConf.to_yaml(all_settings(command.config)), end="")
         return 0
     from irlbench.cli.execution import execute
 

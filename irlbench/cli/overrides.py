@@ -9,12 +9,13 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from irlbench.core import InputError
+from irlbench.core.unknowns import UNKNOWNS
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
 TEXT_KEY = re.compile(
     r".*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|columns\..*)|hydra\.(run|sweep)\.dir"
 )
-LIST_KEYS = ("compare", "data.features", "data.categories")
+LIST_KEYS = ("compare", "data.features", "data.categories", "data.context", "data.interactions")
 MAX_JOBS = 10_000
 
 
@@ -55,6 +56,8 @@ def _protected(word: str, sweep: bool) -> str:
     key, _, value = word.partition("=")
     if key in LIST_KEYS and re.fullmatch(r"\[[^'\"]+\]", value) and len(_split(value)) == 1:
         return f"{key}=[{','.join(map(quoted, _split(value[1:-1])))}]"
+    if key.rpartition(".")[2] in UNKNOWNS and re.match(r"(dist\.)?[A-Z]\w*\(", value):
+        return f"{key}={','.join(map(quoted, _split(value) if sweep else [value]))}"
     names_file = key in ("estimator", "demonstrator") and ".py" in value
     if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):
         return word

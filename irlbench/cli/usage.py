@@ -16,6 +16,8 @@ examples:
   python -m irlbench demonstrator=lingape d=4
   python -m irlbench experiment=table1 trials=5
   python -m irlbench data.arms=arms.csv data.log=log.csv
+  python -m irlbench data.log=log.csv 'data.context=[age,income]' demonstrator=auto
+  python -m irlbench instance=contextual demonstrator=lints d=6 n_arms=10
 
 choices (the first is the default):
   instance      {instance}
@@ -35,6 +37,9 @@ keys:
   estimators.paper.simplices=4   a setting of any estimator, by name
   data.arms, data.log            your own files, with data.best_arm and data.best_mean if known
   data.columns.arm=item          your name for a column; data.features and data.categories pick them
+  data.context=[age,income]      the log's columns that a learner with a model for each arm saw
+  demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
+  estimator.pool=true            one posterior for all the groups of a log
   keep=5 replays=20              trials that keep their log and draws; predictive replays of each
   workers=2                      processes (default: all cores)
   hydra.run.dir=folder           where to write; a folder that holds results is continued

@@ -7,6 +7,7 @@ from irlbench.core.estimate import Estimate, Estimator, Posterior
 from irlbench.core.gaussian import Gaussian
 from irlbench.core.likelihood import Assumptions, Effort, Likelihood
 from irlbench.core.logs import PhaseLog, StepLog
+from irlbench.core.offers import Offers
 
 __all__ = [
     "Arms",
@@ -21,6 +22,7 @@ __all__ = [
     "Likelihood",
     "Mismatch",
     "NoLikelihood",
+    "Offers",
     "Oracle",
     "PhaseLog",
     "Play",

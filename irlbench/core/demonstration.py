@@ -11,19 +11,42 @@ from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.errors import InputError, NoLikelihood, Unsupported
 from irlbench.core.gaussian import Gaussian
-from irlbench.core.likelihood import Assumptions, Effort, Likelihood
+from irlbench.core.likelihood import Assumptions, Effort, Likelihood, PriorSpec
 from irlbench.core.logs import PhaseLog, StepLog
+from irlbench.core.offers import Offers
+from irlbench.core.unknowns import UNKNOWN, UNKNOWNS, check_setting, is_prior
 
 VIEWS = ("decisions", "actions")
+NEEDS_FIXED_ARMS = (
+    "needs arms whose features never change. For contexts or changing offers, choose a learner such "
+    "as demonstrator=linucb or, for a log of your own, demonstrator=auto"
+)
 
 
 class Play(NamedTuple):
-    """One run of a learner: its log, its own last estimate, and each arm's summed rewards."""
+    """One run of a learner: its log, its own last estimate, and each arm's summed rewards.
+
+    Where sums do not suffice, `rewards` has each round's, less the baseline.
+    """
 
     log: PhaseLog | StepLog
     forward: Floats | None
     reward_totals: Floats
     recommended: int | None = None
+    rewards: Floats | None = None
+
+
+class Ranked(NamedTuple):
+    """A learner in its best variant, with its `unknown` settings and their `fitted` values.
+
+    `probability` takes all the ranked learners as equally likely beforehand.
+    """
+
+    learner: "Learner"
+    unknown: Mapping[str, PriorSpec]
+    log_evidence: float
+    probability: float
+    fitted: Mapping[str, float]
 
 
 class Learner:
@@ -40,6 +63,12 @@ class Learner:
     shows_pairs: ClassVar[bool] = False
     # The settings that are read off a user's log unless they are stated.
     inferred: ClassVar[tuple[str, ...]] = ()
+    # The settings that may be `unknown`, or have a prior.
+    continuous: ClassVar[tuple[str, ...]] = ()
+    # It has `play_offers`, and a likelihood for logs with offers.
+    takes_offers: ClassVar[bool] = False
+    # Its logs come from real systems, so the noise level of a user's log is unknown unless stated.
+    infers_noise: ClassVar[bool] = False
     # Some minutes of `play_many`.
     most_simulated_rounds: ClassVar[float] = 1e8
 
@@ -48,6 +77,19 @@ class Learner:
     ) -> Play:
         """Run on rewards from any θ. An estimator may try it on guesses of its own."""
         raise NotImplementedError
+
+    def play_offers(
+        self, offers: Offers, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
+        """Run for as many rounds as there are offers."""
+        raise InputError(f"{self.name} {NEEDS_FIXED_ARMS}")
+
+    def replay(
+        self, demonstration: "Demonstration", theta: Floats, rng: np.random.Generator
+    ) -> Play:
+        """Run in the circumstances of this log."""
+        learner = self.lasting_as(demonstration.log)
+        return learner.play(demonstration.arms.vectors, theta, demonstration.noise_sd, rng)
 
     def play_many(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
@@ -58,6 +100,28 @@ class Learner:
     def lasting_as(self, log: Any) -> Self:
         """The same learner, for replays of this log: it runs as long, or not much longer."""
         return self
+
+    def identified(
+        self, demonstration: "Demonstration", prior: PriorSpec = None
+    ) -> "Demonstration":
+        """The log under one definite learner, if this one stands for several."""
+        return demonstration
+
+    def ranking(self, demonstration: "Demonstration", prior: PriorSpec = None) -> list[Ranked]:
+        """The learners that this one stands for, the best first."""
+        return []
+
+    def facing(self, demonstration: "Demonstration") -> "Demonstration":
+        """A user's demonstration, with whatever this learner adds to it or reads off it."""
+        return demonstration
+
+    def spare_entries(self, demonstration: "Demonstration") -> int:
+        """How many intercepts its likelihood takes after the entries of θ."""
+        return 0
+
+    def fixes_scale(self, demonstration: "Demonstration") -> bool:
+        """Whether the log can tell θ from a multiple of it."""
+        return True
 
     def check_arms(self, arms: Arms) -> None:
         """Raise `InputError` if it cannot run on these."""
@@ -110,11 +174,28 @@ def completed(learner: Any) -> Learner:
     return whole
 
 
+def unknown_settings(learner: Learner, noise_sd: object) -> dict[str, PriorSpec]:
+    """The prior of each setting that has one, or the word `unknown`, in place of a number."""
+    values = {"noise_sd": noise_sd} | {
+        key: getattr(learner, key) for key in getattr(learner, "continuous", ())
+    }
+    return {
+        key: UNKNOWNS[key].prior if isinstance(value, str) and value == UNKNOWN else value
+        for key, value in values.items()
+        if is_prior(value)
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Demonstration:
     """All that an estimator is given. It holds neither θ nor a reward.
 
     A `recorded` log is a user's, so the learner may not have made it. `notes` become columns.
+    If the log has `offers`, the arms hold their mean features.
+
+    `unknown` has the prior of each setting that nobody knows, `noise_sd` included; a typical value
+    stands in its place. `prior` replaces N(0, I/d) as the default prior of θ. `caveats` are
+    what reading the log left in doubt, and `peers` are all the groups of its file.
     """
 
     arms: Arms
@@ -124,15 +205,53 @@ class Demonstration:
     oracle: Oracle | None = None
     recorded: bool = False
     notes: Mapping[str, Any] = field(default_factory=dict)
+    unknown: Mapping[str, PriorSpec] = field(default_factory=dict)
+    prior: PriorSpec = None
+    caveats: tuple[str, ...] = ()
+    peers: tuple["Demonstration", ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
-        check_between("noise_sd", self.noise_sd, 0)
+        check_setting("noise_sd", self.noise_sd)
         object.__setattr__(self, "learner", completed(self.learner))
+        self._set_unknowns_aside()
+        if self.offers is not None and not self.learner.takes_offers:
+            raise InputError(f"{self.learner.name} {NEEDS_FIXED_ARMS}")
         if len(self.log.counts) != len(self.arms):
             raise InputError(f"the log has {len(self.log.counts)} arms, not {len(self.arms)}")
         if self.oracle is not None:
             check_integer("the oracle's best arm", self.oracle.best_arm, 0, len(self.arms) - 1)
             check_between("the oracle's best mean", self.oracle.best_mean, -np.inf)
+
+    def _set_unknowns_aside(self) -> None:
+        learner: Any = self.learner
+        priors = unknown_settings(learner, self.noise_sd)
+        typical = {key: UNKNOWNS[key].typical for key in priors}
+        object.__setattr__(self, "unknown", {**self.unknown, **priors})
+        object.__setattr__(self, "noise_sd", typical.pop("noise_sd", self.noise_sd))
+        object.__setattr__(self, "learner", replace(learner, **typical) if typical else learner)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Demonstration":
+        """The same log, taken to come from other values of `noise_sd` or of the learner's settings."""
+        own = {key: value for key, value in settings.items() if key != "noise_sd"}
+        learner: Any = self.learner
+        return replace(
+            self,
+            learner=replace(learner, **own) if own else learner,
+            noise_sd=settings.get("noise_sd", self.noise_sd),
+            unknown={key: prior for key, prior in self.unknown.items() if key not in settings},
+        )
+
+    @property
+    def offers(self) -> Offers | None:
+        """Each round's features, or None if the arms never change."""
+        return self.log.offers if isinstance(self.log, StepLog) else None
+
+    @property
+    def has_plain_arms(self) -> bool:
+        """Whether θ is simply each arm's mean."""
+        vectors = self.arms.vectors
+        square = self.offers is None and len(vectors) == self.arms.d
+        return square and np.array_equal(vectors, np.eye(len(vectors)))
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -93,6 +93,7 @@ class Estimator(Protocol):
     """A frozen dataclass whose fields are its settings.
 
     With an attribute `assumptions`, it tells the model check what it assumes: see `Assumptions`.
+    It is shown a log with `offers`, or one with `unknowns`, only if its attribute `handles` has that word.
     """
 
     @property
@@ -118,6 +119,7 @@ def apply_estimator(
     log = replace(demonstration.log)
     notes = dict(demonstration.notes)
     try:
+        _require_handling(estimator, demonstration)
         found: Any = estimator.estimate(
             replace(demonstration, arms=arms, log=log, oracle=told, notes=notes), rng
         )
@@ -126,6 +128,15 @@ def apply_estimator(
     except Mismatch as reason:
         return Estimate(None, status="mismatch", detail=str(reason))
     return _checked(found if isinstance(found, Estimate) else Estimate(found), demonstration.arms.d)
+
+
+def _require_handling(estimator: Estimator, demonstration: Demonstration) -> None:
+    """Mean features and typical settings would give a confident wrong answer."""
+    handles = getattr(estimator, "handles", ())
+    if demonstration.offers is not None and "offers" not in handles:
+        raise Unsupported("needs arms whose features never change")
+    if demonstration.unknown and "unknowns" not in handles:
+        raise Unsupported(f"needs a stated {next(iter(demonstration.unknown))}")
 
 
 def _checked(estimate: Estimate, d: int) -> Estimate:

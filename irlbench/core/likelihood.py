@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from irlbench.core.arrays import Array, Scalar
+import numpy as np
+
+from irlbench.core.arrays import Array, Floats, Scalar
 from irlbench.core.gaussian import Gaussian
 
 if TYPE_CHECKING:
@@ -34,7 +36,8 @@ class Effort(NamedTuple):
 class Assumptions(NamedTuple):
     """What an estimator assumes beyond the learner, which the model check then assumes too.
 
-    A `model` takes the place of the priors. The settings in `sampled` are unknown.
+    A `model` takes the place of the priors. The settings in `sampled` are unknown. An estimator that
+    `ignores_learner` needs no check.
     """
 
     prior: PriorSpec = None
@@ -42,6 +45,7 @@ class Assumptions(NamedTuple):
     tolerates_errors: bool = False
     model: Callable[..., object] | None = None
     sampled: tuple[str, ...] = ()
+    ignores_learner: bool = False
 
     @classmethod
     def of(cls, estimator: object) -> "Assumptions":
@@ -73,6 +77,16 @@ class Likelihood:
     def smooth(self, theta: Array, settings: Settings) -> Array:
         """Terms that sum to the log likelihood, or to an approximation of it, written in JAX."""
         raise NotImplementedError
+
+    def terms(self, theta: Floats, settings: Mapping[str, Floats]) -> Floats:
+        """As `smooth`, with a row for each of many values of θ and of the settings."""
+        import jax
+
+        return np.asarray(jax.vmap(self.smooth)(theta, settings))
+
+    def affords(self, count: int) -> bool:
+        """Whether the terms at so many values are cheap enough to be a by-product."""
+        return True
 
     def pointwise(self) -> "Likelihood":
         """One with a `smooth` term for each phase or round, for ArviZ. Estimates keep it, so it is light."""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irlbench.core.arrays import Bools, Ints, frozen
+from irlbench.core.arrays import Bools, Floats, Ints, frozen
 from irlbench.core.errors import InputError, Unsupported
+from irlbench.core.offers import Offers
 
 # Counting widens the indices, so it takes this many at a time.
 COUNTED_AT_ONCE = 1_000_000
@@ -109,19 +110,34 @@ class StepLog:
 
     `pairs` has each round's leader and challenger, or −1 twice before the learner has any. It is
     None when only the pulls were seen. `cut_short` says that a horizon ended the run, and not the
-    learner's stopping rule.
+    learner's stopping rule. With `offers`, the features change from round to round. `propensities`
+    has the logged chance of each pull, or NaN.
     """
 
     pulled: NDArray[Any]
     n_arms: int
     pairs: NDArray[Any] | None = None
     cut_short: bool = False
+    offers: Offers | None = None
+    propensities: Floats | None = None
 
     def __post_init__(self) -> None:
         pulled = np.asarray(self.pulled)
         if pulled.ndim != 1 or not _are_rows(pulled, 0, self.n_arms):
             raise InputError(f"pulled must list at least one row, from 0 to {self.n_arms - 1}")
         object.__setattr__(self, "pulled", frozen(pulled, row_type(self.n_arms)))
+        if self.offers is not None and (
+            len(self.offers.arms) != len(pulled)
+            or ((self.offers.arms == pulled[:, None]).sum(axis=1) != 1).any()
+        ):
+            raise InputError("each round's pull must be exactly one of that round's offers")
+        if self.propensities is not None:
+            chances = frozen(self.propensities, np.float64)
+            if chances.shape != pulled.shape or ((chances <= 0) | (chances > 1)).any():
+                raise InputError(
+                    "propensities must have a chance in (0, 1], or NaN, for each round"
+                )
+            object.__setattr__(self, "propensities", chances)
         if self.pairs is None:
             return
         pairs = np.asarray(self.pairs)
@@ -133,6 +149,13 @@ class StepLog:
     def rounds(self) -> int:
         """The number of pulls in all."""
         return len(self.pulled)
+
+    @property
+    def slots(self) -> Ints:
+        """The place of each round's pull among its offers. With fixed arms, that is its row."""
+        if self.offers is None:
+            return self.pulled.astype(np.int64)
+        return (self.offers.arms == self.pulled[:, None]).argmax(axis=1)
 
     @cached_property
     def counts(self) -> Ints:
@@ -172,9 +195,13 @@ class StepLog:
 
     def first(self, rounds: int) -> "StepLog":
         """The log's start."""
-        pairs = None if self.pairs is None else self.pairs[:rounds]
         return StepLog(
-            self.pulled[:rounds], self.n_arms, pairs, bool(self.cut_short or rounds < self.rounds)
+            self.pulled[:rounds],
+            self.n_arms,
+            None if self.pairs is None else self.pairs[:rounds],
+            bool(self.cut_short or rounds < self.rounds),
+            None if self.offers is None else self.offers.first(rounds),
+            None if self.propensities is None else self.propensities[:rounds],
         )
 
     def pulls_alone(self) -> "StepLog":

@@ -35,5 +35,6 @@ class Abc:
         from irlbench.models.abc import abc_posterior
         from irlbench.models.priors import theta_prior
 
-        prior, shape = theta_prior(self.prior, demonstration.arms.d), (self.chains, self.draws)
+        spec = demonstration.prior if self.prior is None else self.prior
+        prior, shape = theta_prior(spec, demonstration.arms.d), (self.chains, self.draws)
         return timed(lambda: abc_posterior(demonstration, prior, self.simulations, shape, rng))

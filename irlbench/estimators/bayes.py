@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,8 +22,10 @@ class Bayes:
     A step-by-step log of more than `exact_rounds` decisions is cut down to `checkpoints` of them.
 
     A `model` takes the place of the priors: a NumPyro model of the demonstration with a site `theta`,
-    or the path of a file that has one called `model`.
+    or the path of a file that has one called `model`. With `pool`, the groups of a log share a population.
     """
+
+    handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
 
     chains: int = 4
     draws: int = 250
@@ -33,16 +36,22 @@ class Bayes:
     exact_rounds: int = 300
     checkpoints: int = 128
     model: Callable[[Demonstration], object] | str | PathLike[str] | None = None
+    pool: bool = False
 
     def __post_init__(self) -> None:
         check_draws("bayes", self.chains, self.draws)
         check_integer("bayes.max_draws", self.max_draws, 10, MAX_DRAWS)
         check_flag("bayes.oracle", self.oracle)
+        check_flag("bayes.pool", self.pool)
+        if self.pool and self.oracle:
+            raise InputError(
+                "bayes.oracle cannot go with bayes.pool: each group has its own best arm"
+            )
         check_integer("bayes.exact_rounds", self.exact_rounds, 0, 1200)
         check_integer("bayes.checkpoints", self.checkpoints, 8, 1200)
         given = [
             key
-            for key in ("prior", "noise_prior", "oracle")
+            for key in ("prior", "noise_prior", "oracle", "pool")
             if getattr(self, key) not in (None, False)
         ]
         if self.model is not None and given:
@@ -68,9 +77,14 @@ class Bayes:
         # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
         from irlbench.core.computing import timed
         from irlbench.models.estimates import Budget
+        from irlbench.models.population import pooled_posterior
         from irlbench.models.routes import posterior
 
         if self.oracle:
             demonstration.require_oracle()
         budget = Budget(self.chains, self.draws, self.max_draws)
+        if self.pool:
+            return timed(
+                lambda: pooled_posterior(demonstration, self.assumptions, budget, self.effort)
+            )
         return timed(lambda: posterior(demonstration, self.assumptions, budget, self.effort, rng))

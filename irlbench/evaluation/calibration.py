@@ -29,9 +29,11 @@ def calibration_record(posterior: Posterior, run: Run) -> dict[str, Any]:
     draws, truth = posterior.theta, run.instance.theta
     thinned = np.linspace(0, len(draws) - 1, RANK_DRAWS).round().astype(int)
     values = _quantities(np.vstack([truth, draws[thinned]]), run.instance.arms)
-    if "noise_sd" in posterior.draws:
-        levels = posterior.draws["noise_sd"].ravel()[thinned]
-        values["noise_sd"] = np.append(run.demonstration.noise_sd, levels)
+    if run.demonstration.offers is not None:
+        del values["best arm's gap"]
+    for key, true in {"noise_sd": run.demonstration.noise_sd, **run.settings}.items():
+        if key in posterior.draws:
+            values[key] = np.append(true, posterior.draws[key].ravel()[thinned])
     quantiles = [np.quantile(draws, [(1 - x) / 2, (1 + x) / 2], axis=0) for x in LEVELS]
     return {
         # A quantity that never varies, such as the gap of a single arm, has no rank.

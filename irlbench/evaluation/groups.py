@@ -4,21 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 import xarray as xr
 
-from irlbench.core import Demonstration, Estimate, Posterior
-from irlbench.core.arrays import Array, Floats
+from irlbench.core import Demonstration, Estimate, Likelihood, Posterior
+from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.estimate import WARNING_SEPARATOR, LogDraws
+from irlbench.core.offers import MAX_OFFERS
 from irlbench.core.version import VERSION
 from irlbench.evaluation.answers import answers, require_posterior
 from irlbench.evaluation.predictive import log_data, replay
 from irlbench.samplers.convergence import bulk_ess
 
 # The log likelihood is computed for this many draws at a time, so that one compilation serves all.
-BATCH = 50
+BATCH = 48
 JITTER = 1e-9
 ORDERS_TRIED = 20
 Groups = dict[str, xr.Dataset]
@@ -36,6 +36,8 @@ def posterior_groups(
         ]
         posterior = replace(posterior, logs={"log": LogDraws(demonstration, None, *given)})
     groups = model_groups(replace(estimate, posterior=posterior), replays, rng)
+    if demonstration.offers is not None and len(demonstration.arms) > MAX_OFFERS:
+        return groups
     found = answers(demonstration, estimate)
     per_arm = {
         name: ("arm", getattr(found, name))
@@ -102,8 +104,9 @@ def _log_groups(
         "constant_data": xr.Dataset({"arms": (("arm", "feature"), arms.vectors)}, labels),
     }
     with computing():
-        if log.likelihood is not None:
-            terms, unit = _pointwise(log.likelihood.smooth, log.posterior), log.likelihood.unit
+        draws = log.posterior["theta"][..., 0].size if "theta" in log.posterior else 0
+        if log.likelihood is not None and log.likelihood.affords(draws):
+            terms, unit = _pointwise(log.likelihood, log.posterior), log.likelihood.unit
             data = labelled({name: terms}).rename({f"{_plain(name)}_dim_0": unit})
             groups["log_likelihood"] = data.assign_coords({unit: 1 + np.arange(terms.shape[2])})
         if replays and log.prior:
@@ -113,7 +116,7 @@ def _log_groups(
     return groups
 
 
-def _pointwise(function: Callable[..., Array], draws: Mapping[str, Floats]) -> Floats:
+def _pointwise(likelihood: Likelihood, draws: Mapping[str, Floats]) -> Floats:
     shape = draws["theta"].shape[:2]
     flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
     count, parts = len(flat["theta"]), []
@@ -122,7 +125,7 @@ def _pointwise(function: Callable[..., Array], draws: Mapping[str, Floats]) -> F
             name: np.take(x, range(start, start + BATCH), 0, mode="clip")
             for name, x in flat.items()
         }
-        parts.append(jax.vmap(function)(batch.pop("theta"), batch))
+        parts.append(likelihood.terms(batch.pop("theta"), batch))
     terms = np.concatenate(parts)[:count].reshape(*shape, -1)
     # ArviZ 1.x refuses a term that is the same in every draw, as that of a certain decision is.
     return terms - JITTER * np.random.default_rng(0).random(terms.shape)
@@ -150,7 +153,7 @@ def _labelled(
         if order is not None:
             values = values.reshape(-1, *values.shape[2:])[order][None]
         axes = [f"{_plain(name)}_dim_{axis}" for axis in range(values.ndim - 2)]
-        if name == "theta" and axes and values.shape[-1] == len(features):
+        if name in ("theta", "population") and axes and values.shape[-1] == len(features):
             axes[-1] = "feature"
         variables[_plain(name)] = ("chain", "draw", *axes), values
     data = xr.Dataset(variables)

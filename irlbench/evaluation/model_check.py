@@ -56,6 +56,7 @@ def check_model(model: "Model") -> tuple[str, ...]:
             # Rounded scales let the logs of a population share one compilation.
             mean, factor = log.summary()
             scales = 2 ** np.ceil(np.log2(np.hypot(mean, np.linalg.norm(factor, axis=1))))
+            scales = scales[: log.observation.demonstration.arms.d]
             assumed = Assumptions(
                 f"Normal(0, {scales.tolist()})", sampled=tuple(log.observation.sampled)
             )
@@ -74,12 +75,16 @@ def _check(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...
 
     if assumed.model is not None:
         return check_model(partial(assumed.model, demonstration))
+    if assumed.ignores_learner:
+        return demonstration.caveats
     rng = stream(0, "model check")
     with computing():
+        demonstration = demonstration.learner.identified(demonstration, assumed.prior)
         try:
-            return tuple(demonstration.learner.check(demonstration, assumed, rng) or ())
+            found = demonstration.learner.check(demonstration, assumed, rng)
+            return (*demonstration.caveats, *(found or ()))
         except NoLikelihood:
-            return check_replays(demonstration, assumed, rng)
+            return (*demonstration.caveats, *check_replays(demonstration, assumed, rng))
 
 
 def _caveats(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:

@@ -9,6 +9,8 @@ from scipy.linalg import eigh
 
 from irlbench.core import Demonstration, Estimate, PhaseLog, Posterior
 from irlbench.evaluation.answers import answers, require_posterior
+from irlbench.evaluation.directions import contrast, fitted_log, leads, leads_with_direction, unit
+from irlbench.evaluation.learners import inferred_settings
 
 # A direction is unidentified if it keeps this share of the prior's standard deviation.
 KEEPS_PRIOR = 0.7
@@ -17,7 +19,45 @@ SHORTER_LOGS = 3
 
 
 def summarise_posterior(demonstration: Demonstration, estimate: Estimate) -> dict[str, Any]:
-    """The likely best arms, the directions that stay unknown, and the shape of the log."""
+    """What drives the choices, the settings and, of fixed arms, the best ones and what stays unknown."""
+    posterior, found = require_posterior(estimate), dict[str, Any]()
+    if leads_with_direction(demonstration):
+        found = {
+            "settings": inferred_settings(posterior),
+            "drivers": _drivers(demonstration, estimate),
+        }
+    if "population" in posterior.draws and "spread" in posterior.draws:
+        found["population"] = _population(demonstration, posterior)
+    if demonstration.offers is None:
+        return found | _of_fixed_arms(demonstration, estimate)
+    return found
+
+
+def _drivers(demonstration: Demonstration, estimate: Estimate) -> list[dict[str, Any]]:
+    """Each feature's weight times its spread among a round's offers, over the spread of their means."""
+    rows, draws = leads(demonstration), require_posterior(estimate).theta @ contrast(demonstration)
+    second = rows.T @ rows / len(rows)
+    effects = draws * np.sqrt(np.diag(second))
+    effects /= np.sqrt(np.einsum("ni,ij,nj->n", draws, second, draws))[:, None] + 1e-300
+    mean, (low, high) = effects.mean(axis=0), np.quantile(effects, [0.05, 0.95], axis=0)
+    return [
+        {"feature": demonstration.features[x], "effect": mean[x], "low": low[x], "high": high[x]}
+        for x in np.argsort(-abs(mean))[:ARMS_LISTED]
+        if high[x] > low[x] or mean[x]
+    ]
+
+
+def _population(demonstration: Demonstration, posterior: Posterior) -> list[dict[str, Any]]:
+    draws = posterior.draws["population"].reshape(-1, demonstration.arms.d)
+    columns = {"mean": draws.mean(axis=0)}
+    columns |= dict(zip(("low", "high"), np.quantile(draws, [0.05, 0.95], axis=0), strict=True))
+    return [
+        {"feature": name} | {key: values[index] for key, values in columns.items()}
+        for index, name in enumerate(demonstration.features)
+    ]
+
+
+def _of_fixed_arms(demonstration: Demonstration, estimate: Estimate) -> dict[str, Any]:
     found, log = answers(demonstration, estimate), demonstration.log
     order = np.lexsort([found.gap_mean, -found.probability_best])[:ARMS_LISTED]
     columns = {
@@ -46,23 +86,34 @@ def summarise_posterior(demonstration: Demonstration, estimate: Estimate) -> dic
 def growth(
     demonstration: Demonstration, whole: Estimate, estimate: Callable[[Demonstration], Estimate]
 ) -> list[dict[str, float]]:
-    """The posterior's spread on a few first parts of the log, and on all of it."""
-    log = demonstration.log
+    """The posterior's spread on a few first parts of the log, and on all of it.
+
+    It is that of θ's direction, where the result leads with that.
+    """
+    log, turned = demonstration.log, leads_with_direction(demonstration)
     if isinstance(log, PhaseLog):
         lengths = np.linspace(1, log.phases, SHORTER_LOGS + 1).astype(int)
     else:
-        lengths = (
-            np.geomspace(min(2 * len(demonstration.arms), log.rounds), log.rounds, SHORTER_LOGS + 1)
-            .round()
-            .astype(int)
+        first = (
+            2 * len(demonstration.arms)
+            if demonstration.offers is None
+            else 5 * demonstration.arms.d
         )
-    shorter = [replace(demonstration, log=log.first(length)) for length in np.unique(lengths)[:-1]]
+        lengths = (
+            np.geomspace(min(first, log.rounds), log.rounds, SHORTER_LOGS + 1).round().astype(int)
+        )
+    alone = replace(demonstration, peers=())
+    if demonstration.learner.name != (fitted := fitted_log(demonstration, whole)).learner.name:
+        alone = replace(alone, learner=fitted.learner, unknown=fitted.unknown)
+    shorter = [replace(alone, log=log.first(length)) for length in np.unique(lengths)[:-1]]
     pairs = [*((each, estimate(each)) for each in shorter), (demonstration, whole)]
-    return [
-        {"rounds": each.log.rounds, "spread": np.sqrt(found.posterior.theta.var(axis=0).sum())}
-        for each, found in pairs
-        if found.status == "ok" and found.posterior is not None
-    ]
+    lines = []
+    for each, found in pairs:
+        if found.status == "ok" and found.posterior is not None:
+            draws = found.posterior.theta
+            draws = unit(draws @ contrast(demonstration)) if turned else draws
+            lines.append({"rounds": each.log.rounds, "spread": np.sqrt(draws.var(axis=0).sum())})
+    return lines
 
 
 def _unidentified(posterior: Posterior, features: tuple[str, ...]) -> list[dict[str, Any]]:

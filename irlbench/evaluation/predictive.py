@@ -7,7 +7,6 @@ import xarray as xr
 
 from irlbench.core import Demonstration, PhaseLog, StepLog
 from irlbench.core.arrays import Floats, padded
-from irlbench.models.observe import with_settings
 
 
 def log_data(demonstration: Demonstration) -> xr.Dataset:
@@ -22,13 +21,11 @@ def replay(
     flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
     theta, replays = flat.pop("theta"), []
     for index in np.linspace(0, len(theta) - 1, count).astype(int):
-        drawn = with_settings(
-            demonstration, {name: float(values[index]) for name, values in flat.items()}
-        )
-        learner = drawn.learner.lasting_as(drawn.log)
-        log = learner.play(drawn.arms.vectors, theta[index], drawn.noise_sd, rng).log
+        drawn = demonstration.with_settings({name: float(x[index]) for name, x in flat.items()})
+        log = drawn.learner.replay(drawn, theta[index], rng).log
         log = log if demonstration.log.has_decisions else log.pulls_alone()
-        replays.append(_data(log, demonstration).assign(theta=("feature", theta[index])))
+        own = theta[index, : demonstration.arms.d]
+        replays.append(_data(log, demonstration).assign(theta=("feature", own)))
     joined = xr.concat(replays, "draw", data_vars="all").expand_dims(chain=[0])
     return joined.assign_coords(draw=np.arange(count), feature=list(demonstration.features))
 

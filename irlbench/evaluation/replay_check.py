@@ -22,8 +22,8 @@ def check_replays(
     log, vectors = demonstration.step_log, demonstration.arms.vectors
     if log.rounds > MOST_ROUNDS:
         raise Unsupported("it is too long to replay")
-    if assumed.sampled:
-        raise Unsupported(f"replays need a known {assumed.sampled[0]}")
+    if unknown := (*assumed.sampled, *demonstration.unknown):
+        raise Unsupported(f"replays need a known {unknown[0]}")
     found = posterior(demonstration, assumed, Budget(), Effort(exact_rounds=0), rng)
     if found.posterior is None:
         raise Unsupported(found.detail)

@@ -18,10 +18,14 @@ MOST_ARMS_LISTED = 100
 def summarise_run(run: Run) -> dict[str, Any]:
     """It is stored with the row of `pooled`."""
     instance, log = run.instance, run.demonstration.log
-    vectors = instance.arms.vectors
+    vectors, counts = run.design
     summary = {
-        "gram": (vectors.T * log.counts) @ vectors,
+        "gram": (vectors.T * counts) @ vectors,
         "arm_norm": np.linalg.norm(vectors, axis=1).max(),
+    }
+    if instance.offers is not None:
+        return summary | {"top_ten": {}}
+    summary |= {
         "oracle": [instance.oracle.best_arm, instance.oracle.best_mean],
         "top_ten": {"most pulled": top_ten(log.counts, instance.means)},
     }

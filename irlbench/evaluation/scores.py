@@ -32,6 +32,8 @@ def score(estimate: Estimate, instance: Instance | None) -> dict[str, float]:
         "abs_error": float(np.linalg.norm(error)),
         "top_ten": top_ten(instance.arms.vectors @ estimate.theta, instance.means),
     }
+    if instance.offers is not None:
+        scores["top_ten"] = np.nan
     if estimate.posterior is not None:
         low, high = np.asarray(estimate.interval())
         scores["coverage_90"] = float(np.mean((low <= truth) & (truth <= high)))

@@ -1,7 +1,5 @@
 """The file of arms: an id and its features on each row."""
 
-import logging
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +7,12 @@ import numpy as np
 
 from irlbench.core import Arms, InputError
 from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
+from irlbench.io.features import has_decimal_comma, holds_numbers, one_hot
 from irlbench.io.layout import REWARD_KEYS, Layout, position
 from irlbench.io.sources import Source, column_key, opened
-from irlbench.io.tables import FLAGS, GROUPED, Table, read_table
+from irlbench.io.tables import Table, read_table
 from irlbench.io.writing import unescaped, write_table
 
-logger = logging.getLogger(__name__)
-NUMBER_LIKE = re.compile(
-    r"[^\w]{0,3}\d[\d.,'\s]*([eE][+-]?\d+)?[^\w]{0,3}|[+-]?(inf|infinity|nan)", re.IGNORECASE
-)
 MAX_COLUMNS = 1000
 TOTALS = ("total", "totals", "sum", "grand total")
 
@@ -36,17 +31,24 @@ def read_arms(source: Any, layout: Layout) -> Arms:
     ids = _ids(table)
     names = [name for name in table.columns if name != "arm" and name not in layout.categories]
     if layout.features is None:
-        names = [name for name in names if _holds_numbers(table, name)]
-    comma = _has_decimal_comma(table, names)
+        names = [name for name in names if holds_numbers(table, name)]
+    comma = has_decimal_comma(table, names)
     columns = {name: table.numbers(name, comma) for name in names}
     for name in layout.categories:
-        columns |= _one_hot(table, name)
+        columns |= one_hot(table, name)
     if not 1 <= len(columns) <= MAX_DIMENSION:
         raise InputError(
             f"{table.label} gives {len(columns)} features, and irlbench takes from 1 to "
             f"{MAX_DIMENSION}; choose with data.features=[...] and data.categories=[...]"
         )
     return Arms(np.column_stack(list(columns.values())), ids, tuple(columns))
+
+
+def read_ids(source: Any, layout: Layout) -> tuple[str, ...]:
+    """The ids alone, for a log that brings its own features."""
+    id_names = layout.id_names("id", "arm")
+    with opened(source, "arms", id_names) as file:
+        return _ids(read_table(file, {"arm": position(file, id_names) or 0}, MAX_ARMS))
 
 
 def _wanted(file: Source, id_names: list[str], layout: Layout) -> dict[str, Any]:
@@ -82,41 +84,3 @@ def _ids(table: Table) -> tuple[str, ...]:
             f"{ids[-1]!r} looks like a row of totals; remove it, or move it up if it is an arm",
         )
     return tuple(ids)
-
-
-def _holds_numbers(table: Table, name: str) -> bool:
-    """Mostly numbers, so that a slip in a feature is refused and a title such as 1984 is not."""
-    codes, cells = table.columns[name]
-    like = np.array(
-        [bool(NUMBER_LIKE.fullmatch(x)) or (len(x) > 1 and x.lower() in FLAGS) for x in cells]
-    )
-    filled = np.array([x.lower() not in ("", "na", "n/a", "null", "none", "-", "?") for x in cells])
-    if not filled.any():
-        logger.warning("%s: the column %r has no values and is ignored", table.label, name)
-        return False
-    if 2 * like[codes].sum() >= filled[codes].sum():
-        return True
-    logger.warning(
-        "%s: the column %r holds text and is ignored; data.categories encodes it", table.label, name
-    )
-    return False
-
-
-def _has_decimal_comma(table: Table, names: list[str]) -> bool:
-    """One mark serves the whole file. 1,234 alone could be either, unless semicolons part the cells."""
-    cells = [cell for name in names for cell in table.columns[name].values]
-    commas = [cell for cell in cells if cell.rfind(",") > cell.rfind(".")]
-    if len(commas) <= sum(cell.rfind(".") > cell.rfind(",") for cell in cells):
-        return False
-    return table.delimiter == ";" or not all(map(GROUPED.fullmatch, commas))
-
-
-def _one_hot(table: Table, name: str) -> dict[str, np.ndarray]:
-    codes, levels = table.columns[name]
-    if "" in levels:
-        raise table.error(int((codes == levels.index("")).argmax()), f"{name} is missing")
-    if len(levels) > MAX_DIMENSION:
-        raise InputError(
-            f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_DIMENSION}"
-        )
-    return {f"{name}={level}": 1.0 * (codes == levels.index(level)) for level in sorted(levels)}

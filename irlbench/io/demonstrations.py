@@ -1,7 +1,6 @@
 """Demonstrations from a user's arms and log, and back to files."""
 
-import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,76 +8,155 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
-from irlbench.io.arms import read_arms, write_arms
-from irlbench.io.layout import LOG_COLUMNS, REWARD_KEYS, Layout, position
+from irlbench.core.arms import MAX_DIMENSION
+from irlbench.core.demonstration import NEEDS_FIXED_ARMS
+from irlbench.core.unknowns import UNKNOWN
+from irlbench.io.arms import read_arms, read_ids, write_arms
+from irlbench.io.layout import Layout
+from irlbench.io.log_tables import read_log_table, shows_offers
+from irlbench.io.offer_logs import log_features, read_context_log, read_offer_log, write_offer_log
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
-from irlbench.io.sources import Source, column_key, opened
 from irlbench.io.step_logs import read_step_log, write_step_log
-from irlbench.io.tables import Table, read_table
-from irlbench.io.timestamps import Clock
+from irlbench.io.tables import Table
+from irlbench.io.vowpal import is_vowpal, read_vowpal
 
-logger = logging.getLogger(__name__)
-MAX_ROWS = 100_000_000
 MAX_GROUPS = 100_000
+# The noise level of a log of fixed arms, unless it is stated.
+DEFAULT_NOISE = 0.2
+GAPS = (
+    "the log's round numbers have gaps, the first before {}. If the learner saw rounds that the log "
+    "lacks, θ's intervals are wrong"
+)
 
 
 def write_files(folder: Path, demonstration: Demonstration) -> None:
-    """`arms.csv` and `log.csv`, in the form that is read back."""
+    """`log.csv` and, if the arms never change, `arms.csv`, in the form that is read back."""
     arms, log = demonstration.arms, demonstration.log
-    write_arms(folder / "arms.csv", arms)
     if isinstance(log, PhaseLog):
         write_phase_log(folder / "log.csv", arms, log)
-    else:
+    elif log.offers is None:
         write_step_log(folder / "log.csv", arms, log)
+    else:
+        write_offer_log(folder / "log.csv", arms, log)
+    if demonstration.offers is None:
+        write_arms(folder / "arms.csv", arms)
+
+
+def default_noise(arms: Any, log: Any, layout: Layout, learner: Learner) -> float | str:
+    """Unknown for the log of a real system."""
+    if not learner.takes_offers and not learner.infers_noise:
+        return DEFAULT_NOISE
+    real = learner.infers_noise or arms is None or layout.context or shows_offers(log, layout)
+    return UNKNOWN if real else DEFAULT_NOISE
 
 
 def read_demonstrations(
-    arms: Any, log: Any, layout: Layout, learner: Learner, stated: Collection[str], noise_sd: float
+    arms: Any, log: Any, layout: Layout, learner: Learner, stated: Collection[str], noise_sd: Any
 ) -> list[Demonstration]:
     """One for each group, in the order of their names. `stated` lists the learner's given settings."""
-    known = arms if isinstance(arms, Arms) else read_arms(arms, layout)
-    learner.check_arms(known)
-    found = []
-    for notes, table in _groups(_log_table(log, layout)):
-        demonstration = _demonstration(table, known, layout, learner, stated, noise_sd)
-        found.append(replace(demonstration, notes={**notes, **demonstration.notes}))
-    return found
-
-
-def _log_table(source: Any, layout: Layout) -> Table:
-    with opened(source, "the log", layout.id_names("arm")) as file:
-        wanted: dict[str, Any] = {"arm": position(file, layout.id_names("arm"))}
-        for ours in LOG_COLUMNS[1:]:
-            index = position(file, [layout.columns.get(ours, ours)], ours in layout.columns)
-            if index is not None and (ours != "timestamp" or "phase" not in wanted):
-                wanted[ours] = index
-        _warn_of_unused(file, wanted)
-        table = read_table(file, wanted, MAX_ROWS, {"timestamp": Clock(layout.time_format)})
-    if "timestamp" not in table:
-        return table
-    times = table.columns["timestamp"].codes
-    table = replace(table, columns={k: v for k, v in table.columns.items() if k != "timestamp"})
-    return (
-        table if (times[1:] >= times[:-1]).all() else table.take(np.argsort(times, kind="stable"))
-    )
-
-
-def _warn_of_unused(file: Source, wanted: Mapping[str, int]) -> None:
-    """A forgotten column of users or times would merge runs, or leave them out of order."""
-    unused = [
-        name
-        for index, name in enumerate(file.names)
-        if index not in wanted.values() and column_key(name) not in ("", *REWARD_KEYS, *LOG_COLUMNS)
-    ]
-    useful = ["group"] if "phase" in wanted else ["group", "timestamp"]
-    keys = [key for key in useful if key not in wanted]
-    if unused and keys:
-        logger.warning(
-            "%s: ignoring the columns %s; if need be, name one as %s",
-            file.label,
-            ", ".join(unused)[:200],
-            " or ".join(f"data.columns.{key}" for key in keys),
+    if is_vowpal(log):
+        if arms is not None or layout.context or layout.features or layout.categories:
+            raise InputError(
+                f"{log} brings its own features, so it takes no data.arms or other columns"
+            )
+        known, steps, caveats = read_vowpal(log, layout)
+        return [
+            learner.facing(
+                Demonstration(known, steps, learner, noise_sd, recorded=True, caveats=caveats)
+            )
+        ]
+    known = None
+    if arms is not None and not layout.context:
+        known = arms if isinstance(arms, Arms) else read_arms(arms, layout)
+        learner.check_arms(known)
+    source = read_log_table(log, layout, arms is not None, not learner.in_phases)
+    whole, features = log_features(source)
+    changing = bool(layout.context) or "chosen" in whole
+    if changing and not learner.takes_offers:
+        raise InputError(
+            f"{whole.label} has a context or a column `chosen`, and {learner.name} {NEEDS_FIXED_ARMS}"
         )
+    ids = known.ids if known is not None else _ids(arms, whole, layout)
+    if known is None and not changing:
+        known = _plain_arms(whole, ids, learner)
+    found = []
+    for notes, table in _groups(whole):
+        if changing:
+            own, steps = _changing(table, ids, features, known, bool(layout.context))
+            seen = Demonstration(own, steps, learner, noise_sd, recorded=True)
+        else:
+            assert known is not None
+            seen = _demonstration(table, known, layout, learner, stated, noise_sd)
+        caveats = source.caveats + _gaps(table, "group" in whole)
+        found.append(learner.facing(replace(seen, notes={**notes, **seen.notes}, caveats=caveats)))
+    peers = tuple(found)
+    return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
+
+
+def _ids(arms: Any, table: Table, layout: Layout) -> tuple[str, ...]:
+    """Those of the arms' file, or else all that the log names."""
+    if arms is not None:
+        return arms.ids if isinstance(arms, Arms) else read_ids(arms, layout)
+    codes, ids = table.columns["arm"]
+    if "" in ids:
+        raise table.error(int((codes == ids.index("")).argmax()), "the arm is missing")
+    if len(ids) < 2:
+        raise InputError(
+            f"{table.label} names only the arm {ids[0]!r}; list all the arms in data.arms, those that "
+            "were never pulled included"
+        )
+    if all(map(str.isdecimal, ids)):
+        return tuple(sorted(ids, key=lambda arm: (len(arm), arm)))
+    return tuple(sorted(ids))
+
+
+def _plain_arms(table: Table, ids: Sequence[str], learner: Learner) -> Arms:
+    if learner.in_phases:
+        raise InputError(
+            f"a log of {learner.name} needs both data.arms and data.log. For another learner's, "
+            "name it, or write demonstrator=auto"
+        )
+    if len(ids) > MAX_DIMENSION:
+        raise InputError(
+            f"{table.label} has {len(ids)} arms, and without features the limit is {MAX_DIMENSION}; "
+            "describe them in data.arms"
+        )
+    return Arms(np.eye(len(ids)), tuple(ids), tuple(ids))
+
+
+def _changing(
+    table: Table, ids: Sequence[str], features: Sequence[str], arms: Arms | None, per_arm: bool
+) -> tuple[Arms, StepLog]:
+    """Offers that are the same in every round are fixed arms, which have the better routes."""
+    if "chosen" in table:
+        log = read_offer_log(table, ids, features, arms, per_arm)
+    else:
+        log = read_context_log(table, ids, features)
+    offers = log.offers
+    assert offers is not None
+    own = offers.mean_arms(ids, features if arms is None else arms.features)
+    if not per_arm and (offers.arms == np.arange(len(ids))[: offers.arms.shape[1]]).all():
+        same = offers.arms.shape[1] == len(ids) and (offers.vectors == offers.vectors[0]).all()
+        if same and offers.chances is None:
+            return replace(own, vectors=offers.vectors[0]), replace(log, offers=None)
+    return own, log
+
+
+def _gaps(table: Table, grouped: bool) -> tuple[str, ...]:
+    """Groups may share one count of the rounds."""
+    if "round" not in table or "pulls" in table or grouped:
+        return ()
+    codes, cells = table.columns["round"]
+    if not all(map(str.isdecimal, cells)):
+        return ()
+    numbers = np.array(cells, dtype=float)[codes]
+    distinct = np.unique(numbers)
+    steps = np.diff(distinct, prepend=min(distinct[0], 1) - 1)
+    # Numbers that mostly leap are ids, and no count.
+    if (steps == 1).all() or (steps == 1).mean() < 0.25:
+        return ()
+    row = int((numbers == distinct[(steps != 1).argmax()]).argmax())
+    return (GAPS.format(table.place(row)),)
 
 
 def _groups(table: Table) -> Iterator[tuple[dict[str, str], Table]]:

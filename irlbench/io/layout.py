@@ -9,9 +9,15 @@ from irlbench.io.sources import Source, column_key
 
 LOG_COLUMNS = (
     *("arm", "phase", "pulls", "eliminated", "leader", "challenger"),
-    *("timestamp", "group", "cut_short"),
+    *("timestamp", "group", "cut_short", "round", "chosen", "propensity"),
 )
+PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore", "action_prob")
 REWARD_KEYS = ("reward", "rewards")
+# In a log, these are outcomes too. In the arms' file, a cost may well be a feature.
+OUTCOME_KEYS = (
+    *(*REWARD_KEYS, "cost", "costs", "click", "clicks", "clicked"),
+    *("conversion", "converted", "loss", "payoff", "outcome"),
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,10 @@ class Layout:
 
     `features` and `categories` pick the arms' columns. `repair` lets an arm come back after its
     elimination, which is then taken as a recording error.
+
+    `context` names the log's columns that a learner with a model for each arm saw. With a context, or
+    with offers and no arms' file, `features` and `categories` are the log's columns.
+    `interactions` are Vowpal Wabbit's `-q` pairs, such as `UA`.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -27,6 +37,8 @@ class Layout:
     categories: Sequence[str] = ()
     time_format: str | None = None
     repair: bool = False
+    context: Sequence[str] = ()
+    interactions: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
@@ -36,9 +48,8 @@ class Layout:
         for ours in self.columns:
             check_choice("key of data.columns", ours, ["id", *LOG_COLUMNS])
         object.__setattr__(self, "columns", {k: str(v) for k, v in self.columns.items()})
-        object.__setattr__(self, "categories", self.categories or ())
-        for key in ("features", "categories"):
-            names = getattr(self, key)
+        for key in ("features", "categories", "context", "interactions"):
+            names = getattr(self, key) if key == "features" else getattr(self, key) or ()
             if names is not None:
                 names = names if isinstance(names, list | tuple) else [names]
                 object.__setattr__(self, key, list(map(str, names)))
@@ -46,10 +57,28 @@ class Layout:
         for name in (*self.columns.values(), *(self.features or ()), *(self.categories or ())):
             if column_key(name) in REWARD_KEYS:
                 raise InputError(f"the column {name!r} holds rewards, which are never used")
+        refuse_outcomes(self.context)
+        if any(len(pair) != 2 for pair in self.interactions):
+            raise InputError(
+                "data.interactions must be pairs of namespaces' first letters, such as [UA]"
+            )
 
     def id_names(self, *keys: str) -> list[str]:
         """The names that a column of arms' ids may have, the user's first."""
         return [*(self.columns[key] for key in keys if key in self.columns), "arm"]
+
+
+def refuse_outcomes(names: Sequence[str]) -> None:
+    """For columns of a log that are to be features."""
+    for name in names:
+        if is_outcome(name):
+            raise InputError(f"the column {name!r} holds rewards or costs, which are never used")
+
+
+def is_outcome(name: str) -> bool:
+    """Whether a log's column holds rewards or costs, by its name."""
+    key = column_key(name)
+    return key in OUTCOME_KEYS or "reward" in key
 
 
 def position(source: Source, names: Sequence[str], required: bool = True) -> int | None:

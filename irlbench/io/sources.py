@@ -100,6 +100,17 @@ def opened(source: Any, role: str, id_names: Sequence[str]) -> Iterator[Source]:
             raise InputError(f"{source} cannot be read: {error}") from error
 
 
+@contextmanager
+def opened_text(path: Path) -> Iterator[Iterator[str]]:
+    """The lines of a text file, which may be compressed."""
+    with require_file(path).open("rb") as raw:
+        try:
+            file = decompressed(raw)
+            yield (x.removeprefix("\ufeff") for x in io.TextIOWrapper(file, _encoding(path, file)))
+        except DAMAGE as error:
+            raise InputError(f"{path} cannot be read: {error}") from error
+
+
 def _header(path: Path, id_names: Sequence[str], head: Sequence[str]) -> Header:
     header = find_header(head, lambda keys: not keys.isdisjoint(map(column_key, id_names)))
     if header is None:

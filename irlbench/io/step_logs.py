@@ -7,6 +7,7 @@ import numpy as np
 
 from irlbench.core import Arms, InputError, StepLog
 from irlbench.core.logs import row_type
+from irlbench.io.offer_logs import propensities
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_coded_table
 
@@ -53,4 +54,6 @@ def read_step_log(table: Table, arms: Arms, shows_pairs: bool) -> StepLog:
     pairs = None
     if "leader" in table and shows_pairs:
         pairs = np.column_stack([by_round(name, True) for name in ("leader", "challenger")])
-    return StepLog(by_round("arm"), len(arms), pairs)
+    logged = propensities(table)
+    logged = None if logged is None else np.repeat(logged, repeats)
+    return StepLog(by_round("arm"), len(arms), pairs, propensities=logged)

@@ -126,7 +126,7 @@ def read_table(
                     raise InputError(f"{place}: {name} {fault.args[0]}") from None
                 continue
             codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
-            texts = list(map(_text, distinct))
+            texts = list(map(cell_text, distinct))
             if (codes < 0).any():  # a missing value has the code −1
                 texts.append("")
             renumbered = [known[name].setdefault(text, len(known[name])) for text in texts]
@@ -156,7 +156,7 @@ def number(cell: str, decimal_comma: bool) -> float:
     return value
 
 
-def _text(value: object) -> str:
+def cell_text(value: object) -> str:
     """A frame's column with gaps holds whole numbers as floats, which must match ids all the same."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 from warnings import warn
 from weakref import WeakKeyDictionary
@@ -27,6 +27,8 @@ from irlbench.core.arrays import Array, Scalar
 from irlbench.core.checks import check_choice
 from irlbench.core.computing import computing
 from irlbench.core.likelihood import Settings
+from irlbench.core.unknowns import SPARE, SPARE_PRIOR, UNKNOWN, UNKNOWNS, is_prior
+from irlbench.models.priors import setting_prior, theta_prior
 
 # The key of a log's `Observation` in its site's `infer`.
 OBSERVATION = "irlbench"
@@ -43,7 +45,7 @@ class Observation(NamedTuple):
 
     def with_settings(self, typical: Mapping[str, float]) -> Demonstration:
         """The demonstration under the stated settings, and these values of the sampled ones."""
-        return with_settings(self.demonstration, {**self.stated, **typical})
+        return self.demonstration.with_settings({**self.stated, **typical})
 
     def likelihood(
         self, typical: Mapping[str, float], prior: Gaussian, effort: Effort
@@ -70,6 +72,7 @@ class Observation(NamedTuple):
 Term = Callable[[Observation], Scalar]
 _term: ContextVar[Term | None] = ContextVar("term", default=None)
 _likelihoods: WeakKeyDictionary[Demonstration, dict[object, Likelihood]] = WeakKeyDictionary()
+_identified: WeakKeyDictionary[Demonstration, Demonstration] = WeakKeyDictionary()
 
 
 def observe(name: str, demonstration: Demonstration, theta: Array, **settings: Any) -> None:
@@ -85,22 +88,43 @@ def observe(name: str, demonstration: Demonstration, theta: Array, **settings: A
         raise InputError(
             f"the site {name!r} needs a θ of shape ({demonstration.arms.d},); got {theta.shape}"
         )
+    if demonstration.recorded:
+        with jax.core.eval_context(), computing():
+            demonstration = _identified.get(demonstration) or _identify(demonstration)
     learner = demonstration.learner
     known: list[str] = [field.name for field in fields(learner)] if is_dataclass(learner) else []
-    sampled = {key: value for key, value in settings.items() if isinstance(value, jax.Array)}
     for key, value in settings.items():
         check_choice(f"setting at the site {name!r}:", key, ["noise_sd", *known])
         if np.ndim(value):
             raise InputError(f"the site {name!r} needs one value of {key}; got {np.shape(value)}")
+    given = {key: value for key, value in settings.items() if is_prior(value) and key in UNKNOWNS}
+    kept = {key: spec for key, spec in demonstration.unknown.items() if key not in settings}
+    for key, spec in (kept | given).items():
+        with jax.core.eval_context():
+            prior = setting_prior(key, UNKNOWNS[key].prior if spec == UNKNOWN else spec)
+        settings[key] = jnp.asarray(numpyro.sample(f"{key}_of_{name}", prior))
+    sampled = {key: value for key, value in settings.items() if isinstance(value, jax.Array)}
     stated = {
         key: value.item() if isinstance(value, np.ndarray | np.generic) else value
         for key, value in settings.items()
         if key not in sampled
     }
+    with_stated = demonstration.with_settings(stated) if "intercept" in stated else demonstration
+    if spare := with_stated.learner.spare_entries(with_stated):
+        with jax.core.eval_context():
+            prior = theta_prior(SPARE_PRIOR, spare)
+        theta = jnp.append(theta, numpyro.sample(f"{SPARE}_of_{name}", prior))
     observation = Observation(name, demonstration, theta, stated, sampled)
     factor = Unit((_term.get() or _smooth)(observation))
     infer = {"is_auxiliary": True, OBSERVATION: observation}
     numpyro.sample(name, factor, obs=factor.sample(None), infer=infer)
+
+
+def _identify(demonstration: Demonstration) -> Demonstration:
+    found = demonstration.learner.identified(demonstration)
+    if found is not demonstration:
+        _identified[demonstration] = found
+    return found
 
 
 @contextmanager
@@ -111,16 +135,6 @@ def observing(term: Term) -> Iterator[None]:
         yield
     finally:
         _term.reset(token)
-
-
-def with_settings(demonstration: Demonstration, settings: Mapping[str, Any]) -> Demonstration:
-    """The same log, taken to come from other values of `noise_sd` or of the learner's settings."""
-    own = {key: value for key, value in settings.items() if key != "noise_sd"}
-    learner: Any = demonstration.learner
-    noise_sd = settings.get("noise_sd", demonstration.noise_sd)
-    return replace(
-        demonstration, learner=replace(learner, **own) if own else learner, noise_sd=noise_sd
-    )
 
 
 def cannot_sample(key: str, likelihood: Likelihood, demonstration: Demonstration) -> str:
@@ -142,7 +156,7 @@ def _smooth(observation: Observation) -> Array:
     key = tuple(observation.stated.items()), tuple(observation.sampled)
     if key not in known:
         stated = {"noise_sd": demonstration.noise_sd} | vars(demonstration.learner)
-        typical = {name: stated.get(name) or 1.0 for name in observation.sampled}
+        typical = {name: _typical(name, stated.get(name)) for name in observation.sampled}
         d = demonstration.arms.d
         prior = Gaussian(np.zeros(d), np.eye(d) / d**0.5)
         with jax.core.eval_context(), computing():
@@ -150,3 +164,10 @@ def _smooth(observation: Observation) -> Array:
         for warning in filter(None, [known[key].failure, *known[key].warnings]):
             warn(f"{observation.name}: {warning}", stacklevel=4)
     return known[key].smooth(observation.theta, observation.sampled)
+
+
+def _typical(key: str, stated: float | None) -> float:
+    """A value at which a sampled setting is in use."""
+    if key in ("explore", "discount", "baseline"):
+        return UNKNOWNS[key].typical or 0.5
+    return stated or 1.0

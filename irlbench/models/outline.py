@@ -105,7 +105,7 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
     observations = _logs(sites)
     for name, observation in observations.items():
         for key in observation.sampled:
-            if logs[name][key].min() < 0:
+            if logs[name][key].min() < 0 and key != "baseline":
                 raise InputError(
                     f"the site {name!r} needs a positive {key}, but its prior allows less"
                 )

@@ -12,8 +12,10 @@ from irlbench.core.computing import computing
 from irlbench.core.estimate import LogDraws
 from irlbench.core.likelihood import CHECK_LEVEL
 from irlbench.models import estimates, pilot
+from irlbench.models.batched import BatchedLikelihood
 from irlbench.models.estimates import Budget
 from irlbench.models.outline import Log, Model, Outline, outline
+from irlbench.models.surrogate import Surrogate, surrogate
 from irlbench.models.target import make_target
 from irlbench.samplers.chains import Chains
 
@@ -29,12 +31,12 @@ def model_posterior(
     found = outline(model, rng)
     if given is not None:
         _require_theta(found, given)
-    likelihoods = make_likelihoods(found, effort)
+    likelihoods = _affordable(found, make_likelihoods(found, effort), effort, rng)
     estimate = _sample(model, found, likelihoods, budget, rng)
     if estimate.status != "ok" and any(each.may_not_mix for each in likelihoods.values()):
         with suppress(InputError):
             cautious = make_likelihoods(found, effort._replace(cautious=True))
-            estimate = _sample(model, found, cautious, budget, rng)
+            estimate = _sample(model, found, _affordable(found, cautious, effort, rng), budget, rng)
     if given is None or estimate.posterior is None:
         return estimate
     return replace(estimate, theta=estimate.posterior.theta.mean(axis=0))
@@ -46,6 +48,17 @@ def make_likelihoods(found: Outline, effort: Effort) -> dict[str, Likelihood]:
         name: log.observation.likelihood(log.typical, log.summary(), effort)
         for name, log in found.logs.items()
     }
+
+
+def _affordable(
+    found: Outline, likelihoods: dict[str, Likelihood], effort: Effort, rng: np.random.Generator
+) -> dict[str, Likelihood]:
+    """Beyond `exact_rounds` rounds in all, each filter gives way to a quadratic."""
+    batched = {name: x for name, x in likelihoods.items() if isinstance(x, BatchedLikelihood)}
+    rounds = sum(found.logs[name].observation.demonstration.log.rounds for name in batched)
+    if rounds <= effort.exact_rounds:
+        return likelihoods
+    return likelihoods | {name: surrogate(found.logs[name], x, rng) for name, x in batched.items()}
 
 
 def validate(
@@ -110,6 +123,8 @@ def _sample(
         level = CHECK_LEVEL if logs[name].demonstration.recorded else estimates.STRAIN_LEVEL
         if chances.get(name, 1.0) < level:
             warnings += (estimates.STRAINED,)
+        if isinstance(stand_in := likelihoods[name], Surrogate):
+            warnings += stand_in.doubts(logs[name])
         estimate = estimates.resting_on(estimate, likelihoods[name], label)
         estimate = estimate.warning(*(label + warning for warning in warnings))
     return estimates.judged(estimate, diagnostics)

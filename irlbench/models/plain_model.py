@@ -29,6 +29,7 @@ from irlbench.core.arrays import Floats
 from irlbench.core.estimate import LogDraws
 from irlbench.core.likelihood import CHECK_LEVEL
 from irlbench.models import estimates, priors
+from irlbench.models.batched import LOG
 from irlbench.models.estimates import Budget
 from irlbench.models.hidden import WalledLikelihood
 from irlbench.models.observe import observe
@@ -39,7 +40,6 @@ from irlbench.samplers.leaders import Region, Regions
 from irlbench.samplers.polytope import Polytope
 from irlbench.samplers.walls import Confined
 
-LOG = "log"
 # The chains start this many times as far apart as the posterior's draws lie.
 OVERDISPERSION = 2.0
 # The first guess at the posterior spread of the unconstrained noise level.
@@ -60,22 +60,25 @@ class PlainModel(NamedTuple):
     @classmethod
     def of(cls, demonstration: Demonstration, assumed: Assumptions) -> "PlainModel":
         """With the priors read and checked."""
-        prior = priors.theta_prior(assumed.prior, demonstration.arms.d)
-        if assumed.noise_prior is None:
+        spec = demonstration.prior if assumed.prior is None else assumed.prior
+        prior, unknown = priors.theta_prior(spec, demonstration.arms.d), dict(demonstration.unknown)
+        if assumed.noise_prior is not None:
+            unknown["noise_sd"] = priors.noise_prior(assumed.noise_prior)
+        if "noise_sd" not in unknown:
             return cls(demonstration, prior, None)
-        noise_prior = priors.noise_prior(assumed.noise_prior)
+        noise_prior = priors.setting_prior("noise_sd", unknown["noise_sd"])
         levels = priors.sample_prior(noise_prior, np.random.default_rng(0), priors.PRIOR_DRAWS)
-        return cls(replace(demonstration, noise_sd=float(np.median(levels))), prior, noise_prior)
+        typical = replace(demonstration, noise_sd=float(np.median(levels)), unknown=unknown)
+        return cls(typical, prior, noise_prior)
 
     def run(self, walled: bool = False) -> None:
         """The NumPyro model. If `walled`, walls keep θ within its prior's support."""
         theta = numpyro.sample("theta", _Untransformed(self.prior) if walled else self.prior)
-        noise = (
-            {}
-            if self.noise_prior is None
-            else {"noise_sd": numpyro.sample("noise_sd", self.noise_prior)}
-        )
-        observe(LOG, self.demonstration, theta, **noise)
+        settings = {
+            key: numpyro.sample(key, priors.setting_prior(key, spec))
+            for key, spec in self.demonstration.unknown.items()
+        }
+        observe(LOG, self.demonstration, theta, **settings)
 
     def bounds(self) -> Polytope:
         """The box around the prior's support, and that the oracle's arm is the best."""
@@ -179,6 +182,7 @@ def needs_more_noise(
     likelihood = model.likelihood(Effort(cautious=True, checking=True))
     # Only the fit of a user's model knows the priors of the settings that it samples.
     left_to_the_fit = assumed.sampled and assumed.noise_prior is None
+    left_to_the_fit = left_to_the_fit or demonstration.unknown.keys() - {"noise_sd"}
     if left_to_the_fit or not isinstance(likelihood, WalledLikelihood):
         return False
     # A chain that starts far out is strained whatever the log, and is slow to come back.

@@ -13,6 +13,7 @@ from irlbench.core.arrays import Floats
 from irlbench.core.checks import suggestion
 from irlbench.core.computing import computing, draw_key
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.unknowns import UNKNOWNS
 
 PRIOR_DRAWS = 1000
 SUMMARY_DRAWS = 4000
@@ -32,14 +33,36 @@ def theta_prior(spec: PriorSpec, d: int) -> dist.Distribution:
         return prior
 
 
-@lru_cache(maxsize=32)
 def noise_prior(spec: PriorSpec) -> dist.Distribution:
     """A distribution over one positive number."""
+    return setting_prior("noise_sd", spec, "noise_prior")
+
+
+@lru_cache(maxsize=64)
+def setting_prior(key: str, spec: PriorSpec, label: str = "") -> dist.Distribution:
+    """A distribution over one number within the setting's range."""
     with computing():
-        prior = _distribution("noise_prior", spec)
-        if prior.shape() != () or support_bounds(prior)[0][0] < 0:
-            raise InputError("noise_prior must be a distribution over one positive number")
+        prior, known = _distribution(label or key, spec), UNKNOWNS[key]
+        low, high = support_bounds(prior)
+        if prior.shape() != () or low[0] < known.low or high[0] > known.high:
+            kind = "number" if known.low else "positive number"
+            limit = f" up to {known.high:g}" if np.isfinite(known.high) else ""
+            raise InputError(f"{label or key} must be a distribution over one {kind}{limit}")
         return prior
+
+
+def is_unbounded(prior: dist.Distribution) -> bool:
+    """Whether its support is the whole space."""
+    return _elementwise(prior.support) is constraints.real
+
+
+@lru_cache(maxsize=64)
+def unconstrained_summary(prior: dist.Distribution) -> tuple[Floats, Floats]:
+    """The centre and the spread of each entry on the real line, by quantiles."""
+    draws = sample_prior(prior, np.random.default_rng(0), SUMMARY_DRAWS)
+    free = np.asarray(dist.biject_to(prior.support).inv(draws)).reshape(SUMMARY_DRAWS, -1)
+    low, centre, high = np.quantile(free, [0.16, 0.5, 0.84], axis=0)
+    return centre, (high - low) / 2
 
 
 def sample_prior(prior: dist.Distribution, rng: np.random.Generator, *shape: int) -> Floats:

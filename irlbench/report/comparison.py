@@ -26,7 +26,13 @@ def summary_table(results: Results) -> Table:
     intervals = [mean_interval(values) for _, values in errors]
     frame.insert(place, "low", [x.low for x in intervals])
     frame.insert(place + 1, "high", [x.high for x in intervals])
-    names = {"method": "estimator", "not_ok": "not ok", "r_hat": "max R-hat", "ess_bulk": "min ESS"}
+    names = {
+        "direction": "direction error",
+        "method": "estimator",
+        "not_ok": "not ok",
+        "r_hat": "max R-hat",
+        "ess_bulk": "min ESS",
+    }
     frame = frame.drop(columns="cell").dropna(axis=1, how="all").rename(columns=names)
     return Table("summary", "Every estimator", frame, SUMMARY_NOTE if "mean" in frame else "")
 

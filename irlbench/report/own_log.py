@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from irlbench.report.findings import Picture, Table
@@ -11,7 +12,33 @@ from irlbench.report.summary import varying_columns
 from irlbench.store.results import Results
 
 MOST_GROUPS_TOLD = 5
+NO_SCALE = (
+    "The log cannot show θ's scale, only its direction. To learn the scale too, state noise_sd or "
+    "a setting of the learner that is in the rewards' unit, such as alpha."
+)
 NOTES = {
+    "direction": (
+        "θ's direction",
+        "θ less any part that is common to all of a round's offers, scaled to the norm 1. "
+        "With 90% intervals.",
+    ),
+    "difference": (
+        "What tells the arms apart",
+        "θ less the part that is common to all of a round's offers, which no choice shows. With a "
+        "model for each arm, that is each arm's θ less the mean over the arms. With 90% intervals.",
+    ),
+    "population": ("The population's θ", "The posterior mean, and a 90% interval."),
+    "drivers": (
+        "Which features drive the choices",
+        "A feature's weight times its spread among a round's offers, over the spread of their mean "
+        "rewards, with a 90% interval. It depends on no unit.",
+    ),
+    "learners": (
+        "Which learner fits",
+        "The evidence is the chance of the choices, with θ and the settings integrated out by "
+        "Laplace's method. The probabilities are among these learners alone.",
+    ),
+    "settings": ("The inferred settings", "The posterior median, and a 90% interval."),
     "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
     "unidentified": (
         "Directions that the log cannot identify",
@@ -39,37 +66,63 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
         )
         place |= {"estimator": row["method"]} if len(results.studied) > 1 else {}
         values, summary = record.get("estimates", {}), record.get("insight", {})
-        if values.get("mean"):
+        if values.get("mean") and record["row"].get("scale_known", True):
             columns = {
                 key: values[key] for key in ("feature", "mean", "low", "high") if values[key]
             }
             lines["theta"] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
-        for name in ("unidentified", "best_arms"):
+        if values.get("direction"):
+            lead = "difference" if row["scale_known"] else "direction"
+            columns = {"feature": values["feature"], "mean": values[lead]}
+            columns |= {end: values[f"{lead}_{end}"] for end in ("low", "high")}
+            if lead == "direction" or has_common_part(values):
+                lines[lead] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
+        for name in ("unidentified", "best_arms", "drivers", "settings"):
             lines[name] += [place | line for line in summary.get(name, [])]
+        lines["learners"] += [place | line for line in record.get("learners", [])]
+        shared = {key: value for key, value in place.items() if key != "group"}
+        population = [shared | line for line in summary.get("population", [])]
+        lines["population"] += [line for line in population if line not in lines["population"]]
         lines["suspects"] += [place | {"row": text} for text in record.get("suspects", [])]
-        if summary.get("growth"):
+        if len(summary.get("growth", ())) > 1:
             growths[" ".join(map(str, place.values()))] = summary["growth"]
     tables: list[Table | Picture] = [
         Table(name, NOTES[name][0], pd.DataFrame(lines[name]), NOTES[name][1]) for name in NOTES
     ]
     records = results.records_of(rows)
     headline = _many(rows, records) if len(rows) > 1 else _one(rows.iloc[0], records[0])
-    return headline, tables + ([_growth(growths)] if growths else [])
+    return headline, tables + ([_growth(growths, "scale_known" in rows)] if growths else [])
+
+
+def has_common_part(values: Mapping[str, Any]) -> bool:
+    """Whether some part of an estimate moves all of a round's offers alike."""
+    return not np.allclose(values["difference"], values["mean"], rtol=1e-6, atol=0)
 
 
 def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
     if row["status"] != "ok":
         return [f"{row['method']} ended as {row['status']}, for the reason below."]
-    sentences = [
-        f"The log of {row['rounds']:,} rounds passes the checks against {row['demonstrator']}."
-    ]
+    learner = record["learners"][0]["learner"] if record.get("learners") else row["demonstrator"]
+    sentences = [f"The log of {row['rounds']:,} rounds passes the checks against {learner}."]
     if record.get("suspects"):
         sentences = [
             f"The log fits {row['demonstrator']} without its suspect rows ({len(record['suspects'])})."
         ]
     if record["row"]["warnings"]:
         sentences = [f"Treat θ with care: {warning}." for warning in record["row"]["warnings"]]
-    if summary := record.get("insight"):
+    summary = record.get("insight", {})
+    if record.get("learners"):
+        chance = _chance(record["learners"][0]["probability"])
+        sentences.append(
+            f"Of {len(record['learners'])} learners, {learner} fits best, with a probability of {chance}."
+        )
+    if not record["row"].get("scale_known", True):
+        sentences.append(NO_SCALE)
+    clear = [line for line in summary.get("drivers", []) if line["low"] * line["high"] > 0]
+    if clear:
+        names = (f"{x['feature']} ({'for' if x['effect'] > 0 else 'against'})" for x in clear[:3])
+        sentences.append(f"The choices are driven most by {', '.join(names)}.")
+    if "best_arms" in summary:
         best, hidden = summary["best_arms"][0], len(summary["unidentified"])
         sentences.append(
             f"It narrows θ in {row['d'] - hidden} of {row['d']} directions. The likeliest best arm is "
@@ -108,15 +161,14 @@ def _many(rows: pd.DataFrame, records: Sequence[Mapping[str, Any]]) -> list[str]
     return sentences
 
 
-def _growth(growths: Mapping[str, list[Mapping[str, float]]]) -> Picture:
+def _growth(growths: Mapping[str, list[Mapping[str, float]]], of_direction: bool) -> Picture:
     figure, (axis,) = panels(1)
     for name, growth in growths.items():
         frame = pd.DataFrame(growth)
         axis.plot(frame["rounds"], frame["spread"], **look(name[:40], [x[:40] for x in growths]))
     if len(growths) > 1:
         shared_legend(figure)
-    axis.set(
-        xscale="log", yscale="log", xlabel="rounds of the log used", ylabel="posterior spread of θ"
-    )
+    spread = "posterior spread of θ's direction" if of_direction else "posterior spread of θ"
+    axis.set(xscale="log", yscale="log", xlabel="rounds of the log used", ylabel=spread)
     note = "The root mean square distance of the draws from their mean, when the log is cut short."
     return Picture("growth", "Certainty grows with the log", figure, note)

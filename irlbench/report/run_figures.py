@@ -45,7 +45,13 @@ def learner_picture(results: Results, cell: str) -> list[Picture]:
 
 def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     """One trial's estimates. With a truth they are drawn as errors, or no interval would show."""
-    estimates = estimates.dropna(subset="mean")
+    estimates, subject = estimates.dropna(subset="mean"), "θ"
+    if "direction" in estimates and estimates["direction"].notna().any():
+        turned = estimates.reindex(
+            columns=["direction", "direction_low", "direction_high", "direction_truth"]
+        )
+        names = ["mean", "low", "high", "truth"]
+        estimates, subject = estimates.assign(**turned.set_axis(names, axis=1)), "θ's direction"
     estimates = estimates[
         ~estimates["method"].isin(["prior", "forward"]) | (estimates["method"] == studied)
     ]
@@ -53,7 +59,7 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
         return []
     known, features = estimates["truth"].notna().all(), list(estimates["feature"].unique())
     methods = list(estimates["method"].unique())
-    figure, (axis,) = panels(1, height=1.2 + 0.4 * len(features))
+    figure, (axis,) = panels(1, height=1.2 + (0.4 if len(features) <= 8 else 0.25) * len(features))
     figure.set_figwidth(6.4)
     for index, (method, own) in enumerate(estimates.groupby("method", sort=False)):
         heights = np.arange(len(own)) + 0.7 * ((index + 0.5) / len(methods) - 0.5)
@@ -64,7 +70,10 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
         axis.axhspan(row - 0.5, row + 0.5, color="#F4F4F4", zorder=0)
     axis.axvline(0, color="grey", linewidth=0.8, zorder=1)
     axis.set_yticks(range(len(features)), [literal(name[:30]) for name in features])
-    axis.set(ylim=(len(features) - 0.5, -0.5), xlabel="estimate less the truth" if known else "θ")
+    axis.set(
+        ylim=(len(features) - 0.5, -0.5),
+        xlabel=f"estimate of {subject} less the truth" if known else subject,
+    )
     note = "Bars are 90% intervals."
     if known:
         own = estimates[estimates["method"] == studied]
@@ -78,7 +87,7 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     return [
         Picture(
             "estimates",
-            "The posterior against the truth" if known else "Each estimate of θ",
+            "The posterior against the truth" if known else f"Each estimate of {subject}",
             figure,
             note,
         )

@@ -74,4 +74,15 @@ def _errors(table: pd.DataFrame, studied: str) -> str:
     for peer, who in PEERS.items():
         if peer != studied and peer in errors and errors[peer].notna().all():
             sentences.append(f"{who} has {errors[peer].mean():.2g}.")
+    if "direction_error" in table:
+        turned = table.pivot(index=["cell", "trial"], columns="method", values="direction_error")
+        means = (
+            turned.dropna(subset=studied)
+            .mean(skipna=False)
+            .drop(["prior", "forward"], errors="ignore")
+        )
+        listed = ", ".join(
+            f"{error:.2g} for {method}" for method, error in means.dropna().sort_values().items()
+        )
+        sentences.append(f"The error in θ's direction is {listed}.")
     return " ".join(sentences)

@@ -25,6 +25,9 @@ def summarise(results: Results) -> pd.DataFrame:
                 "not_ok": int((rows["status"] != "ok").sum()),
                 "mean": rows["rel_error"].mean(),
                 "median": rows["rel_error"].dropna().median(),
+                "direction": rows["direction_error"].mean()
+                if "direction_error" in rows
+                else float("nan"),
                 "r_hat": rows["r_hat"].max(),
                 "ess_bulk": rows["ess_bulk"].min(),
                 "seconds": round(rows["seconds"].mean(), 2),

@@ -9,12 +9,14 @@ from rich.console import Console
 from rich.table import Table
 
 from irlbench.report.findings import Findings
+from irlbench.report.own_log import NO_SCALE, has_common_part
 from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
 from irlbench.store.results import Results
 
 # θ is printed for this many groups; the files have all.
 MOST_GROUPS = 5
 MOST_SUSPECTS = 10
+MOST_LINES = 24
 
 
 def show_results(results: Results, findings: Findings) -> None:
@@ -24,6 +26,10 @@ def show_results(results: Results, findings: Findings) -> None:
         console.width = 160
     if results.manifest["experiment"] is None:
         _show_cells(console, results)
+        for table in findings.tables:
+            if table.name in ("learners", "settings", "population"):
+                console.print(table.title, style="bold")
+                console.print(_table(list(table.frame.columns), table.text(MOST_LINES)))
     else:
         _show_findings(console, findings)
     for warning in warnings(results):
@@ -39,7 +45,17 @@ def show_results(results: Results, findings: Findings) -> None:
 
 
 def _show_cells(console: Console, results: Results) -> None:
-    header = ["estimator", "sees", "ok", "mean error", "median", "max R̂", "min ESS", "s/trial"]
+    header = [
+        "estimator",
+        "sees",
+        "ok",
+        "mean error",
+        "median",
+        "direction error",
+        "max R̂",
+        "min ESS",
+        "s/trial",
+    ]
     for cell, lines in summarise(results).groupby("cell", sort=False):
         console.print(f"\n{cell_title(results, cell)}", style="bold", soft_wrap=True)
         if sentence := learner_summary(results, cell):
@@ -62,8 +78,8 @@ def _cells(line: Any) -> list[str]:
     name = f"{line.method} (approx.)" if line.approximate else line.method
     name += "" if pd.isna(line.settings) else f" {line.settings}"
     numbers = zip(
-        (line.mean, line.median, line.r_hat, line.ess_bulk, line.seconds),
-        (".4f", ".4f", ".3f", ".0f", ".2f"),
+        (line.mean, line.median, line.direction, line.r_hat, line.ess_bulk, line.seconds),
+        (".4f", ".4f", ".4f", ".3f", ".0f", ".2f"),
         strict=True,
     )
     ok = f"{line.trials - line.not_ok}/{line.trials}"
@@ -85,15 +101,27 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
     ):
         if trial in groups:
             console.print(f"group {groups[trial]}", style="bold")
-        cells = [
-            [
-                row.feature,
-                f"{row.mean:.4g}",
-                "" if pd.isna(row.low) else f"{row.low:.4g} to {row.high:.4g}",
-            ]
-            for row in rows.itertuples()
-        ]
-        console.print(_table(["feature", f"θ by {method}", "90% interval"], cells))
+        known = results.row(trial, method, cell).get("scale_known")
+        names = {"mean": f"θ by {method}"}
+        if pd.notna(known):
+            if not known:
+                names = {"direction": f"θ's direction by {method}"}
+            elif has_common_part(rows):
+                names = {"difference": "θ less its common part"} | names
+        header, columns = ["feature"], [rows["feature"].tolist()]
+        for key, name in names.items():
+            ends = rows[["low", "high"] if key == "mean" else [f"{key}_low", f"{key}_high"]]
+            header += [name, "90% interval"]
+            columns.append([f"{value:.4g}" for value in rows[key]])
+            columns.append(
+                [
+                    "" if pd.isna(low) else f"{low:.4g} to {high:.4g}"
+                    for low, high in ends.to_numpy()
+                ]
+            )
+        console.print(_table(header, list(zip(*columns, strict=True))))
+        if pd.notna(known) and not known:
+            console.print(NO_SCALE, soft_wrap=True)
 
 
 def _show_suspects(console: Console, results: Results, cell: str) -> None:

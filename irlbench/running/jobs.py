@@ -1,7 +1,7 @@
 """What is to be computed, as plain settings that can be hashed, stored and sent to a worker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,28 @@ from irlbench.io.layout import Layout
 from irlbench.plugins import load_module, load_plugin
 
 Settings = Mapping[str, Any]
-# Unset, these leave a hash as it is in folders that were written without them.
-OPTIONAL_KEYS = ("demonstrator.alpha", "estimator.model", "truth.model")
+# At these values, keys leave a hash as it is in folders that were written without them.
+OPTIONAL_KEYS = {
+    "demonstrator.alpha": None,
+    "estimator.model": None,
+    "estimator.pool": False,
+    "truth.model": None,
+    "data.context": [],
+    "data.interactions": [],
+}
+# The same, for a learner that has these settings from irlbench's own.
+ONLINE_KEYS = {
+    "demonstrator.explore": 0,
+    "demonstrator.batch": 1,
+    "demonstrator.forced": 0,
+    "demonstrator.intercept": False,
+    "demonstrator.discount": 1,
+    "demonstrator.ties": "first",
+    "demonstrator.rewards": "gaussian",
+    "demonstrator.baseline": None,
+    "demonstrator.width_floor": 0,
+    "demonstrator.shared_draw": False,
+}
 
 
 @dataclass(frozen=True)
@@ -79,7 +99,7 @@ class Simulation:
 class Data:
     """A user's files, and the oracle if they know it."""
 
-    arms: str
+    arms: str | None
     log: str
     best_arm: str | None = None
     best_mean: float | None = None
@@ -88,10 +108,16 @@ class Data:
     categories: Sequence[str] = ()
     time_format: str | None = None
     repair: bool = False
+    context: Sequence[str] = field(default_factory=list)
+    interactions: Sequence[str] = field(default_factory=list)
 
     def layout(self) -> Layout:
         """How the files' columns are read."""
-        return Layout(self.columns, self.features, self.categories, self.time_format, self.repair)
+        return Layout(**{key.name: getattr(self, key.name) for key in fields(Layout)})
+
+    def files(self) -> tuple[Path | None, Path, Layout]:
+        """The arms, the log, and their layout."""
+        return None if self.arms is None else Path(self.arms), Path(self.log), self.layout()
 
     def flat(self) -> dict[str, Any]:
         """The settings under their keys on the command line."""
@@ -99,7 +125,8 @@ class Data:
 
     def inputs(self) -> dict[str, str]:
         """The hash of each file that it reads, by the key that names the file."""
-        return {"data.arms": file_hash(Path(self.arms)), "data.log": file_hash(Path(self.log))}
+        paths = {"data.arms": self.arms, "data.log": self.log}
+        return {key: file_hash(Path(path)) for key, path in paths.items() if path is not None}
 
 
 @dataclass(frozen=True)
@@ -109,7 +136,7 @@ class Cell:
     source: Simulation | Data
     demonstrator: Choice
     view: str
-    noise_sd: float
+    noise_sd: Any  # a number, `unknown` or a prior
     seed: int
 
     def flat(self) -> dict[str, Any]:
@@ -149,9 +176,13 @@ class Job:
 def identity(item: Cell | Choice) -> str:
     """A hash in which a file counts by its content, and 1.0 is 1."""
     settings = item.flat() | item.inputs()
-    unset = [key for key in OPTIONAL_KEYS if key in settings and settings[key] is None]
-    if unset and (isinstance(item, Cell) or item.has_our_settings):
-        settings = {key: value for key, value in settings.items() if key not in unset}
+    optional: dict[str, Any] = {}
+    if isinstance(item, Cell):
+        online = getattr(item.demonstrator.build(), "continuous", ())
+        optional = {**OPTIONAL_KEYS, **(ONLINE_KEYS if online else {})}
+    elif item.has_our_settings:
+        optional = {**OPTIONAL_KEYS}
+    settings = {k: v for k, v in settings.items() if k not in optional or v != optional[k]}
     whole = {k: int(v) for k, v in settings.items() if isinstance(v, float) and v.is_integer()}
     return fingerprint(settings | whole)[:12]
 

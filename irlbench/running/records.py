@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Estimate
+from irlbench.core.unknowns import UNKNOWNS
 from irlbench.evaluation.calibration import calibration_record
+from irlbench.evaluation.directions import (
+    contrast,
+    direction_scores,
+    directions,
+    leads_with_direction,
+    unit,
+)
 from irlbench.evaluation.scores import score
 from irlbench.running.jobs import Cell, Simulation
 from irlbench.running.trials import Trial
@@ -46,14 +54,23 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
             "truth": truth,
         },
     }
+    if estimate.theta is not None and leads_with_direction(demonstration):
+        found = directions(demonstration, estimate)
+        record["row"]["scale_known"] = found.scale_known
+        for name in ("direction", "difference"):
+            mean, *ends = getattr(found, name)
+            record["estimates"] |= {name: mean, f"{name}_low": ends[0], f"{name}_high": ends[1]}
+        if truth is not None:
+            record["row"] |= direction_scores(demonstration, estimate, truth)
+            record["estimates"]["direction_truth"] = unit(contrast(demonstration) @ truth)
     if estimate.suspects:
         record["suspects"] = estimate.suspects
     if estimate.posterior is None:
         return record
     record["estimates"]["sd"] = estimate.posterior.theta.std(axis=0, ddof=1)
     record["covariance"] = np.atleast_2d(np.cov(estimate.posterior.theta.T))
-    if "noise_sd" in estimate.posterior.draws:
-        record["row"]["noise_sd_mean"] = np.mean(estimate.posterior.draws["noise_sd"])
+    for key in (key for key in UNKNOWNS if key in estimate.posterior.draws):
+        record["row"][f"{key}_mean"] = np.mean(estimate.posterior.draws[key])
     if run and isinstance(cell.source, Simulation) and cell.source.truth.name == "prior":
         record["calibration"] = calibration_record(estimate.posterior, run)
     return record

@@ -4,15 +4,17 @@ import logging
 import time
 import traceback
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from irlbench.core import Estimate, InputError
+from irlbench.core import Assumptions, Estimate, InputError, Mismatch, Unsupported
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
+from irlbench.evaluation.learners import learner_table
 from irlbench.evaluation.posterior_summary import growth, summarise_posterior
 from irlbench.evaluation.run_summary import summarise_run
 from irlbench.io.demonstrations import write_files
@@ -119,8 +121,16 @@ def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[st
     choice = task.methods[label]
     if trial.run is not None:
         return {"facts": summarise_run(trial.run)} if label == "pooled" else {}
-    if choice is None or estimate.posterior is None or label not in task.studied:
+    if choice is None or label not in task.studied:
         return {}
+    assumed, extras = Assumptions.of(choice.build()), {}
+    with suppress(Mismatch, Unsupported):
+        if not assumed.ignores_learner and (
+            lines := learner_table(trial.demonstration, assumed.prior)
+        ):
+            extras["learners"] = lines
+    if estimate.posterior is None:
+        return extras
     found = summarise_posterior(trial.demonstration, estimate)
     if task.keep and estimate.status == "ok":
         estimator, rng = choice.build(), stream(task.cell.seed, "growth", task.trial)
@@ -129,7 +139,7 @@ def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[st
             estimate,
             lambda part: apply_estimator(estimator, part, trial.oracle, rng),
         )
-    return {"insight": found}
+    return extras | {"insight": found}
 
 
 def _sees(choice: Choice | None) -> str:

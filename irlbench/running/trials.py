@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismatch, Oracle
 from irlbench.core.checks import check_between, check_choice, check_integer
-from irlbench.core.demonstration import VIEWS
+from irlbench.core.demonstration import NEEDS_FIXED_ARMS, VIEWS, unknown_settings
 from irlbench.core.streams import stream
+from irlbench.core.unknowns import check_setting
 from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
@@ -51,7 +51,7 @@ def checked(job: Job) -> Job:
     """Refuse what is wrong before any work starts. A user's log sets the number of trials."""
     cell = job.cell
     check_choice("view", cell.view, VIEWS)
-    check_between("noise_sd", cell.noise_sd, 0)
+    check_setting("noise_sd", cell.noise_sd)
     check_integer("seed", cell.seed, 0)
     check_integer("trials", job.trials, 1, MAX_TRIALS)
     check_integer("keep", job.keep, 0)
@@ -61,10 +61,17 @@ def checked(job: Job) -> Job:
         arms = make_trial(cell, 0).demonstration.arms
         job = replace(job, trials=len(_read(cell, cell.source)))
     else:
-        check_size(cell.source.d, cell.source.n_arms)
         setting = _setting(cell, cell.source)
-        arms = cell.source.truth.build().draw(setting, 0)[0].arms
+        check_size(cell.source.d, cell.source.n_arms, setting.family)
+        instance = cell.source.truth.build().draw(setting, 0)[0]
+        arms = instance.arms
+        if instance.offers is not None and not setting.learner.takes_offers:
+            raise InputError(f"{setting.learner.name} {NEEDS_FIXED_ARMS}")
         setting.learner.check_arms(arms)
+    for key, spec in unknown_settings(cell.demonstrator.build(), cell.noise_sd).items():
+        from irlbench.models.priors import setting_prior
+
+        setting_prior(key, spec)
     for estimator in estimators:
         _check_assumptions(estimator, cell, arms.d)
     return job
@@ -72,7 +79,7 @@ def checked(job: Job) -> Job:
 
 def _check_assumptions(estimator: object, cell: Cell, d: int) -> None:
     assumed = Assumptions.of(estimator)
-    if assumed == Assumptions():
+    if assumed._replace(ignores_learner=False) == Assumptions():
         return
     from irlbench.models import priors
     from irlbench.models.own_model import validate
@@ -98,7 +105,7 @@ def _setting(cell: Cell, source: Simulation) -> Setting:
 def _read(cell: Cell, data: Data) -> list[Demonstration]:
     kept = _memory(identity(cell))
     if not kept:
-        files, learner = (Path(data.arms), Path(data.log), data.layout()), cell.demonstrator
+        files, learner = data.files(), cell.demonstrator
         kept += read_demonstrations(*files, learner.build(), learner.settings, cell.noise_sd)
     return kept
 
@@ -116,5 +123,7 @@ def _stated_oracle(data: Data, demonstration: Demonstration) -> Oracle | None:
         raise InputError("data.best_arm and data.best_mean go together; give both or neither")
     check_between("data.best_mean", data.best_mean, -float("inf"))
     if data.best_arm not in demonstration.arms.ids:
-        raise InputError(f"data.best_arm={data.best_arm!r} is not an arm in {data.arms}")
+        raise InputError(
+            f"data.best_arm={data.best_arm!r} is not an arm in {data.arms or data.log}"
+        )
     return Oracle(demonstration.arms.ids.index(data.best_arm), data.best_mean)

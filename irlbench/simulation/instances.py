@@ -1,28 +1,35 @@
 """Bandit instances, and the synthetic families that they are drawn from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
 
-from irlbench.core import Arms, InputError, Oracle
+from irlbench.core import Arms, InputError, Offers, Oracle
 from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_integer
+from irlbench.core.likelihood import PriorSpec
 from irlbench.core.streams import stream
 from irlbench.learners.phased_elimination.rule import accuracy
 
 
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """Arms and the true θ. `notes` become columns of the results."""
+    """Arms and the true θ. `notes` become columns of the results.
+
+    `offers(rounds)` gives features that change; the arms then only name the slots and the features.
+    `prior` is the one that θ was drawn from, if that is not N(0, I/d).
+    """
 
     arms: Arms
     theta: Floats
     notes: Mapping[str, str] = field(default_factory=dict)
     # How often each arm was rated, if the arms are real items.
     popularity: Floats | None = None
+    offers: Callable[[int], Offers] | None = None
+    prior: PriorSpec = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.arms, Arms):
@@ -50,11 +57,11 @@ class Family(Protocol):
         """The same arguments always give the same instance."""
 
 
-def check_size(d: int, n_arms: int) -> None:
+def check_size(d: int, n_arms: int, family: object = None) -> None:
     """Raises `InputError` beyond the limits."""
     check_integer("d", d, 1, MAX_DIMENSION)
     check_integer("n_arms", n_arms, 1, MAX_ARMS)
-    if n_arms < d:
+    if n_arms < d and not getattr(family, "any_size", False):
         raise InputError(f"n_arms={n_arms} is fewer arms than dimensions (d={d})")
 
 

@@ -1,10 +1,15 @@
 """Run any learner on an instance."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from irlbench.core import Demonstration, Learner
-from irlbench.core.checks import check_between
+from irlbench.core.demonstration import unknown_settings
+from irlbench.core.unknowns import check_setting
+from irlbench.simulation.contexts import as_seen_by
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run
 
@@ -12,16 +17,46 @@ from irlbench.simulation.run import Run
 def run_learner(
     instance: Instance,
     learner: Learner,
-    noise_sd: float,
+    noise_sd: float | str,
     rng: np.random.Generator,
     view: str = "decisions",
 ) -> Run:
-    """One run, with rewards from the instance's θ."""
-    check_between("noise_sd", noise_sd, 0)
+    """One run, with rewards from the instance's θ. Each unknown setting is drawn from its prior."""
+    check_setting("noise_sd", noise_sd)
+    instance = as_seen_by(instance, learner)
     learner.check_arms(instance.arms)
+    drawn = _drawn_settings(learner, noise_sd, rng)
+    own = {key: value for key, value in drawn.items() if key != "noise_sd"}
+    player: Any = learner
+    player, level = (
+        replace(player, **own) if own else player,
+        float(drawn.get("noise_sd", noise_sd)),
+    )
+    arms = instance.arms
     # One thread is faster on matrices this small, and gives the same bits on any number of cores.
     with threadpool_limits(1):
-        play = learner.play(instance.arms.vectors, instance.theta, noise_sd, rng)
-        outcome = learner.outcome(instance.arms, instance.means, play)
-    demonstration = Demonstration(instance.arms, play.log, learner, noise_sd).seen_as(view)
-    return Run(demonstration, instance, play.forward, play.reward_totals, outcome)
+        if instance.offers is None:
+            play = player.play(arms.vectors, instance.theta, level, rng)
+        else:
+            offers = instance.offers(getattr(player, "horizon", 1) if player.takes_offers else 1)
+            play = player.play_offers(offers, instance.theta, level, rng)
+            arms = offers.mean_arms(arms.ids, arms.features)
+        outcome = player.outcome(arms, instance.means, play)
+    seen = Demonstration(arms, play.log, learner, noise_sd, prior=instance.prior)  # type: ignore[arg-type]
+    outcome |= {f"{key}_true": value for key, value in drawn.items()}
+    return Run(
+        seen.seen_as(view), instance, play.forward, play.reward_totals, outcome, play.rewards, drawn
+    )
+
+
+def _drawn_settings(
+    learner: Learner, noise_sd: object, rng: np.random.Generator
+) -> dict[str, float]:
+    unknown = unknown_settings(learner, noise_sd)
+    if not unknown:
+        return {}
+    from irlbench.models.priors import sample_prior, setting_prior
+
+    return {
+        key: float(sample_prior(setting_prior(key, spec), rng)) for key, spec in unknown.items()
+    }

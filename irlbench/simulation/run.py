@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from irlbench.core import Demonstration
 from irlbench.core.arrays import Floats
 from irlbench.learners.least_squares import least_squares
@@ -11,22 +13,40 @@ from irlbench.simulation.instances import Instance
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`forward` is the learner's own last estimate. `outcome` becomes columns of the results."""
+    """`forward` is the learner's own last estimate. `outcome` becomes columns of the results.
+
+    `rewards` has each round's, if the offers change. `settings` has the true value of each unknown one.
+    """
 
     demonstration: Demonstration
     instance: Instance
     forward: Floats | None
     reward_totals: Floats
     outcome: Mapping[str, object] = field(default_factory=dict)
+    rewards: Floats | None = None
+    settings: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def design(self) -> tuple[Floats, Floats]:
+        """The features that were pulled, one a row, and how often each was."""
+        log, offers = self.demonstration.log, self.demonstration.offers
+        if offers is None:
+            return self.instance.arms.vectors, log.counts
+        slots = self.demonstration.step_log.slots
+        return offers.vectors[np.arange(log.rounds), slots], np.ones(log.rounds)
 
     @property
     def pooled(self) -> Floats:
         """Least squares on all the rewards."""
-        counts = self.demonstration.log.counts
-        return least_squares(self.instance.arms.vectors, counts, self.reward_totals)
+        totals = self.reward_totals if self.demonstration.offers is None else self.rewards
+        return least_squares(*self.design, np.asarray(totals))
 
     @property
     def regret(self) -> float:
         """The expected reward lost, beside always pulling the best arm."""
-        means = self.instance.means
-        return float(self.demonstration.log.counts @ (means.max() - means))
+        (vectors, counts), offers = self.design, self.demonstration.offers
+        means = vectors @ self.instance.theta
+        if offers is None:
+            return float(counts @ (means.max() - means))
+        best = np.where(offers.arms >= 0, offers.vectors @ self.instance.theta, -np.inf).max(axis=1)
+        return float((best - means).sum())

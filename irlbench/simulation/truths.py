@@ -11,7 +11,9 @@ from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_between, check_flag
 from irlbench.core.likelihood import PriorSpec
 from irlbench.core.streams import stream
+from irlbench.core.unknowns import is_prior
 from irlbench.plugins import load_model
+from irlbench.simulation.contexts import as_seen_by
 from irlbench.simulation.instances import Family, Instance
 from irlbench.simulation.learners import run_learner
 
@@ -31,7 +33,7 @@ class Setting:
 
     def instance(self, trial: int) -> Instance:
         """The family's instance for this trial."""
-        return self.family.draw(self.d, self.n_arms, self.seed, trial)
+        return as_seen_by(self.family.draw(self.d, self.n_arms, self.seed, trial), self.learner)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class FromPrior:
         rng, instance = stream(setting.seed, "truth", trial), setting.instance(trial)
         if self.model is not None:
             return _from_model(self.model, setting, instance, rng)
-        theta = priors.sample_prior(priors.theta_prior(self.prior, instance.arms.d), rng)
+        spec = instance.prior if self.prior is None else self.prior
+        theta = priors.sample_prior(priors.theta_prior(spec, instance.arms.d), rng)
         noise_sd = setting.noise_sd
         if self.noise_prior is not None:
             noise_sd = float(priors.sample_prior(priors.noise_prior(self.noise_prior), rng))
@@ -83,6 +86,8 @@ class Pair:
         instance = setting.instance(0)
         if self.separation == 0:
             return instance, setting.noise_sd
+        if instance.offers is not None or is_prior(setting.noise_sd):
+            raise InputError("truth=pair needs fixed arms and a stated noise_sd")
         vectors, best = instance.arms.vectors, instance.oracle.best_arm
         basis = null_space(vectors[best][None]) if self.oracle else np.eye(instance.arms.d)
         values, axes = np.linalg.eigh(basis.T @ _mean_gram(setting) @ basis)

@@ -56,6 +56,18 @@ class Results:
         )
         return list(dict.fromkeys(entry["label"] for entry in entries if entry["studied"]))
 
+    @property
+    def learners(self) -> pd.DataFrame:
+        """What `auto` compared, the best first for each log."""
+        lines = []
+        for index, record in enumerate(self.records):
+            for line in record.get("learners", []):
+                row = self.table.iloc[index]
+                lines.append(
+                    line | {key: row[key] for key in ("group", *self.varying) if key in row}
+                )
+        return pd.DataFrame(lines).drop_duplicates()
+
     def method_settings(self, cell: str, method: str) -> dict[str, Any]:
         """The settings that tell a method from others of the same estimator."""
         entries = {
@@ -138,7 +150,8 @@ def load_results(store: Store) -> Results:
         records.append(record)
         values = record.get("estimates", {"feature": []})
         for index in range(len(values["feature"])):
-            cells = {key: values[key][index] if values.get(key) else None for key in ESTIMATES}
+            keys = dict.fromkeys([*ESTIMATES, *values])
+            cells = {key: values[key][index] if values.get(key) else None for key in keys}
             estimates.append(
                 labels | cells | {k: v for k, v in record["row"].items() if k == "group"}
             )
@@ -146,12 +159,15 @@ def load_results(store: Store) -> Results:
         dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
     )
     by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method"))
-    by_feature = by_feature.astype(dict.fromkeys(ESTIMATES[1:], float))
+    turned = [key for key in by_feature if key.startswith(("direction", "difference"))]
+    by_feature = by_feature.astype(dict.fromkeys([*ESTIMATES[1:], *turned], float))
     return Results(store.folder, manifest, table, by_feature, records, varying)
 
 
 def write_results(results: Results) -> None:
-    """`results.csv` and `estimates.csv`."""
+    """`results.csv`, `estimates.csv` and, if learners were compared, `learners.csv`."""
+    if len(learners := results.learners):
+        write_frame(results.folder / "learners.csv", learners)
     write_frame(results.folder / "results.csv", results.table)
     write_frame(results.folder / "estimates.csv", results.estimates)
 

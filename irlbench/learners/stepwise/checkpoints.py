@@ -102,6 +102,12 @@ def checkpoints(
     With `opening`, the log's first rounds take the place of all but the last changes.
     """
     learner, log = _learner(demonstration), demonstration.step_log
+    fresh = learner.decisions(log)
+    if fresh is not None:
+        complete = len(fresh) <= max(most, complete_up_to)
+        if not complete:
+            fresh = fresh[_telling_rounds(StepLog(log.pulled[fresh], log.n_arms), 0, most, opening)]
+        return checkpoints_at(demonstration, fresh, complete)
     first = min(len(demonstration.arms), log.rounds) if learner.identifies else 0
     wrong = np.flatnonzero(log.pulled[:first] != np.arange(first))
     if len(wrong):
@@ -125,6 +131,7 @@ def checkpoints_at(
 ) -> Checkpoints:
     """The decisions after so many pulls. One after the last pull is the stop."""
     rule, log = _learner(demonstration), demonstration.step_log
+    rule.decisions(log)  # it refuses a log that has no walls
     if len(rounds) == 0:
         raise NoLikelihood(f"the log ends before {rule.name} makes a decision")
     learner = rule.compiled()

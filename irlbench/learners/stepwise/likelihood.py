@@ -15,7 +15,7 @@ from irlbench.core.likelihood import Settings
 from irlbench.learners.stepwise.checkpoints import Checkpoints
 from irlbench.learners.stepwise.filtering import FilteredLikelihood
 from irlbench.learners.stepwise.pieces import Choice, Pieces, known_pieces
-from irlbench.learners.stepwise.rule import STOP, Gram, RidgeRule, Setup
+from irlbench.learners.stepwise.rule import STOP, TIE_TOLERANCE, Gram, RidgeRule, Setup
 from irlbench.models.hidden import WalledLikelihood
 from irlbench.samplers.barrier import Centre, Frame, settle
 from irlbench.samplers.polytope import Polytope
@@ -51,9 +51,13 @@ class Decisions:
         return jnp.where(self.rewarded, noise_sd * self.rule.unit(self.setup, settings), 1.0)
 
     def allows(self, values: jax.Array) -> jax.Array:
-        decided = jax.vmap(partial(self.rule.decide, self.setup))(
-            self.gram, jnp.matmul(self.loadings, values)
-        )
+        points = jnp.matmul(self.loadings, values)
+        if self.rule.forgives_ties:
+            pairs = jnp.column_stack([self.arm, self.arm])
+            normals, offsets = jax.vmap(partial(self.rule.walls, self.setup))(self.gram, pairs)
+            leads = (normals * points[:, None]).sum(axis=2) - offsets
+            return (leads >= -TIE_TOLERANCE).all(where=self.used[:, None])
+        decided = jax.vmap(partial(self.rule.decide, self.setup))(self.gram, points)
         agrees = jnp.where(decided.stop, STOP, decided.arm) == self.arm
         if self.pairs is not None:
             pairs = jnp.column_stack([decided.leader, decided.challenger])

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from irlbench.core import Learner
-from irlbench.core.arrays import Array, Floats, Scalar
+from irlbench.core import Learner, StepLog
+from irlbench.core.arrays import Array, Floats, Ints, Scalar
 from irlbench.core.checks import check_between, check_integer
 from irlbench.core.likelihood import Settings
 
@@ -86,7 +86,7 @@ class StepRule(Learner):
     @property
     def free_settings(self) -> tuple[str, ...]:
         """Those that only rescale what the learner saw, so that they may be sampled."""
-        rescales = vars(type(self)).get("keeps_to_setup") and self.constant_radius is not None
+        rescales = vars(type(self)).get("keeps_to_setup") and bool(self.constant_radius)
         return ("noise_sd", self.constant) if rescales else ()
 
     @property
@@ -100,6 +100,15 @@ class StepRule(Learner):
         object.__setattr__(replay, "_last_round", rounds)
         return replay
 
+    @property
+    def forgives_ties(self) -> bool:
+        """Whether a log may give a tie to another arm than `decide` does."""
+        return False
+
+    def decisions(self, log: StepLog) -> Ints | None:
+        """The rounds in which it decided afresh, or None for all."""
+        return None
+
     def decide(self, setup: Setup, gram: Gram, point: jax.Array) -> Decision:
         """`point` is the estimate, plus the perturbation if the learner adds one."""
         raise NotImplementedError
@@ -110,7 +119,11 @@ class StepRule(Learner):
 
     def setup(self, vectors: Floats, noise_sd: float) -> Setup:
         """The data of a run on these arms."""
-        return Setup(vectors, float(noise_sd), float(self.constant_radius or 1.0))
+        return Setup(
+            vectors,
+            float(noise_sd),
+            float(1.0 if self.constant_radius is None else self.constant_radius),
+        )
 
     def compiled(self) -> Self:
         """Without the values that reach compiled code as data, which must not cause a compilation."""
@@ -121,7 +134,7 @@ class StepRule(Learner):
 
     def unit(self, setup: Setup, settings: Settings) -> Scalar:
         """To double a constant radius is to halve θ and the noise: no decision tells the two apart."""
-        return setup.radius / settings.get(self.constant, setup.radius)
+        return setup.radius / settings[self.constant] if self.constant in settings else 1.0
 
     def opening(self, n_arms: int) -> int:
         """The rounds before the first decision."""

@@ -1,0 +1,5 @@
+# @package _global_
+n_arms: 5
+compare: [logit, late_logit, prior]
+instance:
+  name: plain

@@ -1,0 +1,216 @@
+"""`auto`: for a log whose learner nobody knows. It fits the plausible ones, and takes the best."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from irlbench.core import Demonstration, InputError, Learner, Offers, Play, Unsupported
+from irlbench.core.arrays import Floats, Ints
+from irlbench.core.demonstration import Ranked
+from irlbench.core.likelihood import PriorSpec
+from irlbench.core.unknowns import UNKNOWN
+from irlbench.learners.gradient import Gradient, VowpalWabbit
+from irlbench.learners.greedy import EpsilonGreedy, Softmax
+from irlbench.learners.lints import LinTS
+from irlbench.learners.linucb import LinUCB
+from irlbench.learners.online.comparison import (
+    Candidate,
+    log_likelihood_at,
+    suits_propensities,
+    weigh,
+)
+from irlbench.learners.online.rule import Setting
+from irlbench.learners.plain_arms import UCB1, BetaTS
+
+# Each learner, with the settings that it is first tried with.
+FAMILIES: tuple[tuple[Any, Mapping[str, object]], ...] = (
+    (LinUCB, {"alpha": UNKNOWN}),
+    (LinTS, {"scale": UNKNOWN}),
+    (EpsilonGreedy, {"explore": UNKNOWN}),
+    (Softmax, {"temperature": UNKNOWN}),
+    (Gradient, {"learning_rate": UNKNOWN, "temperature": UNKNOWN}),
+)
+FOR_OFFERS = ((VowpalWabbit, {"explore": UNKNOWN}), (VowpalWabbit, {"temperature": UNKNOWN}))
+FOR_PLAIN_ARMS = ((UCB1, {"alpha": UNKNOWN}), (BetaTS, {}))
+# Changes that are tried, one after the other, on the learners that come near the best.
+CHANGES: tuple[Mapping[str, object], ...] = (
+    {"shared_draw": True},
+    {"explore": UNKNOWN},
+    {"width_floor": UNKNOWN},
+    {"baseline": UNKNOWN},
+    {"intercept": True},
+    {"regularization": UNKNOWN},
+)
+BATCHES = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 40, 50, 64, 100, 128, 200, 250, 256, 500, 1000)
+# In log evidence: what a change must gain, and how near the best a learner must be to be changed.
+LEAST_GAIN, NEAR = 2.0, 15.0
+MOST_CHANGED = 3
+SURE = 0.8
+CANNOT_PLAY = "auto stands for several learners, so it cannot be simulated; name one"
+
+
+@dataclass(frozen=True)
+class Auto(Learner):
+    """Its settings hold for every learner that has them. Those left at None are inferred.
+
+    Unless `forced` is stated, the first rounds, one for each offer, are not taken as the learner's choices.
+    """
+
+    name: ClassVar[str] = "auto"
+    takes_offers: ClassVar[bool] = True
+    infers_noise: ClassVar[bool] = True
+
+    _: KW_ONLY
+    regularization: Setting = None
+    explore: Setting = None
+    batch: int | None = None
+    forced: int | None = None
+    intercept: bool | None = None
+    discount: Setting = None
+    ties: str = "random"
+    rewards: str = "gaussian"
+    baseline: Setting = None
+
+    def __post_init__(self) -> None:
+        EpsilonGreedy(**self._stated)
+
+    @property
+    def _stated(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+    def play(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
+        raise InputError(CANNOT_PLAY)
+
+    def play_offers(
+        self, offers: Offers, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Play:
+        raise InputError(CANNOT_PLAY)
+
+    def play_many(
+        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
+    ) -> Ints:
+        raise Unsupported(CANNOT_PLAY)
+
+    def fixes_scale(self, demonstration: Demonstration) -> bool:
+        return "noise_sd" not in demonstration.unknown
+
+    def facing(self, demonstration: Demonstration) -> Demonstration:
+        """The features, the prior and the noise level are the same for every learner."""
+        plain = Softmax(intercept=bool(self.intercept), rewards=self.rewards, baseline=0.0)
+        return plain.facing(demonstration)
+
+    def identified(self, demonstration: Demonstration, prior: PriorSpec = None) -> Demonstration:
+        best, *others = self.ranking(demonstration, prior)
+        caveats = demonstration.caveats
+        if best.probability < SURE:
+            caveats += (
+                f"the log hardly tells {best.learner.name} ({best.probability:.0%}) from "
+                f"{others[0].learner.name} ({others[0].probability:.0%}), and θ rests on the first",
+            )
+        return replace(demonstration, learner=best.learner, unknown=best.unknown, caveats=caveats)
+
+    def ranking(self, demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranked]:
+        known = _remembered(self, _digest(demonstration), prior)
+        if not known:
+            known += self._rank(demonstration, prior)
+        return known
+
+    def _rank(self, demonstration: Demonstration, prior: PriorSpec) -> list[Ranked]:
+        candidates = [weigh(each, prior) for each in self._first_tries(demonstration)]
+        if not candidates:
+            raise Unsupported("no learner fits both the stated settings and the propensities")
+        candidates.sort(key=lambda each: -each.log_evidence)
+        for index, candidate in enumerate(candidates[:MOST_CHANGED]):
+            if index < 2 or candidate.log_evidence > candidates[0].log_evidence - NEAR:
+                candidates[index] = self._improved(candidate, prior)
+        best: dict[str, Candidate] = {}
+        for candidate in sorted(candidates, key=lambda each: -each.log_evidence):
+            best.setdefault(candidate.demonstration.learner.name, candidate)
+        chances = softmax([each.log_evidence for each in best.values()])
+        return [
+            Ranked(
+                each.demonstration.learner,
+                each.demonstration.unknown,
+                each.log_evidence,
+                float(chance),
+                {key: float(each.fit.sites[key][0]) for key in each.demonstration.unknown},
+            )
+            for each, chance in zip(best.values(), chances, strict=True)
+        ]
+
+    def _first_tries(self, demonstration: Demonstration) -> Iterator[Demonstration]:
+        families = FAMILIES + (FOR_OFFERS if demonstration.offers is not None else ())
+        families += FOR_PLAIN_ARMS if demonstration.has_plain_arms else ()
+        for kind, settings in families:
+            shared = {"forced": None} | self._stated
+            own = {field.name for field in fields(kind)}
+            if any(
+                shared[key] != getattr(kind, key) for key in shared.keys() - own if key != "rewards"
+            ):
+                continue
+            learner = kind(**{**settings, **{key: shared[key] for key in shared.keys() & own}})
+            each = replace(demonstration, learner=learner)
+            check_start = replace(each, learner=replace(learner, forced=self.forced or 0))
+            if suits_propensities(check_start):
+                yield replace(learner.facing(each), prior=demonstration.prior)
+
+    def _improved(self, candidate: Candidate, prior: PriorSpec) -> Candidate:
+        if self.batch is None:
+            seen = candidate.demonstration
+            sizes = [size for size in BATCHES if 3 * size <= seen.log.rounds] or [1]
+            size = max(
+                sizes, key=lambda x: log_likelihood_at(candidate, seen.with_settings({"batch": x}))
+            )
+            candidate = _better(candidate, {"batch": size}, prior) if size > 1 else candidate
+        for change in CHANGES:
+            if self._may_change(candidate.demonstration, next(iter(change))):
+                candidate = _better(candidate, change, prior)
+        return candidate
+
+    def _may_change(self, demonstration: Demonstration, key: str) -> bool:
+        learner: Any = demonstration.learner
+        own = key in {field.name for field in fields(learner)}
+        if not own or key in self._stated or key in demonstration.unknown:
+            return False
+        per_arm = demonstration.offers is not None and bool(demonstration.offers.context)
+        if key == "shared_draw":
+            return per_arm or demonstration.has_plain_arms
+        if key == "intercept":
+            plain = demonstration.offers is None or getattr(learner, "shared_draw", False)
+            return not (plain or learner.intercept)
+        if key == "explore":
+            return demonstration.step_log.propensities is None
+        return key != "baseline" or demonstration.offers is not None
+
+
+def _better(candidate: Candidate, change: Mapping[str, object], prior: PriorSpec) -> Candidate:
+    with suppress(Unsupported):
+        other = weigh(candidate.demonstration.with_settings(change), prior, candidate)
+        if other.log_evidence > candidate.log_evidence + LEAST_GAIN:
+            return other
+    return candidate
+
+
+def _digest(demonstration: Demonstration) -> str:
+    log, offers = demonstration.step_log, demonstration.offers
+    digest = hashlib.sha256(
+        repr((demonstration.noise_sd, demonstration.unknown, demonstration.prior)).encode()
+    )
+    arrays = [demonstration.arms.vectors, log.pulled, log.propensities]
+    for array in [*arrays, *(() if offers is None else (offers.vectors, offers.arms))]:
+        digest.update(b"" if array is None else np.ascontiguousarray(array))
+    return digest.hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _remembered(*key: object) -> list[Ranked]:
+    """The check, the estimate and the report all ask for the same ranking."""
+    return []

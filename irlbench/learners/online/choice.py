@@ -1,0 +1,137 @@
+"""What one choice says of a Gaussian point, on which the chosen offer's leads over its rivals depend.
+
+Each lead in turn cuts the Gaussian, which then gives way to one with the same moments: assumed
+density filtering (Minka 2001). The result is the log chance of the choice, with its first two
+derivatives in the point's mean, from which any Gaussian that moves with the point can be updated.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import erfc
+
+from irlbench.core.arrays import Scalar
+from irlbench.learners.online.lanes import apply, inner, outer
+
+# A lead this many standard deviations behind is as good as impossible.
+FARTHEST = 25.0
+BLUR = 0.0
+
+
+class Leads(NamedTuple):
+    """Lead j is normals[j] · point + offsets[j]. Those that are not `real` count for nothing."""
+
+    normals: jax.Array  # (m, n, lanes)
+    offsets: jax.Array  # (m, lanes)
+    real: jax.Array  # (m,)
+
+
+class Point(NamedTuple):
+    """A Gaussian in n dimensions."""
+
+    mean: jax.Array
+    covariance: jax.Array
+
+
+class Lesson(NamedTuple):
+    """The log chance of what was seen, its gradient in the point's mean, and its negative Hessian."""
+
+    log_chance: jax.Array
+    slope: jax.Array
+    curvature: jax.Array
+
+    @classmethod
+    def none(cls, size: int, lanes: int) -> "Lesson":
+        return cls(jnp.zeros(lanes), jnp.zeros((size, lanes)), jnp.zeros((size, size, lanes)))
+
+    def look(self, point: Point, normal: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The mean and the variance of normal · point after this lesson, and the axis of a next one."""
+        response = apply(point.covariance, normal)
+        axis = normal - apply(self.curvature, response)
+        mean = inner(normal, point.mean) + inner(response, self.slope)
+        return mean, jnp.maximum(inner(response, axis), 0.0), axis
+
+    def then(self, axis: jax.Array, log_chance: Scalar, slope: Scalar, bend: Scalar) -> "Lesson":
+        """With one more, whose derivatives are in the mean that `look` gave."""
+        return Lesson(
+            self.log_chance + log_chance,
+            self.slope + slope * axis,
+            self.curvature + bend * outer(axis, axis),
+        )
+
+    def unless(self, share: Scalar, otherwise: Scalar) -> "Lesson":
+        """For the chance share · this one's + otherwise, of which the second part teaches nothing."""
+        own = jnp.log(share) + self.log_chance
+        total = jnp.logaddexp(own, jnp.log(otherwise))
+        weight = jnp.exp(own - total)
+        curvature = weight * (self.curvature - (1 - weight) * outer(self.slope, self.slope))
+        return Lesson(total, weight * self.slope, curvature)
+
+
+def highest(point: Point, leads: Leads, jitter: Scalar, lanes: int, random_ties: bool) -> Lesson:
+    """Every lead was positive. Within `jitter`, a certain lead is a tie."""
+
+    def cut(carry: tuple[Lesson, jax.Array], lead: Leads) -> tuple[tuple[Lesson, jax.Array], None]:
+        lesson, ties = carry
+        mean, variance, axis = lesson.look(point, lead.normals)
+        mean += lead.offsets
+        tied = lead.real & (mean**2 + variance < jitter**2)
+        counts = lead.real & ~tied
+        spread = jnp.sqrt(variance * (1 + BLUR**2) + jitter**2)
+        depth = jnp.where(counts, jnp.clip(mean / spread, -FARTHEST, FARTHEST), FARTHEST)
+        chance = erfc(-depth / 2**0.5) / 2
+        rise = jnp.exp(-(depth**2) / 2) / (2 * jnp.pi) ** 0.5 / chance
+        bend = rise * (rise + depth) / spread**2
+        return (lesson.then(axis, jnp.log(chance), rise / spread, bend), ties + tied), None
+
+    lesson, ties = _fold(cut, (Lesson.none(len(point.mean), lanes), jnp.zeros(lanes)), leads)
+    return lesson._replace(log_chance=lesson.log_chance - random_ties * jnp.log1p(ties))
+
+
+def softmax(point: Point, leads: Leads, temperature: Scalar, lanes: int) -> Lesson:
+    """The softmax is a product of logistic terms: each rival against the log-sum-exp of all before it.
+
+    That sum is linearised, and the logistic's mean over a Gaussian is MacKay's (1992) approximation.
+    """
+    Carry = tuple[Lesson, jax.Array, jax.Array]
+
+    def cut(carry: Carry, lead: Leads) -> tuple[Carry, None]:
+        lesson, pooled, level = carry
+        normal, offset = lead.normals - pooled, lead.offsets - level
+        mean, variance, axis = lesson.look(point, normal)
+        mean += offset
+        spread = jnp.sqrt(temperature**2 + jnp.pi / 8 * variance)
+        miss = lead.real * jax.nn.sigmoid(-mean / spread)
+        log_chance = lead.real * jax.nn.log_sigmoid(mean / spread)
+        lesson = lesson.then(axis, log_chance, miss / spread, miss * (1 - miss) / spread**2)
+        odds = -(mean + variance * miss / spread) / temperature
+        share = lead.real * jax.nn.sigmoid(odds)
+        entropy = lead.real * jax.nn.softplus(odds) - share * odds
+        return (
+            lesson,
+            pooled + share * normal,
+            level + share * offset - temperature * entropy,
+        ), None
+
+    start = Lesson.none(len(point.mean), lanes)
+    return _fold(cut, (start, start.slope, start.log_chance), leads)[0]
+
+
+def measured(point: Point, leads: Leads, variances: jax.Array, lanes: int) -> Lesson:
+    """Each lead was measured to be zero, with noise of its variance."""
+
+    def cut(lesson: Lesson, reading: tuple[Leads, jax.Array]) -> tuple[Lesson, None]:
+        lead, noise = reading
+        mean, variance, axis = lesson.look(point, lead.normals)
+        miss, variance = mean + lead.offsets, variance + noise
+        density = -(miss**2 / variance + jnp.log(2 * jnp.pi * variance)) / 2
+        terms = (lead.real * x for x in (density, -miss / variance, 1 / variance))
+        return lesson.then(axis, *terms), None
+
+    return _fold(cut, Lesson.none(len(point.mean), lanes), (leads, variances))
+
+
+def _fold(step: Callable[..., Any], start: Any, rows: object) -> Any:
+    return jax.lax.scan(step, start, rows)[0]
