@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import lru_cache
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,19 +39,21 @@ FAMILIES: tuple[tuple[Any, Mapping[str, object]], ...] = (
 )
 FOR_OFFERS = ((VowpalWabbit, {"explore": UNKNOWN}), (VowpalWabbit, {"temperature": UNKNOWN}))
 FOR_PLAIN_ARMS = ((UCB1, {"alpha": UNKNOWN}), (BetaTS, {}))
-# Changes that are tried, one after the other, on the learners that come near the best.
-CHANGES: tuple[Mapping[str, object], ...] = (
-    {"shared_draw": True},
-    {"explore": UNKNOWN},
-    {"width_floor": UNKNOWN},
+# Changes to the memory that are tried on the best learner. Those that it keeps are tried on the others.
+SHARED_CHANGES: tuple[Mapping[str, object], ...] = (
     {"baseline": UNKNOWN},
     {"intercept": True},
     {"regularization": UNKNOWN},
 )
+# Changes to the choice, for each learner that has the setting and comes near the best.
+OWN_CHANGES: tuple[Mapping[str, object], ...] = (
+    {"shared_draw": True},
+    {"width_floor": 1.0},
+    {"explore": UNKNOWN},
+)
 BATCHES = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 40, 50, 64, 100, 128, 200, 250, 256, 500, 1000)
-# In log evidence: what a change must gain, and how near the best a learner must be to be changed.
-LEAST_GAIN, NEAR = 2.0, 15.0
-MOST_CHANGED = 3
+# In log evidence: the prior odds against each change, and how near the best a learner must come.
+PENALTY, NEAR = 2.0, 40.0
 SURE = 0.8
 CANNOT_PLAY = "auto stands for several learners, so it cannot be simulated; name one"
 
@@ -128,9 +131,13 @@ class Auto(Learner):
         if not candidates:
             raise Unsupported("no learner fits both the stated settings and the propensities")
         candidates.sort(key=lambda each: -each.log_evidence)
-        for index, candidate in enumerate(candidates[:MOST_CHANGED]):
-            if index < 2 or candidate.log_evidence > candidates[0].log_evidence - NEAR:
-                candidates[index] = self._improved(candidate, prior)
+        # The best of the plain learners may be the wrong one, so the one that overtakes it is changed too.
+        tried: set[int] = set()
+        for _ in range(2):
+            leader = max(range(len(candidates)), key=lambda index: candidates[index].log_evidence)
+            if leader not in tried:
+                tried.add(leader)
+                candidates = self._improved(candidates, leader, prior)
         best: dict[str, Candidate] = {}
         for candidate in sorted(candidates, key=lambda each: -each.log_evidence):
             best.setdefault(candidate.demonstration.learner.name, candidate)
@@ -162,41 +169,65 @@ class Auto(Learner):
             if suits_propensities(check_start):
                 yield replace(learner.facing(each), prior=demonstration.prior)
 
-    def _improved(self, candidate: Candidate, prior: PriorSpec) -> Candidate:
-        if self.batch is None:
-            seen = candidate.demonstration
-            sizes = [size for size in BATCHES if 3 * size <= seen.log.rounds] or [1]
-            size = max(
-                sizes, key=lambda x: log_likelihood_at(candidate, seen.with_settings({"batch": x}))
-            )
-            candidate = _better(candidate, {"batch": size}, prior) if size > 1 else candidate
-        for change in CHANGES:
-            if self._may_change(candidate.demonstration, next(iter(change))):
-                candidate = _better(candidate, change, prior)
-        return candidate
+    def _improved(
+        self, candidates: list[Candidate], leader: int, prior: PriorSpec
+    ) -> list[Candidate]:
+        """A change is kept if it raises a learner's evidence."""
+        candidates = list(candidates)
 
-    def _may_change(self, demonstration: Demonstration, key: str) -> bool:
+        def attempt(index: int, change: Mapping[str, object]) -> bool:
+            old = candidates[index]
+            if self._may_change(old.demonstration, change):
+                with suppress(Unsupported):
+                    new = weigh(old.demonstration.with_settings(change), prior, old)
+                    new = new._replace(penalty=old.penalty + PENALTY)
+                    candidates[index] = max(old, new, key=lambda each: each.log_evidence)
+            return candidates[index] is not old
+
+        for change in (_likeliest_batch(candidates[leader]), *SHARED_CHANGES):
+            if attempt(leader, change):
+                for index in set(range(len(candidates))) - {leader}:
+                    attempt(index, change)
+        for change, index in product(OWN_CHANGES, range(len(candidates))):
+            if (
+                candidates[index].log_evidence
+                > max(each.log_evidence for each in candidates) - NEAR
+            ):
+                attempt(index, change)
+        return candidates
+
+    def _may_change(self, demonstration: Demonstration, change: Mapping[str, object]) -> bool:
         learner: Any = demonstration.learner
+        ((key, value),) = change.items()
         own = key in {field.name for field in fields(learner)}
-        if not own or key in self._stated or key in demonstration.unknown:
+        if (
+            not own
+            or key in self._stated
+            or key in demonstration.unknown
+            or getattr(learner, key) == value
+        ):
             return False
         per_arm = demonstration.offers is not None and bool(demonstration.offers.context)
         if key == "shared_draw":
-            return per_arm or demonstration.has_plain_arms
+            return (per_arm or demonstration.has_plain_arms) and not learner.spare_entries(
+                demonstration
+            )
         if key == "intercept":
-            plain = demonstration.offers is None or getattr(learner, "shared_draw", False)
-            return not (plain or learner.intercept)
+            return demonstration.offers is not None and not getattr(learner, "shared_draw", False)
         if key == "explore":
             return demonstration.step_log.propensities is None
         return key != "baseline" or demonstration.offers is not None
 
 
-def _better(candidate: Candidate, change: Mapping[str, object], prior: PriorSpec) -> Candidate:
-    with suppress(Unsupported):
-        other = weigh(candidate.demonstration.with_settings(change), prior, candidate)
-        if other.log_evidence > candidate.log_evidence + LEAST_GAIN:
-            return other
-    return candidate
+def _likeliest_batch(candidate: Candidate) -> dict[str, object]:
+    """At the candidate's own mode."""
+    seen = candidate.demonstration
+    sizes = [size for size in BATCHES if 3 * size <= seen.log.rounds] or [1]
+    return {
+        "batch": max(
+            sizes, key=lambda x: log_likelihood_at(candidate, seen.with_settings({"batch": x}))
+        )
+    }
 
 
 def _digest(demonstration: Demonstration) -> str:

@@ -17,7 +17,6 @@ from irlbench.learners.online.lanes import apply, inner, outer
 
 # A lead this many standard deviations behind is as good as impossible.
 FARTHEST = 25.0
-BLUR = 0.0
 
 
 class Leads(NamedTuple):
@@ -70,6 +69,20 @@ class Lesson(NamedTuple):
         return Lesson(total, weight * self.slope, curvature)
 
 
+class Site(NamedTuple):
+    """exp(level + pull · x − precision · x² / 2), which stands in for the cut that a lead x makes."""
+
+    level: jax.Array
+    pull: jax.Array
+    precision: jax.Array
+
+    def log_mean(self, mean: jax.Array, variance: jax.Array) -> jax.Array:
+        """Over a Gaussian lead."""
+        gain = 1 + variance * self.precision
+        exponent = 2 * mean * self.pull + variance * self.pull**2 - self.precision * mean**2
+        return self.level + exponent / (2 * gain) - jnp.log(gain) / 2
+
+
 def highest(point: Point, leads: Leads, jitter: Scalar, lanes: int, random_ties: bool) -> Lesson:
     """Every lead was positive. Within `jitter`, a certain lead is a tie."""
 
@@ -78,16 +91,53 @@ def highest(point: Point, leads: Leads, jitter: Scalar, lanes: int, random_ties:
         mean, variance, axis = lesson.look(point, lead.normals)
         mean += lead.offsets
         tied = lead.real & (mean**2 + variance < jitter**2)
-        counts = lead.real & ~tied
-        spread = jnp.sqrt(variance * (1 + BLUR**2) + jitter**2)
-        depth = jnp.where(counts, jnp.clip(mean / spread, -FARTHEST, FARTHEST), FARTHEST)
-        chance = erfc(-depth / 2**0.5) / 2
-        rise = jnp.exp(-(depth**2) / 2) / (2 * jnp.pi) ** 0.5 / chance
-        bend = rise * (rise + depth) / spread**2
-        return (lesson.then(axis, jnp.log(chance), rise / spread, bend), ties + tied), None
+        found = _positive(mean, variance + jitter**2, lead.real & ~tied)
+        return (lesson.then(axis, *found), ties + tied), None
 
     lesson, ties = _fold(cut, (Lesson.none(len(point.mean), lanes), jnp.zeros(lanes)), leads)
     return lesson._replace(log_chance=lesson.log_chance - random_ties * jnp.log1p(ties))
+
+
+def highest_in_cone(point: Point, leads: Leads, jitter: Scalar, lanes: int, sweeps: int) -> Lesson:
+    """As `highest`, but each cut is made again in the light of the others: expectation propagation.
+
+    One pass leaves a Gaussian far too wide for a narrow cone.
+    """
+
+    def cut(lesson: Lesson, row: tuple[Leads, Site]) -> tuple[Lesson, Site]:
+        lead, old = row
+        mean, variance, axis = lesson.look(point, lead.normals)
+        mean += lead.offsets
+        # Without this lead's own cut.
+        kept = jnp.maximum(1 - variance * old.precision, 1e-6)
+        centre, spread = (mean - variance * old.pull) / kept, variance / kept
+        log_chance, slope, bend = _positive(centre, spread + jitter**2, lead.real)
+        left = jnp.maximum(1 - spread * bend, 1e-6)
+        new = Site(0 * mean, (slope + centre * bend) / left, bend / left)
+        new = new._replace(level=log_chance - new.log_mean(centre, spread))
+        change = new.precision - old.precision
+        gain = 1 + variance * change
+        slope = (new.pull - old.pull - change * mean) / gain
+        return lesson.then(
+            axis, log_chance - old.log_mean(centre, spread), slope, change / gain
+        ), new
+
+    def sweep(carry: tuple[Lesson, Site], _: None) -> tuple[tuple[Lesson, Site], None]:
+        return jax.lax.scan(cut, carry[0], (leads, carry[1])), None
+
+    start = Lesson.none(len(point.mean), lanes), Site(*jnp.zeros((3, len(leads.real), lanes)))
+    return jax.lax.scan(sweep, start, length=sweeps)[0][0]
+
+
+def _positive(
+    mean: jax.Array, variance: jax.Array, counts: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The log chance that a Gaussian is positive, with its slope and its bend in the mean."""
+    spread = jnp.sqrt(variance)
+    depth = jnp.where(counts, jnp.clip(mean / spread, -FARTHEST, FARTHEST), FARTHEST)
+    chance = erfc(-depth / 2**0.5) / 2
+    rise = jnp.exp(-(depth**2) / 2) / (2 * jnp.pi) ** 0.5 / chance
+    return jnp.log(chance), rise / spread, rise * (rise + depth) / variance
 
 
 def softmax(point: Point, leads: Leads, temperature: Scalar, lanes: int) -> Lesson:

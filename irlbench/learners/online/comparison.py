@@ -18,15 +18,16 @@ MOST_ROUNDS = 5000
 
 
 class Candidate(NamedTuple):
-    """A log under one learner, and the fit to its choices."""
+    """A log under one learner, and the fit to its choices. `penalty` is the log prior odds against it."""
 
     demonstration: Demonstration
     fit: Fit
+    penalty: float = 0.0
 
     @property
     def log_evidence(self) -> float:
         """By Laplace's method."""
-        return self.fit.mode.log_evidence
+        return self.fit.mode.log_evidence - self.penalty
 
 
 def weigh(

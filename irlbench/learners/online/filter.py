@@ -4,6 +4,7 @@ Given θ, the estimate is a Gaussian random walk, since every memory is linear i
 choice cuts that Gaussian (see `choice`). The cost is linear in the rounds, and the result approximate.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -33,8 +34,11 @@ LAPSE = 1e-4
 JITTER = 1e-6
 # The error of a logged propensity's log odds: from rounding, and from our own integral of a shake.
 SOFTMAX_ERROR, SHAKE_ERROR = 0.02, 0.2
+# Adaptive steps are known only on average, so odds that were trusted more would read noise as reward.
+STEP_ERROR = 1.0
 # The chance that a logged propensity is wrong, and its density then.
 ODD_PROPENSITY, ODD_DENSITY = 0.01, 0.1
+MOST_SWEEPS = 7
 
 
 class Choices(NamedTuple):
@@ -70,6 +74,13 @@ class Belief(NamedTuple):
     pending: Pending | None
 
 
+def sweeps(learner: OnlineRule, n_offers: int, d: int) -> int:
+    """The more offers there are for each dimension, the narrower the cone in which one is the best."""
+    if not learner.perturbs or n_offers <= 2 * d:
+        return 1
+    return min(1 + math.ceil(math.log(n_offers) / max(d - 1, 1)), MOST_SWEEPS)
+
+
 class Filter:
     """For `theta` and settings with lanes. `vectors` are those of `fixed_vectors`."""
 
@@ -77,6 +88,7 @@ class Filter:
         self.learner, self.noise_sd = outline.bound(settings), settings["noise_sd"]
         self.vectors, self.theta = vectors, theta
         self.d, self.lanes = theta.shape
+        self.sweeps = sweeps(outline, *vectors.shape)
 
     def start(self, first: tuple[Rounds, Choices]) -> Belief:
         """Before the first round."""
@@ -140,6 +152,10 @@ class Filter:
             return choice.softmax(point, leads, self.learner.softness, self.lanes)
         if shake is not None:
             point = Point(point.mean, point.covariance + shake)
+        if self.sweeps > 1:
+            return choice.highest_in_cone(
+                point, leads, JITTER * self.noise_sd, self.lanes, self.sweeps
+            )
         random_ties = self.learner.ties == "random"
         return choice.highest(point, leads, JITTER * self.noise_sd, self.lanes, random_ties)
 
@@ -147,11 +163,13 @@ class Filter:
         """A softmax's odds against each rival measure its leads. Other odds are linearised."""
         known, temperature = jnp.isfinite(odds), self.learner.softness
         odds = jnp.where(known, odds, 0.0)
+        error = SOFTMAX_ERROR if shake is None else SHAKE_ERROR
+        error = STEP_ERROR if self.learner.adapts else error
         if odds.ndim:
             offsets = leads.offsets / temperature - odds[:, None]
             readings = Leads(leads.normals / temperature, offsets, leads.real & known)
             return choice.measured(
-                point, readings, jnp.full(len(odds), SOFTMAX_ERROR**2), self.lanes
+                point, readings, jnp.full(len(odds), error**2), self.lanes
             )
         sure = self._choice(Point(point.mean, 0 * point.covariance), shake, leads)
         log_chance = jnp.minimum(sure.log_chance, -1e-12)
@@ -168,7 +186,6 @@ class Filter:
         doubt = (leads.real[:, None] * moved / (own + 1e-300)).sum(axis=0) / (
             leads.real.sum() + 1e-9
         )
-        error = SOFTMAX_ERROR if shake is None else SHAKE_ERROR
         variance = error**2 + jnp.minimum(doubt**2 / 8, doubt)
         return choice.measured(
             point, Leads(normal[None], offset[None], known[None]), variance[None], self.lanes

@@ -12,7 +12,7 @@ import numpy as np
 from irlbench.core import Demonstration, NoLikelihood, Unsupported
 from irlbench.core.arrays import Array, Floats
 from irlbench.core.likelihood import Settings
-from irlbench.learners.online.filter import Belief, Choices, Filter
+from irlbench.learners.online.filter import Belief, Choices, Filter, sweeps
 from irlbench.learners.online.lanes import LANES, compiled
 from irlbench.learners.online.observations import check_propensities, observed_choices
 from irlbench.learners.online.rounds import Rounds, chunks, rounds_of, stepped
@@ -84,7 +84,7 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
         demonstration = replace(demonstration, log=log.first(max(most, 1)))
     vectors, rounds = rounds_of(learner, demonstration)
     choices = observed_choices(learner, demonstration, rounds)
-    cost = _multiplications(d, choices.rivals.shape[1], width)
+    cost = _multiplications(d, choices.rivals.shape[1] * sweeps(learner, width, d), width)
     length = min(
         len(choices.slot), int((MOST_WORK if log.offers else MOST_FIXED_WORK) / (d * cost))
     )
@@ -123,7 +123,7 @@ def _multiplications(d: int, rivals: int, offers: int) -> int:
 
 def _repeats_walls(learner: OnlineRule, demonstration: Demonstration) -> bool:
     offers = demonstration.offers
-    if learner.perturbs or learner.softness is not None or demonstration.log.rounds < LEAST_ROUNDS:
+    if not learner.rides_walls or demonstration.log.rounds < LEAST_ROUNDS:
         return False
     if offers is None:
         return True

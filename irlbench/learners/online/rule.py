@@ -84,6 +84,11 @@ class OnlineRule(Learner):
         """The temperature, if it picks by a softmax of the scores."""
         return None
 
+    @property
+    def rides_walls(self) -> bool:
+        """Whether, on fixed arms, it would meet the very same constraint round after round."""
+        return not self.perturbs and self.softness is None and self.explore == 0
+
     def blank(self, d: int) -> Memory:
         """The memory before any round."""
         if self.forgets:

@@ -62,6 +62,10 @@ class WalledLearner(OnlineLearner, RidgeLearner):
         return gaussian and self.explore == 0 and not self.forgets
 
     @property
+    def rides_walls(self) -> bool:
+        return not self.perturbs
+
+    @property
     def forgives_ties(self) -> bool:
         return self.ties != "first"
 
