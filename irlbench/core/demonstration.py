@@ -37,13 +37,14 @@ class Play(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """A learner in its best variant, with its `unknown` settings and their `fitted` values.
+    """A learner in its best variant, with its `unknown` settings, their `fitted` values, and θ's `prior`.
 
     `probability` takes all the ranked learners as equally likely beforehand.
     """
 
     learner: "Learner"
     unknown: Mapping[str, PriorSpec]
+    prior: PriorSpec
     log_evidence: float
     probability: float
     fitted: Mapping[str, float]

@@ -73,14 +73,17 @@ class Offers:
         vectors = np.concatenate(blocks, axis=3).reshape(rounds, slots, -1)
         return replace(self, vectors=vectors, context=(*self.context, INTERCEPT))
 
-    def default_prior(self) -> str:
-        """Under it, each feature adds as much to the reward's variance, whatever its unit."""
+    def default_prior(self, reach: float | None = None) -> str:
+        """Under it, each feature adds as much to the variance of x · θ, whatever its unit.
+
+        `reach` is the spread of x · θ. By default it is that of N(0, I/d) on offers of the norm 1.
+        """
         used = (self.arms >= 0)[..., None] & np.ones(self.vectors.shape[2], dtype=bool)
         size = len(self.context) or self.vectors.shape[2]
         if self.context:
             used = used & np.repeat(np.eye(self.arms.shape[1], dtype=bool), size, axis=1)
         squares = (self.vectors**2).sum(axis=(0, 1)) / np.maximum(used.sum(axis=(0, 1)), 1)
-        spreads = 1 / (size * np.sqrt(np.where(squares > 0, squares, 1 / size)))
+        spreads = (reach or size**-0.5) / np.sqrt(size * np.where(squares > 0, squares, 1 / size))
         return f"Normal(0, [{', '.join(f'{spread:.3g}' for spread in spreads)}])"
 
 

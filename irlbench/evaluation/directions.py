@@ -53,7 +53,7 @@ def directions(demonstration: Demonstration, estimate: Estimate, level: float = 
         demonstration.features,
         summary(draws),
         direction._replace(mean=unit(direction.mean)),
-        fitted.learner.fixes_scale(fitted),
+        all(each.learner.fixes_scale(each) for each in (demonstration, fitted)),
     )
 
 

@@ -104,7 +104,7 @@ def growth(
         )
     alone = replace(demonstration, peers=())
     if demonstration.learner.name != (fitted := fitted_log(demonstration, whole)).learner.name:
-        alone = replace(alone, learner=fitted.learner, unknown=fitted.unknown)
+        alone = replace(alone, learner=fitted.learner, unknown=fitted.unknown, prior=fitted.prior)
     shorter = [replace(alone, log=log.first(length)) for length in np.unique(lengths)[:-1]]
     pairs = [*((each, estimate(each)) for each in shorter), (demonstration, whole)]
     lines = []

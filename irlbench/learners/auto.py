@@ -41,6 +41,7 @@ FOR_OFFERS = ((VowpalWabbit, {"explore": UNKNOWN}), (VowpalWabbit, {"temperature
 FOR_PLAIN_ARMS = ((UCB1, {"alpha": UNKNOWN}), (BetaTS, {}))
 # Changes to the memory that are tried on the best learner. Those that it keeps are tried on the others.
 SHARED_CHANGES: tuple[Mapping[str, object], ...] = (
+    {"rewards": "binary"},
     {"baseline": UNKNOWN},
     {"intercept": True},
     {"regularization": UNKNOWN},
@@ -77,7 +78,7 @@ class Auto(Learner):
     intercept: bool | None = None
     discount: Setting = None
     ties: str = "random"
-    rewards: str = "gaussian"
+    rewards: str | None = None
     baseline: Setting = None
 
     def __post_init__(self) -> None:
@@ -103,11 +104,13 @@ class Auto(Learner):
         raise Unsupported(CANNOT_PLAY)
 
     def fixes_scale(self, demonstration: Demonstration) -> bool:
-        return "noise_sd" not in demonstration.unknown
+        return "noise_sd" not in demonstration.unknown or self.rewards == "binary"
 
     def facing(self, demonstration: Demonstration) -> Demonstration:
         """The features, the prior and the noise level are the same for every learner."""
-        plain = Softmax(intercept=bool(self.intercept), rewards=self.rewards, baseline=0.0)
+        plain = Softmax(
+            intercept=bool(self.intercept), rewards=self.rewards or "gaussian", baseline=0.0
+        )
         return plain.facing(demonstration)
 
     def identified(self, demonstration: Demonstration, prior: PriorSpec = None) -> Demonstration:
@@ -118,7 +121,13 @@ class Auto(Learner):
                 f"the log hardly tells {best.learner.name} ({best.probability:.0%}) from "
                 f"{others[0].learner.name} ({others[0].probability:.0%}), and θ rests on the first",
             )
-        return replace(demonstration, learner=best.learner, unknown=best.unknown, caveats=caveats)
+        return replace(
+            demonstration,
+            learner=best.learner,
+            unknown=best.unknown,
+            prior=best.prior,
+            caveats=caveats,
+        )
 
     def ranking(self, demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranked]:
         known = _remembered(self, _digest(demonstration), prior)
@@ -146,6 +155,7 @@ class Auto(Learner):
             Ranked(
                 each.demonstration.learner,
                 each.demonstration.unknown,
+                each.demonstration.prior,
                 each.log_evidence,
                 float(chance),
                 {key: float(each.fit.sites[key][0]) for key in each.demonstration.unknown},
@@ -159,15 +169,13 @@ class Auto(Learner):
         for kind, settings in families:
             shared = {"forced": None} | self._stated
             own = {field.name for field in fields(kind)}
-            if any(
-                shared[key] != getattr(kind, key) for key in shared.keys() - own if key != "rewards"
-            ):
+            if any(shared[key] != getattr(kind, key) for key in shared.keys() - own):
                 continue
             learner = kind(**{**settings, **{key: shared[key] for key in shared.keys() & own}})
             each = replace(demonstration, learner=learner)
             check_start = replace(each, learner=replace(learner, forced=self.forced or 0))
             if suits_propensities(check_start):
-                yield replace(learner.facing(each), prior=demonstration.prior)
+                yield learner.facing(each)
 
     def _improved(
         self, candidates: list[Candidate], leader: int, prior: PriorSpec
@@ -179,7 +187,9 @@ class Auto(Learner):
             old = candidates[index]
             if self._may_change(old.demonstration, change):
                 with suppress(Unsupported):
-                    new = weigh(old.demonstration.with_settings(change), prior, old)
+                    changed = old.demonstration.with_settings(change)
+                    changed = changed.learner.facing(changed) if "rewards" in change else changed
+                    new = weigh(changed, prior, old if "rewards" not in change else None)
                     new = new._replace(penalty=old.penalty + PENALTY)
                     candidates[index] = max(old, new, key=lambda each: each.log_evidence)
             return candidates[index] is not old
@@ -214,6 +224,9 @@ class Auto(Learner):
             )
         if key == "intercept":
             return demonstration.offers is not None and not getattr(learner, "shared_draw", False)
+        if key == "rewards":
+            linear = demonstration.offers is None and not demonstration.has_plain_arms
+            return "noise_sd" in demonstration.unknown and not linear
         if key == "explore":
             return demonstration.step_log.propensities is None
         return key != "baseline" or demonstration.offers is not None

@@ -4,7 +4,8 @@ Where the unit of the rewards is in doubt, the posterior is a cone around θ's d
 along that axis, which is logarithmic far from zero, makes it a cylinder.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -69,8 +70,7 @@ class Coordinates:
             own = (
                 rows[:, self.columns[name]] if prior.shape() else rows[:, self.columns[name].start]
             )
-            value = self._maps[name](jnp.asarray(own))
-            found = value, prior.log_prob(value), self._maps[name].log_abs_det_jacobian(own, value)
+            found = _onto_support(prior)(own)
             sites[name], log_priors[name], volume = (np.asarray(x)[:count] for x in found)
             total = total + log_priors[name] + volume
         return Values(sites, log_priors, total, (free - self.centre) / self.spread)
@@ -85,3 +85,15 @@ class Coordinates:
         height = scaled @ self._axis / KNEE
         across = (scaled / KNEE - height * self._axis) / jnp.sqrt(1 + height**2)
         return jnp.where(self._stretched, jnp.arcsinh(height) * self._axis + across, scaled)
+
+
+@lru_cache(maxsize=64)
+def _onto_support(prior: Distribution) -> Callable[[Floats], tuple[jax.Array, ...]]:
+    """From the real line: the values, their log prior, and the log Jacobian."""
+    onto = biject_to(prior.support)
+
+    def mapped(free: jax.Array) -> tuple[jax.Array, ...]:
+        value = onto(free)
+        return value, prior.log_prob(value), onto.log_abs_det_jacobian(free, value)
+
+    return jax.jit(mapped)

@@ -168,9 +168,7 @@ class Filter:
         if odds.ndim:
             offsets = leads.offsets / temperature - odds[:, None]
             readings = Leads(leads.normals / temperature, offsets, leads.real & known)
-            return choice.measured(
-                point, readings, jnp.full(len(odds), error**2), self.lanes
-            )
+            return choice.measured(point, readings, jnp.full(len(odds), error**2), self.lanes)
         sure = self._choice(Point(point.mean, 0 * point.covariance), shake, leads)
         log_chance = jnp.minimum(sure.log_chance, -1e-12)
         rest = -jnp.expm1(log_chance)

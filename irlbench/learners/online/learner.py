@@ -25,6 +25,8 @@ from irlbench.learners.online.rounds import make_rounds, rounds_of, with_spare
 from irlbench.learners.online.rule import OnlineRule
 
 CLICK_RATE = "Beta(1, 1)"
+# The prior spread of x · θ for clicks, whose chance must stay between 0 and 1.
+CLICK_REACH = 0.15
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,13 @@ class OnlineLearner(OnlineRule):
         found = replace(demonstration, arms=arms, log=log)
         settings: dict[str, object] = {}
         if offers is not None:
-            prior = offers.default_prior()
+            prior = offers.default_prior(CLICK_REACH if self.rewards == "binary" else None)
         if self.rewards == "binary":
             settings["noise_sd"] = 0.5
             if found.has_plain_arms:
                 prior = CLICK_RATE
             elif offers is not None and self.baseline is None:
-                settings["baseline"] = 0.0 if self.intercept else CLICK_RATE
+                settings["baseline"] = CLICK_RATE
         if log.propensities is not None and not self.perturbs and self.softness is None:
             with suppress(Mismatch):
                 chose = make_rounds(self, log.rounds, log.n_arms, offers).forced < 0
