@@ -17,6 +17,8 @@ NAMES = (
     "sampler",
     "smooth",
     "own_models",
+    "contexts",
+    "libraries",
 )
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def estimate_groups(
         for name, each in demonstrations.items()
     )
     return {
-        name: estimate(replace(each, peers=peers), estimator, **{"trial": number} | options)
+        name: estimate(replace(each, peers=peers), estimator, trial=number, **options)
         for number, (name, each) in enumerate(zip(demonstrations, peers, strict=True))
     }
 

@@ -9,7 +9,7 @@ from irlbench.baselines.lp import LargestMargin
 
 import irlbench
 from irlbench.catalog import CATALOG, default_settings
-from irlbench.cli.config import Composer, resolved
+from irlbench.cli.config import Composer, all_settings
 
 
 @pytest.mark.quick
@@ -118,7 +118,7 @@ def test_an_estimator_that_raises_leaves_rows_and_a_traceback(cli, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "name"), [(k, n) for k in CATALOG for n in CATALOG[k]])
 def test_each_config_file_holds_the_defaults_of_its_class(kind, name):
-    config = resolved(Composer().compose([f"{kind}={name}"]))
+    config = all_settings(Composer().compose([f"{kind}={name}"]))
     assert config[kind] == {"name": name, **default_settings(kind, name)}
 
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import EXACT, assert_alike
 
 import irlbench
-from irlbench.catalog import CATALOG, default_settings
+from irlbench.catalog import CATALOG, build, default_settings
 from irlbench.core import Effort, Gaussian, NoLikelihood
 from irlbench.core.computing import computing
 from irlbench.io.demonstrations import write_files
@@ -19,6 +19,7 @@ from irlbench.learners.linucb import LinUCB
 
 SOURCE = Path(irlbench.__file__).parent
 INSTANCE = irlbench.make_instance(d=2, n_arms=6)
+PLAIN = irlbench.Instance(np.eye(2), [0.95, 0.05])
 OWN = {
     "slow_halving.py": """
 from irlbench.learners.phased_elimination import PhasedElimination
@@ -41,7 +42,16 @@ class Counting(RidgeLearner):
 }
 
 
-@pytest.fixture(params=[*CATALOG["demonstrator"], *OWN])
+# A preset only changes the defaults of another learner, and `auto` stands for several. The tests of
+# libraries' logs take those.
+LEARNERS = [
+    name
+    for name, place in CATALOG["demonstrator"].items()
+    if not place.startswith(("learners.libraries", "learners.auto"))
+]
+
+
+@pytest.fixture(params=[*LEARNERS, *OWN])
 def name(request, tmp_path_factory):
     if request.param not in OWN:
         return request.param
@@ -54,8 +64,20 @@ def short(name):
     return {"phases": 3} if "phases" in default_settings("demonstrator", name) else {"horizon": 30}
 
 
+def needs_plain_arms(name):
+    try:
+        build("demonstrator", name, {}).check_arms(INSTANCE.arms)
+    except irlbench.InputError:
+        return True
+    return False
+
+
+def instance_for(name):
+    return PLAIN if needs_plain_arms(name) else INSTANCE
+
+
 def demonstration_of(name, seed=0):
-    return irlbench.demonstrate(INSTANCE, name, seed=seed, **short(name)).demonstration
+    return irlbench.demonstrate(instance_for(name), name, seed=seed, **short(name)).demonstration
 
 
 def test_its_play_follows_the_seed_and_its_log_reads_back(name, tmp_path):
@@ -76,10 +98,20 @@ def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
     assert (found.status, found.warnings) == ("ok", ())
     if name in CATALOG["demonstrator"]:
         assert len(pickle.dumps(found)) < 500_000
-    assert (abs(found.theta - INSTANCE.theta) < 4 * found.posterior.theta.std(axis=0)).all()
-    longer = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=20), name).demonstration
-    shuffled = irlbench.Arms(np.random.default_rng(0).permutation(longer.arms.vectors))
-    assert irlbench.check_fit(replace(longer, arms=shuffled)) is not None
+    assert (
+        abs(found.theta - instance_for(name).theta) < 4 * found.posterior.theta.std(axis=0)
+    ).all()
+    if needs_plain_arms(name):
+        longer = irlbench.demonstrate(irlbench.make_instance("plain", n_arms=2), name).demonstration
+        wrong = replace(longer, log=irlbench.StepLog(np.arange(1000) // 50 % 2, 2))
+    else:
+        longer = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=20), name).demonstration
+        shuffled = irlbench.Arms(np.random.default_rng(0).permutation(longer.arms.vectors))
+        wrong = replace(longer, arms=shuffled)
+        if getattr(longer.learner, "explore", 0) != 0:
+            # Any arm may be its favourite, and it pulls the others alike.
+            wrong = replace(longer, log=irlbench.StepLog(np.arange(1000) % 20, 20))
+    assert irlbench.check_fit(wrong) is not None
 
 
 def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_none(name):
@@ -91,9 +123,11 @@ def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_n
             assert "ABC" in irlbench.estimate(seen).detail
             return
         density = jax.value_and_grad(lambda theta: likelihood.smooth(theta, {}).sum())
-        (near, _), (far, slope) = density(INSTANCE.theta), density(-INSTANCE.theta)
-        assert near > far + 3 and slope @ INSTANCE.theta > 0
-        assert np.isfinite(likelihood.pointwise().smooth(INSTANCE.theta, {})).all()
+        theta = instance_for(name).theta
+        opposite = theta[::-1] if needs_plain_arms(name) else -theta
+        (near, _), (far, slope) = density(theta), density(opposite)
+        assert near > far + 3 and slope @ (theta - opposite) > 0
+        assert np.isfinite(likelihood.pointwise().smooth(theta, {})).all()
 
 
 @pytest.mark.parametrize("own", OWN)

@@ -11,7 +11,7 @@ import irlbench
 from irlbench import StepLog
 from irlbench.core import Gaussian
 from irlbench.learners.lingape import pairs
-from irlbench.learners.lints import laplace
+from irlbench.learners.online import filter as online_filter
 from irlbench.learners.stepwise.checkpoints import checkpoints
 from irlbench.learners.stepwise.pieces import Pieces
 from irlbench.samplers import barrier
@@ -120,31 +120,25 @@ def test_pulls_alone_come_near_rejection_sampling():
     assert_near(found, rejection_sample(demonstration))
 
 
-def test_the_laplace_route_comes_near_the_exact_posterior():
+def test_the_filter_comes_near_the_exact_posterior():
     demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
     exact = irlbench.estimate(demonstration, draws=500)
     assert not exact.approximate
     assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta)
 
 
-def test_the_laplace_route_warns_of_long_logs_alone(monkeypatch):
-    demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
-    assert irlbench.estimate(demonstration, exact_rounds=0).warnings == ()
-    monkeypatch.setattr(laplace, "LONG_LOG", 79)
-    assert "cover too little" in irlbench.estimate(demonstration, exact_rounds=0).warnings[0]
-
-
-def test_the_laplace_route_holds_among_thin_cones(monkeypatch):
+def test_the_filter_holds_among_thin_cones(monkeypatch):
     instance = irlbench.make_instance("gaussian", d=2, n_arms=200)
     demonstration = irlbench.demonstrate(instance, "lints").demonstration
 
-    def distance():
-        found = irlbench.estimate(demonstration)
+    def distance(seen):
+        found = irlbench.estimate(seen)
         return (abs(found.theta - instance.theta) / found.posterior.theta.std(axis=0)).max()
 
-    assert distance() < 4
-    monkeypatch.setattr(laplace, "_turned", lambda scales, middles: scales)
-    assert distance() > 4
+    assert distance(demonstration) < 4
+    monkeypatch.setattr(online_filter, "MOST_SWEEPS", 1)
+    # Another δ, as good as the same, compiles afresh.
+    assert distance(demonstration.with_settings({"delta": 0.0500001})) > 4
 
 
 def test_abc_comes_near_the_posterior_given_each_arms_pulls():

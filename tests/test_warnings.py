@@ -31,14 +31,12 @@ def test_warnings_travel_as_data_and_words_in_the_detail_do_not(cli, tmp_path):
 
 
 def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path):
-    run = irlbench.demonstrate(
-        irlbench.make_instance(d=2, n_arms=3), "lints", scale=0.1, horizon=30
-    )
+    learner = tmp_path / "lints.py"
+    learner.write_text("def run(bandit, rng):\n    bandit.pull(int(bandit.pull(0) > 0))\n")
+    run = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=3), learner)
     write_files(tmp_path, run.demonstration)
     files = f"data.arms={tmp_path}/arms.csv", f"data.log={tmp_path}/log.csv"
-    results = cli(
-        *files, "demonstrator=lints", "demonstrator.scale=0.1", "estimator=best_arm", "compare=[]"
-    )
+    results = cli(*files, f"demonstrator={learner}", "estimator=best_arm", "compare=[]")
     assert "replays alone" in results["warnings"][0] and "replays alone" in cli.err
     assert "Treat θ with care" in (cli.folder / "report.html").read_text()
 

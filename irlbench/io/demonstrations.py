@@ -55,16 +55,7 @@ def read_demonstrations(
 ) -> list[Demonstration]:
     """One for each group, in the order of their names. `stated` lists the learner's given settings."""
     if is_vowpal(log):
-        if arms is not None or layout.context or layout.features or layout.categories:
-            raise InputError(
-                f"{log} brings its own features, so it takes no data.arms or other columns"
-            )
-        known, steps, caveats = read_vowpal(log, layout)
-        return [
-            learner.facing(
-                Demonstration(known, steps, learner, noise_sd, recorded=True, caveats=caveats)
-            )
-        ]
+        return [_of_vowpal(arms, log, layout, learner, noise_sd)]
     known = None
     if arms is not None and not layout.context:
         known = arms if isinstance(arms, Arms) else read_arms(arms, layout)
@@ -91,6 +82,19 @@ def read_demonstrations(
         found.append(learner.facing(replace(seen, notes={**notes, **seen.notes}, caveats=caveats)))
     peers = tuple(found)
     return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
+
+
+def _of_vowpal(
+    arms: Any, path: Path, layout: Layout, learner: Learner, noise_sd: Any
+) -> Demonstration:
+    if arms is not None or layout.context or layout.features or layout.categories or layout.columns:
+        raise InputError(
+            f"{path} brings its own features, so it takes no data.arms and no names of columns"
+        )
+    known, log, caveats = read_vowpal(path, layout)
+    return learner.facing(
+        Demonstration(known, log, learner, noise_sd, recorded=True, caveats=caveats)
+    )
 
 
 def _ids(arms: Any, table: Table, layout: Layout) -> tuple[str, ...]:

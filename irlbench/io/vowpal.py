@@ -202,7 +202,7 @@ def _json_decisions(path: Path, lines: Iterable[str]) -> Iterator[Decision]:
 
 
 def _json_decision(number: int, event: Any) -> Decision:
-    context = event.get("c") if isinstance(event, dict) else None
+    context: Any = event.get("c") if isinstance(event, dict) else None
     actions = context.get("_multi") if isinstance(context, dict) else None
     if not (isinstance(actions, list) and actions and all(isinstance(x, dict) for x in actions)):
         raise Malformed("it needs the offers as a list of objects under `c` and `_multi`")

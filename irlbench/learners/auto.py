@@ -30,7 +30,8 @@ from irlbench.learners.online.rule import Setting
 from irlbench.learners.plain_arms import UCB1, BetaTS
 
 # Each learner, with the settings that it is first tried with.
-FAMILIES: tuple[tuple[Any, Mapping[str, object]], ...] = (
+Families = tuple[tuple[Any, Mapping[str, object]], ...]
+FAMILIES: Families = (
     (LinUCB, {"alpha": UNKNOWN}),
     (LinTS, {"scale": UNKNOWN}),
     (EpsilonGreedy, {"explore": UNKNOWN}),
@@ -38,7 +39,7 @@ FAMILIES: tuple[tuple[Any, Mapping[str, object]], ...] = (
     (Gradient, {"learning_rate": UNKNOWN, "temperature": UNKNOWN}),
 )
 FOR_OFFERS = ((VowpalWabbit, {"explore": UNKNOWN}), (VowpalWabbit, {"temperature": UNKNOWN}))
-FOR_PLAIN_ARMS = ((UCB1, {"alpha": UNKNOWN}), (BetaTS, {}))
+FOR_PLAIN_ARMS: Families = ((UCB1, {"alpha": UNKNOWN}), (BetaTS, {}))
 # Changes to the memory that are tried on the best learner. Those that it keeps are tried on the others.
 SHARED_CHANGES: tuple[Mapping[str, object], ...] = (
     {"rewards": "binary"},
@@ -250,7 +251,7 @@ def _digest(demonstration: Demonstration) -> str:
     )
     arrays = [demonstration.arms.vectors, log.pulled, log.propensities]
     for array in [*arrays, *(() if offers is None else (offers.vectors, offers.arms))]:
-        digest.update(b"" if array is None else np.ascontiguousarray(array))
+        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 

@@ -83,5 +83,8 @@ class VowpalWabbit(Gradient):
 
         if not demonstration.recorded or self.explore is not None or self.temperature is not None:
             return demonstration
-        variants = [{"explore": UNKNOWN}, {"explore": 0.0, "temperature": UNKNOWN}]
+        variants: list[dict[str, object]] = [
+            {"explore": UNKNOWN},
+            {"explore": 0.0, "temperature": UNKNOWN},
+        ]
         return best_variant([demonstration.with_settings(each) for each in variants], prior)

@@ -42,7 +42,7 @@ class UCB1(WalledLearner):
 
     def bonus(self, setup: Setup, gram: Gram) -> jax.Array:
         spent = 2 * jnp.log(jnp.maximum(gram.counts.sum(), 1.0)) + 1e-12
-        return setup.radius * jnp.sqrt(spent / jnp.maximum(gram.counts, 1e-18))
+        return jnp.sqrt(spent / jnp.maximum(gram.counts, 1e-18)) * setup.radius
 
 
 @dataclass(frozen=True)

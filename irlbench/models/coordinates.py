@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, biject_to
 
-from irlbench.core.arrays import Array, Floats
+from irlbench.core.arrays import Array, Floats, Scalar
 from irlbench.models import priors
 
 # Where the stretch turns from linear to logarithmic, in standard deviations of the prior.
@@ -75,7 +75,7 @@ class Coordinates:
             total = total + log_priors[name] + volume
         return Values(sites, log_priors, total, (free - self.centre) / self.spread)
 
-    def free(self, sites: Mapping[str, Array]) -> jax.Array:
+    def free(self, sites: Mapping[str, Scalar]) -> jax.Array:
         """One value of each site, on the real line."""
         return jnp.hstack([self._maps[name].inv(jnp.asarray(sites[name])) for name in self.priors])
 

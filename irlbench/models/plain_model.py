@@ -181,8 +181,9 @@ def needs_more_noise(
     model = PlainModel.of(demonstration, assumed)
     likelihood = model.likelihood(Effort(cautious=True, checking=True))
     # Only the fit of a user's model knows the priors of the settings that it samples.
-    left_to_the_fit = assumed.sampled and assumed.noise_prior is None
-    left_to_the_fit = left_to_the_fit or demonstration.unknown.keys() - {"noise_sd"}
+    left_to_the_fit = (assumed.sampled and assumed.noise_prior is None) or (
+        demonstration.unknown.keys() - {"noise_sd"}
+    )
     if left_to_the_fit or not isinstance(likelihood, WalledLikelihood):
         return False
     # A chain that starts far out is strained whatever the log, and is slow to come back.

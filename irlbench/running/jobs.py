@@ -14,7 +14,7 @@ from irlbench.plugins import load_module, load_plugin
 
 Settings = Mapping[str, Any]
 # At these values, keys leave a hash as it is in folders that were written without them.
-OPTIONAL_KEYS = {
+OPTIONAL_KEYS: Settings = {
     "demonstrator.alpha": None,
     "estimator.model": None,
     "estimator.pool": False,

@@ -161,7 +161,8 @@ class Filter:
 
     def _odds(self, point: Point, shake: jax.Array | None, leads: Leads, odds: Array) -> Lesson:
         """A softmax's odds against each rival measure its leads. Other odds are linearised."""
-        known, temperature = jnp.isfinite(odds), self.learner.softness
+        known, softness = jnp.isfinite(odds), self.learner.softness
+        temperature = 0.0 if softness is None else softness
         odds = jnp.where(known, odds, 0.0)
         error = SOFTMAX_ERROR if shake is None else SHAKE_ERROR
         error = STEP_ERROR if self.learner.adapts else error

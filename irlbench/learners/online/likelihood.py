@@ -99,7 +99,7 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
     outline = learner.outline()
     digest = hashlib.sha256(repr((id(type(learner)), outline, stated)).encode())
     for array in jax.tree.leaves((vectors, rows)):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     part = f"the first {length:,} rounds" if length < log.rounds else "every round"
     return FilterLikelihood(
         outline=outline,

@@ -89,7 +89,7 @@ def _play_chunk(
             now.forced < 0, jax.random.categorical(picking, jnp.log(chances)), now.forced
         )
         features = offers[slot]
-        mean, variance = learner.reward(inner(features, theta[:, None]), noise_sd)
+        mean, variance = learner.reward(inner(features, jnp.asarray(theta)[:, None]), noise_sd)
         if learner.rewards == "binary":
             reward = 1.0 * (jax.scipy.special.ndtr(noise) < mean)
         else:

@@ -127,7 +127,9 @@ class WalledLearner(OnlineLearner, RidgeLearner):
 
         arrays = {key: x for key, x in vars(self).items() if isinstance(x, jax.Array)}
         settings = jax.tree.map(jnp.ravel, arrays | {"noise_sd": noise_sd})
-        return each_lane(one, settings, Gram(*mind.memory[:2], mind.counts), offers)
+        return each_lane(
+            one, settings, Gram(mind.memory.inverse, mind.memory.log_det, mind.counts), offers
+        )
 
     def outline(self) -> Self:
         outline = super().outline()
