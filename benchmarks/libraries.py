@@ -18,7 +18,7 @@ LOGS = 50
 KINDS: dict[str, tuple[str, dict[str, Any], str]] = {
     "mabwiser-linucb": ("mabwiser_linucb", {}, "linucb"),
     "mabwiser-linucb-batch": ("mabwiser_linucb", {"batch": 50}, "linucb"),
-    "mabwiser-linucb-clicks": ("mabwiser_linucb", {"rewards": "binary"}, "linucb"),
+    "mabwiser-linucb-clicks": ("mabwiser_linucb", {"rewards": "binary", "baseline": 0.5}, "linucb"),
     "mabwiser-lints": ("mabwiser_lints", {"scale": 0.5}, "lints"),
     "mabwiser-lingreedy": ("mabwiser_lingreedy", {}, "epsilon_greedy"),
     "obp-linucb": ("obp_linucb", {"alpha": 1.0}, "linucb"),

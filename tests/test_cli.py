@@ -79,7 +79,7 @@ def test_a_swept_setting_of_an_estimator_gets_a_column(cli):
         ("estimator.drws=5", "Did you mean 'draws'"),
         ("estimators.papr.beta=1", "Did you mean 'paper'"),
         ("prior=Laplace", "Did you mean 'estimator.prior'"),
-        ("demonstrator=linucb demonstrator.alpha=0", "demonstrator.alpha"),
+        ("demonstrator=linucb demonstrator.alpha=-1", "demonstrator.alpha"),
         ("+colour=red", "unknown key 'colour'"),
         ("d=0", "d must be"),
         ("d=six", "d must be"),

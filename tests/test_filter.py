@@ -53,7 +53,7 @@ def plain_chances(name, settings, offers, pulled, rewards, rng):
             estimate = total @ inverse
 
 
-def by_brute_force(name, settings, seen, count=400_000):
+def by_brute_force(name, settings, seen, count=1_500_000):
     """Runs from the prior, each kept with its chance of making the log."""
     rng, offers, pulled = np.random.default_rng(0), seen.offers.vectors, seen.log.pulled
     theta = rng.normal(0, 2**-0.5, (count, 2))

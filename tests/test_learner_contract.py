@@ -123,10 +123,15 @@ def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_n
             assert "ABC" in irlbench.estimate(seen).detail
             return
         density = jax.value_and_grad(lambda theta: likelihood.smooth(theta, {}).sum())
-        theta = instance_for(name).theta
+        theta = np.append(instance_for(name).theta, np.zeros(seen.learner.spare_entries(seen)))
         opposite = theta[::-1] if needs_plain_arms(name) else -theta
         (near, _), (far, slope) = density(theta), density(opposite)
-        assert near > far + 3 and slope @ (theta - opposite) > 0
+        rise = (density(opposite + 1e-6 * (theta - opposite))[0] - far) / 1e-6
+        assert near > far + 3 and slope @ (theta - opposite) == pytest.approx(
+            rise, rel=0.01, abs=1e-3
+        )
+        # Exploring explains any choice, so far from the truth its likelihood is level.
+        assert rise > 0 or getattr(seen.learner, "explore", 0) != 0
         assert np.isfinite(likelihood.pointwise().smooth(theta, {})).all()
 
 

@@ -182,7 +182,9 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
     if values.get("experiment"):
         raise InputError("an experiment needs the true θ, so it cannot take data.*")
     if data["log"] is None:
-        raise InputError("a log from a file needs data.log")
+        raise InputError(
+            "a log from a file needs data.log; one of fixed arms needs both data.arms and data.log"
+        )
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
     paths = {key: _absolute(data[key]) for key in ("arms", "log") if data[key] is not None}
     repair = data["repair"] or Assumptions.of(studied.build()).tolerates_errors

@@ -31,6 +31,10 @@ REPEATS = (
     "the same few offers come up again and again before a learner with no noise in its scores, "
     "where the filter's intervals are too narrow"
 )
+BASELINE = (
+    "the mean reward (demonstrator.baseline) was inferred, and the choices barely tell it from θ: "
+    "90% intervals then cover about 80%. State it, and the other settings, if you can"
+)
 Rows = tuple[Rounds, Choices]
 
 
@@ -101,6 +105,10 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
     for array in jax.tree.leaves((vectors, rows)):
         digest.update(np.ascontiguousarray(array).data)
     part = f"the first {length:,} rounds" if length < log.rounds else "every round"
+    doubts = {
+        REPEATS: _repeats_walls(learner, demonstration),
+        BASELINE: "baseline" in demonstration.unknown,
+    }
     return FilterLikelihood(
         outline=outline,
         vectors=vectors,
@@ -111,7 +119,7 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
         free=tuple(stated),
         detail=f"approximate: a Gaussian filter on the learner's estimate, through {part}",
         approximate=True,
-        warnings=(REPEATS,) if _repeats_walls(learner, demonstration) else (),
+        warnings=tuple(warning for warning, applies in doubts.items() if applies),
     )
 
 
