@@ -44,7 +44,7 @@ def measure(choices: pd.DataFrame, means: pd.DataFrame) -> dict[str, object]:
             RADIAL, pulled, name, noise_sd="unknown", forced=1, **settings
         )
         # Every learner's evidence is wanted, whether or not it passes the check.
-        fits[name] = irlbench.estimate(replace(logs[name], recorded=False), max_draws=1024)
+        fits[name] = irlbench.estimate(replace(logs[name], recorded=False))
         line[name] = fits[name].diagnostics["log_evidence"]
     best = max(fits, key=lambda name: fits[name].diagnostics["log_evidence"])
     for name, found in (("bayes", fits[best]), ("logit", irlbench.estimate(logs[best], "logit"))):

@@ -17,6 +17,8 @@ from irlbench.learners.online.lanes import apply, inner, outer
 
 # A lead this many standard deviations behind is as good as impossible.
 FARTHEST = 25.0
+# Below this log chance, more cuts would tell nothing, and would cost the covariance all its digits.
+HOPELESS = -40.0
 
 
 class Leads(NamedTuple):
@@ -91,7 +93,9 @@ def highest(point: Point, leads: Leads, jitter: Scalar, lanes: int, random_ties:
         mean, variance, axis = lesson.look(point, lead.normals)
         mean += lead.offsets
         tied = lead.real & (mean**2 + variance < jitter**2)
-        found = _positive(mean, variance + jitter**2, lead.real & ~tied)
+        found = _positive(
+            mean, variance + jitter**2, lead.real & ~tied & (lesson.log_chance > HOPELESS)
+        )
         return (lesson.then(axis, *found), ties + tied), None
 
     lesson, ties = _fold(cut, (Lesson.none(len(point.mean), lanes), jnp.zeros(lanes)), leads)

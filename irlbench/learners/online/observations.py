@@ -118,7 +118,8 @@ def _rivals(
 ) -> Ints:
     """Among fixed arms with no bonus, a leader need only beat its neighbours."""
     vectors = demonstration.arms.vectors
-    if rounds.offered is None and learner.perturbs and len(vectors) > vectors.shape[1] + 1:
+    in_cone = not learner.adds_bonus and learner.softness is None
+    if rounds.offered is None and in_cone and len(vectors) > vectors.shape[1] + 1:
         pulled, rows = np.unique(leader, return_inverse=True)
         lists = [_neighbours(vectors, arm) for arm in pulled]
         width = min(-(-max(map(len, lists)) // 4) * 4 or 1, len(vectors) - 1)

@@ -85,9 +85,16 @@ class OnlineRule(Learner):
         return None
 
     @property
+    def adds_bonus(self) -> bool:
+        """Whether it has any `optimism`."""
+        return type(self).optimism is not OnlineRule.optimism
+
+    @property
     def rides_walls(self) -> bool:
         """Whether, on fixed arms, it would meet the very same constraint round after round."""
-        return not self.perturbs and self.softness is None and self.explore == 0
+        return (
+            not self.perturbs and self.softness is None and (self.adds_bonus or self.explore == 0)
+        )
 
     def blank(self, d: int) -> Memory:
         """The memory before any round."""

@@ -62,8 +62,8 @@ class WalledLearner(OnlineLearner, RidgeLearner):
         return gaussian and self.explore == 0 and not self.forgets
 
     @property
-    def rides_walls(self) -> bool:
-        return not self.perturbs
+    def adds_bonus(self) -> bool:
+        return type(self).bonus is not RidgeLearner.bonus
 
     @property
     def forgives_ties(self) -> bool:
@@ -102,7 +102,7 @@ class WalledLearner(OnlineLearner, RidgeLearner):
         return np.flatnonzero(chose & fresh)
 
     def optimism(self, mind: Mind, offers: jax.Array, noise_sd: Scalar) -> jax.Array | None:
-        if type(self).bonus is RidgeLearner.bonus:
+        if not self.adds_bonus:
             return None
         return self._on_lanes(type(self).bonus, mind, offers, noise_sd)
 
