@@ -11,7 +11,14 @@ from irlbench.cli.planning import plan_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GUIDES = ("your-log.md", "python.md", "your-model.md", "plug-ins.md", "sweeps.md")
+GUIDES = (
+    "your-log.md",
+    "real-systems.md",
+    "python.md",
+    "your-model.md",
+    "plug-ins.md",
+    "sweeps.md",
+)
 COMMAND = re.compile(r"python -m irlbench ([^`\n]*=[^`\n]*)")
 
 
