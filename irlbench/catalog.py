@@ -29,6 +29,7 @@ CATALOG = {
         "instance": "simulation.truths:FromInstance",
         "prior": "simulation.truths:FromPrior",
         "pair": "simulation.truths:Pair",
+        "misstated": "simulation.misstatements:Misstated",
     },
     "demonstrator": {
         "phased_elimination": "learners.phased_elimination:PhasedElimination",
@@ -86,6 +87,7 @@ EXPERIMENTS = (
     "demonstrators",
     "inference",
     "contexts",
+    "misspecification",
 )
 
 

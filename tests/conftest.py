@@ -37,3 +37,10 @@ class Command:
 @pytest.fixture
 def cli(tmp_path, capsys):
     return Command(tmp_path / "run", capsys)
+
+
+@pytest.fixture(autouse=True)
+def room_for_kernels():
+    from irlbench.core.computing import make_room_for_kernels
+
+    make_room_for_kernels()

@@ -1,16 +1,20 @@
 """What every compiled computation relies on: JAX's settings, its random keys, and a clock."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from irlbench.core.estimate import Estimate
+
+MAPPINGS, MOST_MAPPINGS = Path("/proc/self/maps"), 50_000
 
 
 @contextmanager
@@ -50,8 +54,17 @@ def timed(estimate: Callable[[], Estimate]) -> Estimate:
             seconds = time.perf_counter() - started
     finally:
         jax.monitoring.unregister_event_time_span_listener(listen)
+    if spans:
+        make_room_for_kernels()
     reached = 0.0
     for start, end in sorted(spans):  # tracing nests, so spans overlap
         seconds -= max(0.0, end - max(start, reached))
         reached = max(reached, end)
     return replace(result, diagnostics={**result.diagnostics, "sampling_seconds": seconds})
+
+
+def make_room_for_kernels() -> None:
+    """Drop the compiled kernels if they near Linux's limit on mappings, at which XLA would crash."""
+    if MAPPINGS.exists() and MAPPINGS.read_bytes().count(b"\n") > MOST_MAPPINGS:
+        jax.clear_caches()
+        gc.collect()

@@ -11,7 +11,7 @@ from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.errors import InputError, NoLikelihood, Unsupported
 from irlbench.core.gaussian import Gaussian
-from irlbench.core.likelihood import Assumptions, Effort, Likelihood, PriorSpec
+from irlbench.core.likelihood import Assumptions, Effort, Likelihood, Loose, PriorSpec
 from irlbench.core.logs import PhaseLog, StepLog
 from irlbench.core.offers import Offers
 from irlbench.core.unknowns import UNKNOWN, UNKNOWNS, check_setting, is_prior
@@ -139,6 +139,12 @@ class Learner:
         It raises `Mismatch` if no θ could have made the log.
         """
         raise NoLikelihood(f"irlbench has no likelihood for the decisions of {self.name}")
+
+    def loosened(self, demonstration: "Demonstration", prior: Gaussian) -> Loose:
+        """What the log would say if the stated settings were wrong. `prior` is as for `likelihood`."""
+        likelihood = self.likelihood(demonstration, prior, Effort(cautious=True))
+        noise = {"noise_sd": demonstration.noise_sd} if "noise_sd" in likelihood.free else {}
+        return Loose(likelihood, noise)
 
     def check(
         self, demonstration: "Demonstration", assumed: Assumptions, rng: np.random.Generator

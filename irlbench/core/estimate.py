@@ -57,6 +57,7 @@ class Estimate:
     """A point estimate of θ, with draws if the method has them. `theta` is None if it gave up.
 
     `detail` says how it was made, or why it was not. Each of the `warnings` is a reason to doubt it.
+    `wider` is the answer of a model that takes the stated settings for mere guesses.
     """
 
     theta: Floats | None
@@ -67,6 +68,7 @@ class Estimate:
     diagnostics: Mapping[str, float] = field(default_factory=dict)
     suspects: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    wider: "Estimate | None" = None
 
     def noting(self, note: str) -> "Estimate":
         """The same estimate, with one more remark in its `detail`."""

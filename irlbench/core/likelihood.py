@@ -37,7 +37,7 @@ class Assumptions(NamedTuple):
     """What an estimator assumes beyond the learner, which the model check then assumes too.
 
     A `model` takes the place of the priors. The settings in `sampled` are unknown. An estimator that
-    `ignores_learner` needs no check.
+    `ignores_learner` needs no check. One that `doubts` has its posterior held to that of a wider model.
     """
 
     prior: PriorSpec = None
@@ -46,6 +46,7 @@ class Assumptions(NamedTuple):
     model: Callable[..., object] | None = None
     sampled: tuple[str, ...] = ()
     ignores_learner: bool = False
+    doubts: bool = False
 
     @classmethod
     def of(cls, estimator: object) -> "Assumptions":
@@ -91,3 +92,15 @@ class Likelihood:
     def pointwise(self) -> "Likelihood":
         """One with a `smooth` term for each phase or round, for ArviZ. Estimates keep it, so it is light."""
         return self
+
+
+class Loose(NamedTuple):
+    """A log's likelihood for a wider model, and the stated value of each setting that it lets vary.
+
+    It may be rough, and may use a part of the log. An `anchor` is a setting that is held fixed,
+    because to multiply it is to divide θ and the noise.
+    """
+
+    likelihood: Likelihood
+    settings: Mapping[str, float]
+    anchor: tuple[str, float] | None = None

@@ -195,13 +195,19 @@ class StepLog:
 
     def first(self, rounds: int) -> "StepLog":
         """The log's start."""
+        return replace(
+            self.take(slice(rounds)), cut_short=bool(self.cut_short or rounds < self.rounds)
+        )
+
+    def take(self, rounds: slice | Ints) -> "StepLog":
+        """These rounds, as if there had been no others."""
         return StepLog(
-            self.pulled[:rounds],
+            self.pulled[rounds],
             self.n_arms,
-            None if self.pairs is None else self.pairs[:rounds],
-            bool(self.cut_short or rounds < self.rounds),
-            None if self.offers is None else self.offers.first(rounds),
-            None if self.propensities is None else self.propensities[:rounds],
+            None if self.pairs is None else self.pairs[rounds],
+            self.cut_short,
+            None if self.offers is None else self.offers.take(rounds),
+            None if self.propensities is None else self.propensities[rounds],
         )
 
     def pulls_alone(self) -> "StepLog":

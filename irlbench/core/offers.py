@@ -46,10 +46,10 @@ class Offers:
         blocks = np.einsum("ka,tc->tkac", np.eye(n_arms), contexts).reshape(rounds, n_arms, -1)
         return cls(blocks, np.tile(np.arange(n_arms), (rounds, 1)), tuple(names))
 
-    def first(self, rounds: int) -> "Offers":
-        """Those of the first rounds."""
-        chances = None if self.chances is None else self.chances[:rounds]
-        return Offers(self.vectors[:rounds], self.arms[:rounds], self.context, chances)
+    def take(self, rounds: slice | Ints) -> "Offers":
+        """Those of these rounds."""
+        chances = None if self.chances is None else self.chances[rounds]
+        return Offers(self.vectors[rounds], self.arms[rounds], self.context, chances)
 
     def mean_arms(self, ids: Sequence[str], features: Sequence[str] = ()) -> Arms:
         """Each arm, with its mean features over the rounds in which it was on offer."""

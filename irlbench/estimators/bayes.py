@@ -23,6 +23,7 @@ class Bayes:
 
     A `model` takes the place of the priors: a NumPyro model of the demonstration with a site `theta`,
     or the path of a file that has one called `model`. With `pool`, the groups of a log share a population.
+    With `doubt`, a log that was read in is also fitted by a wider model, which warns if it fits better.
     """
 
     handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
@@ -37,12 +38,14 @@ class Bayes:
     checkpoints: int = 128
     model: Callable[[Demonstration], object] | str | PathLike[str] | None = None
     pool: bool = False
+    doubt: bool = True
 
     def __post_init__(self) -> None:
         check_draws("bayes", self.chains, self.draws)
         check_integer("bayes.max_draws", self.max_draws, 10, MAX_DRAWS)
         check_flag("bayes.oracle", self.oracle)
         check_flag("bayes.pool", self.pool)
+        check_flag("bayes.doubt", self.doubt)
         if self.pool and self.oracle:
             raise InputError(
                 "bayes.oracle cannot go with bayes.pool: each group has its own best arm"
@@ -66,7 +69,9 @@ class Bayes:
         """What the model check is to assume too."""
         model = None if self.model is None else load_model(self.model)
         sampled = () if self.noise_prior is None else ("noise_sd",)
-        return Assumptions(self.prior, self.noise_prior, model=model, sampled=sampled)
+        return Assumptions(
+            self.prior, self.noise_prior, model=model, sampled=sampled, doubts=self.doubt
+        )
 
     @property
     def effort(self) -> Effort:

@@ -108,6 +108,10 @@ def direction_scores(
         _, low, high = getattr(found, name)
         if low is not None and seen.any():
             scores[f"{name}_coverage_90"] = float(np.mean(((low <= true) & (true <= high))[seen]))
+    if estimate.posterior is not None:
+        draws = unit(estimate.posterior.theta @ projector)
+        distances = abs(draws.mean(axis=0) - unit(truth)) / (draws.std(axis=0) + 1e-12)
+        scores["direction_z"] = float(distances.max())
     return scores
 
 

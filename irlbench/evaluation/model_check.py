@@ -111,7 +111,8 @@ class Checked:
     def estimate(self, estimator: Estimator, rng: np.random.Generator) -> Estimate:
         """With the check's caveats among its warnings."""
         demonstration = self._demonstration
-        verdict = self._verdict(Assumptions.of(estimator)) if demonstration.recorded else ()
+        assumed = Assumptions.of(estimator)
+        verdict = self._verdict(assumed._replace(doubts=False)) if demonstration.recorded else ()
         if isinstance(verdict, Mismatch):
             found = Estimate(None, status="mismatch", detail=str(verdict))
         else:
@@ -120,6 +121,10 @@ class Checked:
             return replace(found, detail=_cautioned(found.detail, demonstration))
         if found.theta is None:
             return found
+        if assumed.doubts and demonstration.recorded:
+            from irlbench.evaluation.doubt import doubted
+
+            found = doubted(found)
         told = demonstration.recorded and getattr(estimator, "sees", None) == "oracle"
         return found.warning(*verdict, *(self._oracle_doubt if told else ()))
 

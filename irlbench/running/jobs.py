@@ -18,6 +18,8 @@ OPTIONAL_KEYS: Settings = {
     "demonstrator.alpha": None,
     "estimator.model": None,
     "estimator.pool": False,
+    "estimator.doubt": True,
+    "data.encoding": None,
     "truth.model": None,
     "data.context": [],
     "data.interactions": [],

@@ -61,8 +61,13 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
             mean, *ends = getattr(found, name)
             record["estimates"] |= {name: mean, f"{name}_low": ends[0], f"{name}_high": ends[1]}
         if truth is not None:
-            record["row"] |= direction_scores(demonstration, estimate, truth)
             record["estimates"]["direction_truth"] = unit(contrast(demonstration) @ truth)
+    turned = demonstration.recorded or leads_with_direction(demonstration)
+    if estimate.theta is not None and truth is not None and turned:
+        record["row"] |= direction_scores(demonstration, estimate, truth)
+    if estimate.wider is not None and (ends := estimate.wider.interval()) is not None:
+        wider = {"wider": estimate.wider.theta, "wider_low": ends[0], "wider_high": ends[1]}
+        record["estimates"] |= wider
     if estimate.suspects:
         record["suspects"] = estimate.suspects
     if estimate.posterior is None:

@@ -14,6 +14,7 @@ from irlbench.io.demonstrations import read_demonstrations
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size
 from irlbench.simulation.learners import run_learner
+from irlbench.simulation.misstatements import Misstated
 from irlbench.simulation.run import Run
 from irlbench.simulation.truths import Setting
 
@@ -40,7 +41,11 @@ def make_trial(cell: Cell, trial: int) -> Trial:
         demonstration = _read(cell, cell.source)[trial].seen_as(cell.view)
         return Trial(demonstration, _stated_oracle(cell.source, demonstration), None)
     setting = _setting(cell, cell.source)
-    instance, noise_sd = cell.source.truth.build().draw(setting, trial)
+    truth = cell.source.truth.build()
+    if isinstance(truth, Misstated):
+        run, stated = truth.run(setting, trial, cell.view)
+        return Trial(stated, run.instance.oracle, run)
+    instance, noise_sd = truth.draw(setting, trial)
     rng = stream(cell.seed, "rewards", trial)
     run = run_learner(instance, setting.learner, noise_sd, rng, cell.view)
     # A noise level that was drawn is part of the truth: the observer has only the stated one.
@@ -79,7 +84,7 @@ def checked(job: Job) -> Job:
 
 def _check_assumptions(estimator: object, cell: Cell, d: int) -> None:
     assumed = Assumptions.of(estimator)
-    if assumed._replace(ignores_learner=False) == Assumptions():
+    if assumed._replace(ignores_learner=False, doubts=False) == Assumptions():
         return
     from irlbench.models import priors
     from irlbench.models.own_model import validate

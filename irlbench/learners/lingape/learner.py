@@ -10,6 +10,7 @@ import numpy as np
 from irlbench.core import Arms, Assumptions, Demonstration, Effort, Gaussian, Likelihood, Play
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_choice, check_integer
+from irlbench.core.likelihood import Loose
 from irlbench.learners.lingape.shares import MAX_ARMS, pair_weights
 from irlbench.learners.stepwise.checkpoints import checkpoints, checkpoints_at
 from irlbench.learners.stepwise.learner import (
@@ -108,6 +109,11 @@ class LinGapE(RidgeLearner):
         return unpaired_likelihood(
             checkpoints(demonstration, effort.checkpoints), prior, effort.cautious
         )
+
+    def loosened(self, demonstration: Demonstration, prior: Gaussian) -> Loose:
+        from irlbench.learners.lingape.loose import loose_walls
+
+        return loose_walls(demonstration, prior)
 
     def check(
         self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator

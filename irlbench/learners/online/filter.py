@@ -82,11 +82,14 @@ def sweeps(learner: OnlineRule, n_offers: int, d: int) -> int:
 
 
 class Filter:
-    """For `theta` and settings with lanes. `vectors` are those of `fixed_vectors`."""
+    """For `theta` and settings with lanes. `vectors` are those of `rounds_of`.
+
+    With a setting `blur`, each lead is off by that share of the leader's bonus, at random.
+    """
 
     def __init__(self, outline: OnlineRule, vectors: Array, theta: jax.Array, settings: Settings):
         self.learner, self.noise_sd = outline.bound(settings), settings["noise_sd"]
-        self.vectors, self.theta = vectors, theta
+        self.vectors, self.theta, self.blur = vectors, theta, settings.get("blur")
         self.d, self.lanes = theta.shape
         self.sweeps = sweeps(outline, *vectors.shape)
 
@@ -133,7 +136,8 @@ class Filter:
         if seen.log_odds is None:
             share = jnp.where(jnp.isnan(seen.share), 1 - learner.explore, seen.share)
             otherwise = jnp.where(jnp.isnan(seen.share), learner.explore / count, seen.otherwise)
-            lesson = self._choice(point, shake, leads)
+            blur = 0.0 if bonus is None or self.blur is None else self.blur * bonus[seen.leader]
+            lesson = self._choice(point, shake, leads, blur)
             share, otherwise = (1 - LAPSE) * share, (1 - LAPSE) * otherwise + LAPSE / count
         else:
             lesson = self._odds(point, shake, leads, seen.log_odds)
@@ -147,17 +151,22 @@ class Filter:
         covariance = covariance - product(transposed(response), product(lesson.curvature, response))
         return Point(mean, covariance), lesson.log_chance
 
-    def _choice(self, point: Point, shake: jax.Array | None, leads: Leads) -> Lesson:
+    def _choice(
+        self, point: Point, shake: jax.Array | None, leads: Leads, blur: Scalar = 0.0
+    ) -> Lesson:
+        jitter = JITTER * self.noise_sd + blur
         if self.learner.softness is not None:
             return choice.softmax(point, leads, self.learner.softness, self.lanes)
         if shake is not None:
             point = Point(point.mean, point.covariance + shake)
         if self.sweeps > 1:
-            return choice.highest_in_cone(
-                point, leads, JITTER * self.noise_sd, self.lanes, self.sweeps
+            lesson = choice.highest_in_cone(point, leads, jitter, self.lanes, self.sweeps)
+            # Far from the mode the sweeps can diverge, which must not pass for a good fit.
+            return lesson._replace(
+                log_chance=jnp.where(lesson.log_chance < 1, lesson.log_chance, jnp.nan)
             )
         random_ties = self.learner.ties == "random"
-        return choice.highest(point, leads, JITTER * self.noise_sd, self.lanes, random_ties)
+        return choice.highest(point, leads, jitter, self.lanes, random_ties)
 
     def _odds(self, point: Point, shake: jax.Array | None, leads: Leads, odds: Array) -> Lesson:
         """A softmax's odds against each rival measure its leads. Other odds are linearised."""

@@ -18,6 +18,7 @@ from irlbench.core import (
     StepLog,
 )
 from irlbench.core.arrays import Floats
+from irlbench.core.likelihood import Loose
 from irlbench.core.offers import INTERCEPT, with_intercept
 from irlbench.core.unknowns import UNKNOWNS
 from irlbench.learners.online.play import play_rounds
@@ -119,6 +120,11 @@ class OnlineLearner(OnlineRule):
         from irlbench.learners.online.likelihood import filter_likelihood
 
         return filter_likelihood(self, demonstration)
+
+    def loosened(self, demonstration: Demonstration, prior: Gaussian) -> Loose:
+        from irlbench.learners.online.loose import loose_filter
+
+        return loose_filter(self, demonstration)
 
     def check(
         self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator

@@ -22,6 +22,7 @@ from irlbench.core import (
 )
 from irlbench.core.arrays import Floats, Ints, Scalar
 from irlbench.core.checks import check_between
+from irlbench.core.likelihood import Loose
 from irlbench.core.unknowns import UNKNOWN
 from irlbench.learners.online.lanes import each_lane
 from irlbench.learners.online.learner import OnlineLearner
@@ -176,6 +177,10 @@ class WalledLearner(OnlineLearner, RidgeLearner):
         by_walls = self._by_walls(demonstration, effort)
         likelihood = RidgeLearner.likelihood if by_walls else OnlineLearner.likelihood
         return likelihood(self, demonstration, prior, effort)
+
+    def loosened(self, demonstration: Demonstration, prior: Gaussian) -> Loose:
+        loosened = OnlineLearner.loosened if self._scores_plainly else Learner.loosened
+        return loosened(self, demonstration, prior)
 
     def check(
         self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator

@@ -1,0 +1,2 @@
+name: misstated
+fault: any  # or none, noise, setting, norm, learner, rows

@@ -1,0 +1,122 @@
+"""Does a wider model fit a user's log better, and would it put θ elsewhere?"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from irlbench.core import Demonstration, Estimate, Mismatch, Posterior, Unsupported
+from irlbench.core.arrays import Floats
+from irlbench.core.computing import computing
+from irlbench.core.estimate import LogDraws
+from irlbench.core.likelihood import Loose
+from irlbench.core.streams import stream
+from irlbench.learners.neighbours import neighbours
+from irlbench.models.widening import Alternative, Stated, alternatives
+
+# θ is far off if it lies this many of the stated posterior's standard deviations from its mean.
+FAR = 4.0
+# A warning needs these odds for a model under which θ is far off, or these for any model.
+ODDS_IF_FAR, ODDS_ANYWAY = 30.0, 3000.0
+# An explanation with one more culprit is named only if it gains this much log evidence.
+SIMPLER = 1.5
+DRAWS = 1000
+WIDER = "approximate: rough fits with the settings, the prior or the learner free, weighted by their evidence"
+FEATURES_TOLD = 6
+
+
+def doubted(estimate: Estimate) -> Estimate:
+    """With a warning for each of its recorded logs that calls for one and, of a single log, `wider`."""
+    logs = {} if estimate.posterior is None else estimate.posterior.logs
+    for name, log in logs.items():
+        if not log.demonstration.recorded:
+            continue
+        label = f"{name}: " if len(logs) > 1 else ""
+        try:
+            alarm, reason, wider = _doubt(log)
+        except (Mismatch, Unsupported) as fault:
+            estimate = estimate.warning(f"{label}no wider model could be fitted ({fault})")
+            continue
+        highest = max(alarm, estimate.diagnostics.get("doubt", -np.inf))
+        estimate = replace(
+            estimate.warning(label + reason) if alarm > 0 else estimate,
+            diagnostics={**estimate.diagnostics, "doubt": highest},
+            wider=wider if len(logs) == 1 else None,
+        )
+    return estimate
+
+
+def _doubt(log: LogDraws) -> tuple[float, str, Estimate]:
+    """By how much the log odds exceed those that a warning needs, the warning, and the wider answer."""
+    stated, d, rng = Stated.of(log), log.demonstration.arms.d, stream(0, "doubt")
+    with computing():
+        loose = stated.loosened(stated.demonstration)
+        found = alternatives(stated, loose, neighbours(stated.demonstration), rng)
+    found = [each._replace(theta=each.theta[:, :d]) for each in found]
+    draws = log.posterior["theta"][..., :d].reshape(-1, d)
+    alarms = np.array([_alarm(each, draws) for each in found])
+    best = found[int(np.argmax(alarms - SIMPLER * np.array(list(map(_culprits, found)))))]
+    picks = rng.choice(len(found), DRAWS, p=softmax([each.log_odds for each in found]))
+    theta = np.array([rng.choice(found[pick].theta) for pick in picks])
+    reason = (
+        f"the log is {_likelier(best.log_odds)} with {_culprit(best, stated.demonstration, loose)}. "
+        f"That puts θ at {_told(best.theta)}, and not at {_told(draws)}"
+    )
+    posterior = Posterior({"theta": theta[None]}, independent=True)
+    wider = Estimate(theta.mean(axis=0), posterior, detail=WIDER, approximate=True)
+    return float(logsumexp(alarms)), reason, wider
+
+
+def _alarm(alternative: Alternative, draws: Floats) -> float:
+    distances = abs(alternative.theta - draws.mean(axis=0))
+    far = np.mean((distances > FAR * draws.std(axis=0) + 1e-12).any(axis=1))
+    return float(alternative.log_odds + np.log(max(far / ODDS_IF_FAR, 1 / ODDS_ANYWAY)))
+
+
+def _culprits(alternative: Alternative) -> int:
+    """Every alternative has the wide prior, so the one that has nothing else is the simplest."""
+    return 2 if alternative.learner else min(len(alternative.settings), 2)
+
+
+def _culprit(alternative: Alternative, stated: Demonstration, loose: Loose) -> str:
+    settings = _keys(alternative.settings)
+    if alternative.learner:
+        return (
+            f"demonstrator={alternative.learner} {settings}".strip()
+            + f" than with {stated.learner.name}"
+        )
+    if not settings:
+        return f"a prior about {alternative.stretch:.2g} times as wide as the stated one"
+    values = {"noise_sd": stated.noise_sd} | vars(stated.learner)
+    culprit = (
+        f"{settings} than with the stated {_keys({k: values[k] for k in alternative.settings})}"
+    )
+    noise = alternative.settings.get("noise_sd")
+    if loose.anchor is None or len(alternative.settings) > 1 or not isinstance(noise, float):
+        return culprit
+    key, value = loose.anchor
+    twin = _keys({key: value * stated.noise_sd / noise})
+    return f"{culprit}, or just as well with {twin} and θ rescaled alike"
+
+
+def _keys(settings: Mapping[str, object]) -> str:
+    """As they are written on the command line."""
+    words = []
+    for key, value in settings.items():
+        text = f"{value:.2g}" if isinstance(value, float) else str(value).lower()
+        words.append(f"{key}={text}" if key == "noise_sd" else f"demonstrator.{key}={text}")
+    return " ".join(words)
+
+
+def _likelier(log_odds: float) -> str:
+    if log_odds > np.log(1e6):
+        return "over a million times likelier"
+    if log_odds < np.log(1.5):
+        return "about as likely"
+    return f"about {float(f'{np.exp(log_odds):.1g}'):,.0f} times likelier"
+
+
+def _told(draws: Floats) -> str:
+    entries = [f"{x.mean():.3g} ± {x.std():.2g}" for x in draws.T[:FEATURES_TOLD]]
+    return f"({', '.join(entries)}{', …' if draws.shape[1] > FEATURES_TOLD else ''})"

@@ -1,0 +1,44 @@
+"""The filter's likelihood for a wider model: of the choices alone, in a part of the log."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from irlbench.core import Arms, Demonstration, StepLog
+from irlbench.core.likelihood import Loose
+from irlbench.learners.online.likelihood import filter_likelihood
+from irlbench.learners.online.rule import OnlineRule
+
+# It takes this many rounds, or this share of the log if that is more.
+LEAST_ROUNDS, SHARE = 2000, 0.2
+# Beyond this many fixed arms, those that were never pulled are left out.
+MOST_ARMS = 50
+WIDTHS = ("alpha", "scale", "temperature")
+
+
+def loose_filter(learner: OnlineRule, demonstration: Demonstration) -> Loose:
+    """Propensities are left out, since learners of different kinds give them different measures."""
+    log = demonstration.step_log
+    log = replace(log.first(max(LEAST_ROUNDS, int(SHARE * log.rounds))), propensities=None)
+    part = replace(demonstration, log=log, peers=())
+    if log.offers is None and log.n_arms > MOST_ARMS:
+        # One arm that lost every round stays, so that each pull has a rival.
+        rows = np.union1d(log.pulled, log.counts.argmin())
+        arms = Arms(part.arms.vectors[rows], features=part.features)
+        pulled = StepLog(np.searchsorted(rows, log.pulled), len(rows))
+        part = replace(part, arms=arms, log=pulled, oracle=None)
+    likelihood = filter_likelihood(learner, part)
+    settings = {"noise_sd": 0.0} | {
+        key: x for key, x in likelihood.stated.items() if x or key == "explore"
+    }
+    has_unit = settings.pop("baseline", None) is not None or learner.adapts
+    if learner.rewards == "binary":
+        del settings["noise_sd"]
+    if has_unit or learner.rewards == "binary":
+        return Loose(likelihood, settings)
+    for key in WIDTHS:
+        if key in settings:
+            return Loose(likelihood, settings, (key, settings.pop(key)))
+    if learner.adds_bonus or learner.perturbs:
+        return Loose(likelihood, settings, ("norm_bound", vars(learner).get("norm_bound", 1.0)))
+    return Loose(likelihood, settings, ("noise_sd", settings.pop("noise_sd")))
