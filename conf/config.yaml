@@ -24,6 +24,8 @@ data:
   features: null  # every column of numbers
   categories: []
   time_format: null
+  encoding: null  # UTF-8, UTF-16 or Windows-1252, whichever fits
+  decimal: null  # point or comma, for numbers such as 1.234
   repair: false
   context: []  # the log's columns that a learner with a model for each arm saw
   interactions: []  # Vowpal Wabbit's -q pairs, such as [UA]
@@ -32,6 +34,9 @@ replays: 20
 workers: null
 
 hydra:
+  job:
+    name: irlbench
+    chdir: false
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:

@@ -1,8 +1,6 @@
 """`python -m irlbench`"""
 
-import sys
-
-from irlbench.cli.main import main
+from irlbench.cli.process import run_process
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_process()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from warnings import warn
 
@@ -14,7 +15,7 @@ from irlbench.catalog import build, short_name
 from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
 from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
-from irlbench.core.likelihood import PriorSpec
+from irlbench.core.likelihood import PriorSpec, check_prior
 from irlbench.core.streams import stream
 from irlbench.estimators.bayes import Bayes
 from irlbench.evaluation.model_check import Checked, check_model
@@ -120,7 +121,7 @@ def estimate_groups(
 
 def estimate(
     demonstration: Demonstration,
-    estimator: str | PathLike[str] | Estimator = "bayes",
+    estimator: str | PathLike[str] | Estimator | Callable[..., object] = "bayes",
     *,
     oracle: Oracle | None = None,
     seed: int = 0,
@@ -129,8 +130,8 @@ def estimate(
 ) -> Estimate:
     """Estimate θ. Check the result's `status` and `warnings` before you use it.
 
-    `estimator` is a name, the path of a plug-in, or an object. A user's log is checked against its
-    learner first. With `model=fn`, `bayes` samples your own NumPyro model: see `observe`.
+    `estimator` is a name, the path of a plug-in, a function or an object. A user's log is checked
+    against its learner first. With `model=fn`, `bayes` samples your own NumPyro model: see `observe`.
     The oracle reaches only an estimator whose `sees` is "oracle".
     """
     if not isinstance(demonstration, Demonstration):
@@ -147,8 +148,16 @@ def estimate(
         name, chosen = short_name(str(estimator)), build("estimator", str(estimator), settings)
     elif settings:
         raise InputError("settings go with an estimator's name; set them on the object instead")
-    else:
+    elif callable(getattr(estimator, "estimate", None)) and not isinstance(estimator, type):
         name, chosen = type(estimator).__name__, estimator
+    elif callable(estimator) and not isinstance(estimator, type):
+        sees = getattr(estimator, "sees", "behaviour")
+        name, chosen = "function", SimpleNamespace(estimate=estimator, sees=sees)
+    else:
+        raise InputError(
+            "estimator must be a name, the path of a plug-in, a function of a demonstration and a "
+            f"random generator, or an object with such a method `estimate`; got {estimator!r}"
+        )
     return Checked(demonstration, oracle).estimate(chosen, stream(seed, "estimator", name, trial))
 
 
@@ -161,6 +170,7 @@ def compare_learners(demonstration: Demonstration, prior: PriorSpec = None) -> A
 
     from irlbench.evaluation.learners import learner_table, with_any_learner
 
+    check_prior("prior", prior)
     return pd.DataFrame(learner_table(with_any_learner(demonstration), prior))
 
 

@@ -13,10 +13,22 @@ from irlbench.running.pool import perform_all
 from irlbench.running.tasks import Task, missing_tasks
 from irlbench.store.folder import Store
 
+RESUME = "Finished trials are stored. To resume, repeat the command with hydra.run.dir={}"
+
 
 def execute(command: Command) -> bool:
     """Whether every estimate that this command asks for was made without a failure."""
-    store, console = Store(command.folder), Console(stderr=True, markup=False, highlight=False)
+    store = Store(command.folder)
+    try:
+        return _execute(command, store)
+    except (OSError, KeyboardInterrupt) as stop:
+        if store.holds_any():
+            stop.add_note(RESUME.format(store.folder))
+        raise
+
+
+def _execute(command: Command, store: Store) -> bool:
+    console = Console(stderr=True, markup=False, highlight=False)
     register(store, command.plan)
     tasks = missing_tasks(store, command.plan.jobs)
     console.print(f"Writing to {store.folder}; trials to compute: {len(tasks)}", soft_wrap=True)

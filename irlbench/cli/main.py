@@ -10,10 +10,6 @@ from irlbench.core import InputError
 from irlbench.core.version import VERSION
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
-RESUME = (
-    "Finished trials are stored. To resume, repeat the command; if it named no folder, add "
-    "hydra.run.dir=<the folder above>"
-)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,10 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
     except OSError as error:
-        print(f"error: {error}. {RESUME}", file=sys.stderr)
+        print(f"error: {error}.", *getattr(error, "__notes__", ()), file=sys.stderr)
         return BAD_INPUT if isinstance(error, PermissionError | NotADirectoryError) else FAILED
-    except KeyboardInterrupt:
-        print(f"interrupted. {RESUME}", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
         return INTERRUPTED
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
@@ -13,18 +14,18 @@ from irlbench.core.unknowns import UNKNOWNS
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
 TEXT_KEY = re.compile(
-    r".*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|columns\..*)|hydra\.(run|sweep)\.dir"
+    r".*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|encoding|columns\..*)|hydra\.(run|sweep)\.dir"
 )
 LIST_KEYS = ("compare", "data.features", "data.categories", "data.context", "data.interactions")
 MAX_JOBS = 10_000
 
 
-def parse(words: Sequence[str], sweep: bool) -> list[Override]:
+def parse(words: Sequence[str], sweep: bool, loader: ConfigLoader) -> list[Override]:
     """With `sweep`, a key may have several values."""
     overrides = []
     for word in words:
         try:
-            overrides.append(OverridesParser.create().parse_override(_protected(word, sweep)))
+            overrides.append(OverridesParser.create(loader).parse_override(_protected(word, sweep)))
         except HydraException as error:
             key, equals, value = word.partition("=")
             hint = f"; to pass it as text, write \"{key}='{value}'\"" if equals else ""

@@ -38,8 +38,8 @@ def plan_command(words: Sequence[str], multirun: bool) -> Command:
     composer = Composer()
     named = [word for word in words if word.lstrip("+").startswith("experiment=")]
     experiment = resolved(composer.compose(named)).get("experiment")
-    own = parse(words, sweep=multirun or experiment is not None)
-    parts = {None: own} if experiment is None else _parts(experiment, own)
+    own = parse(words, multirun or experiment is not None, composer.loader)
+    parts = {None: own} if experiment is None else _parts(experiment, own, composer)
     listed = [(part, job) for part, grid in parts.items() for job in expand(grid)]
     overrides = [job for _, job in listed]
     configs = [composer.compose(job) for job in overrides]
@@ -67,11 +67,13 @@ def plan_command(words: Sequence[str], multirun: bool) -> Command:
     return Command(plan, folder.absolute(), workers, composer, configs[0], overrides)
 
 
-def _parts(experiment: Mapping[str, Any], own: list[Override]) -> dict[str | None, list[Override]]:
+def _parts(
+    experiment: Mapping[str, Any], own: list[Override], composer: Composer
+) -> dict[str | None, list[Override]]:
     """Each part of an experiment, under the user's overrides."""
     common = experiment.get("common", "").split()
     return {
-        name: [*parse([*common, *words.split()], sweep=True), *own]
+        name: [*parse([*common, *words.split()], True, composer.loader), *own]
         for name, words in experiment["parts"].items()
     }
 

@@ -1,6 +1,8 @@
 """The arms of a bandit, and what an oracle tells of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +35,11 @@ class Arms:
 
     def __len__(self) -> int:
         return len(self.vectors)
+
+    @cached_property
+    def rows(self) -> Mapping[str, int]:
+        """The row of each id."""
+        return {arm: row for row, arm in enumerate(self.ids)}
 
     @property
     def d(self) -> int:

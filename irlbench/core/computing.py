@@ -1,6 +1,7 @@
 """What every compiled computation relies on: JAX's settings, its random keys, and a clock."""
 
 import gc
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from irlbench.core.errors import InputError
 from irlbench.core.estimate import Estimate
 
 MAPPINGS, MOST_MAPPINGS = Path("/proc/self/maps"), 50_000
@@ -23,9 +25,19 @@ def computing() -> Iterator[None]:
 
     Float64 is set here, and stays set, because a setting made at import is lost in workers.
     """
+    if _first_process() != os.getpid():
+        raise InputError(
+            "this process was forked from one that had already computed, and JAX would hang in it; "
+            "start it with multiprocessing.get_context('spawn')"
+        )
     jax.config.update("jax_enable_x64", True)
     with jax.default_device(jax.devices("cpu")[0]), _libraries().limit(limits=1):
         yield
+
+
+@cache
+def _first_process() -> int:
+    return os.getpid()
 
 
 @cache

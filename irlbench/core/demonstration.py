@@ -223,8 +223,8 @@ class Demonstration:
         self._set_unknowns_aside()
         if self.offers is not None and not self.learner.takes_offers:
             raise InputError(f"{self.learner.name} {NEEDS_FIXED_ARMS}")
-        if len(self.log.counts) != len(self.arms):
-            raise InputError(f"the log has {len(self.log.counts)} arms, not {len(self.arms)}")
+        if self.log.n_arms != len(self.arms):
+            raise InputError(f"the log has {self.log.n_arms} arms, not {len(self.arms)}")
         if self.oracle is not None:
             check_integer("the oracle's best arm", self.oracle.best_arm, 0, len(self.arms) - 1)
             check_between("the oracle's best mean", self.oracle.best_mean, -np.inf)

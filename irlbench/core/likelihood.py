@@ -1,12 +1,13 @@
 """What a learner says of θ, given a log, and what it is told in order to say it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from irlbench.core.arrays import Array, Floats, Scalar
+from irlbench.core.errors import InputError
 from irlbench.core.gaussian import Gaussian
 
 if TYPE_CHECKING:
@@ -52,7 +53,20 @@ class Assumptions(NamedTuple):
     def of(cls, estimator: object) -> "Assumptions":
         """Those that an estimator declares. A plug-in may mean something else by the name."""
         declared = getattr(estimator, "assumptions", None)
-        return declared if isinstance(declared, cls) else cls()
+        if not isinstance(declared, cls):
+            return cls()
+        check_prior("prior", declared.prior)
+        check_prior("noise_prior", declared.noise_prior)
+        return declared
+
+
+def check_prior(key: str, spec: object) -> None:
+    """A container is refused here, before anything tries to remember it."""
+    if not isinstance(spec, Hashable) or isinstance(spec, tuple):
+        raise InputError(
+            f"{key} must be one NumPyro distribution, or its call as text; got a {type(spec).__name__}. "
+            "For a spread for each feature, write one such as Normal(0, [1, 0.5, 2])"
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -53,6 +53,11 @@ class PhaseLog:
         return len(self.pulls)
 
     @property
+    def n_arms(self) -> int:
+        """The number of arms, pulled or not."""
+        return int(self.pulls.shape[1])
+
+    @property
     def finished_phases(self) -> int:
         """The number of phases that reached their decision."""
         return self.phases - self.cut_short

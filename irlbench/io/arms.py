@@ -7,10 +7,12 @@ import numpy as np
 
 from irlbench.core import Arms, InputError
 from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
-from irlbench.io.features import has_decimal_comma, holds_numbers, one_hot
-from irlbench.io.layout import REWARD_KEYS, Layout, position
-from irlbench.io.sources import Source, column_key, opened
-from irlbench.io.tables import Table, read_table
+from irlbench.core.arrays import Floats
+from irlbench.io.features import decimal_mark, holds_numbers, numbers_rows, one_hot, spread_lists
+from irlbench.io.layout import REWARD_KEYS, Layout, is_index, position
+from irlbench.io.opening import opened
+from irlbench.io.sources import Source, column_key
+from irlbench.io.tables import Table, read_table, sample_table
 from irlbench.io.writing import unescaped, write_table
 
 MAX_COLUMNS = 1000
@@ -26,14 +28,24 @@ def write_arms(path: Path, arms: Arms) -> None:
 def read_arms(source: Any, layout: Layout) -> Arms:
     """Unless `features` picks them, every column of numbers is a feature."""
     id_names = layout.id_names("id", "arm")
-    with opened(source, "arms", id_names) as file:
-        table = read_table(file, _wanted(file, id_names, layout), MAX_ARMS)
+    with opened(source, "arms", id_names, layout.encoding) as file:
+        table = sample = read_table(file, _wanted(file, id_names, layout), MAX_ARMS)
+    if layout.features is not None and table.delimiter:
+        with opened(source, "arms", id_names, layout.encoding) as file:
+            sample = sample_table(file, {str(x): x for x in range(len(file.names))[:MAX_COLUMNS]})
     ids = _ids(table)
     names = [name for name in table.columns if name != "arm" and name not in layout.categories]
+    lists = {name: found for name in names if (found := spread_lists(table, name))}
     if layout.features is None:
-        names = [name for name in names if holds_numbers(table, name)]
-    comma = has_decimal_comma(table, names)
-    columns = {name: table.numbers(name, comma) for name in names}
+        names = [
+            x
+            for x in names
+            if x in lists or (holds_numbers(table, x) and not numbers_rows(table, x))
+        ]
+    mark = decimal_mark(table, [x for x in names if x not in lists], layout.decimal, sample)
+    columns: dict[str, Floats] = {}
+    for name in names:
+        columns |= lists.get(name) or {name: table.numbers(name, mark)}
     for name in layout.categories:
         columns |= one_hot(table, name)
     if not 1 <= len(columns) <= MAX_DIMENSION:
@@ -47,7 +59,7 @@ def read_arms(source: Any, layout: Layout) -> Arms:
 def read_ids(source: Any, layout: Layout) -> tuple[str, ...]:
     """The ids alone, for a log that brings its own features."""
     id_names = layout.id_names("id", "arm")
-    with opened(source, "arms", id_names) as file:
+    with opened(source, "arms", id_names, layout.encoding) as file:
         return _ids(read_table(file, {"arm": position(file, id_names) or 0}, MAX_ARMS))
 
 
@@ -57,9 +69,8 @@ def _wanted(file: Source, id_names: list[str], layout: Layout) -> dict[str, Any]
         name: position(file, [name]) for name in (*(layout.features or ()), *layout.categories)
     }
     if layout.features is None:
-        # A column with no name is an index or padding.
         for index, name in enumerate(file.names):
-            skipped = column_key(name) in ("", *REWARD_KEYS) or name.startswith("Unnamed: ")
+            skipped = column_key(name) in REWARD_KEYS or is_index(name)
             if not skipped and index not in (wanted["arm"], *picked.values()):
                 wanted[unescaped(name)] = position(file, [name])
     if len(wanted) > MAX_COLUMNS:

@@ -10,6 +10,7 @@ import numpy as np
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.demonstration import NEEDS_FIXED_ARMS
+from irlbench.core.offers import MAX_OFFERS
 from irlbench.core.unknowns import UNKNOWN
 from irlbench.io.arms import read_arms, read_ids, write_arms
 from irlbench.io.layout import Layout
@@ -54,7 +55,7 @@ def read_demonstrations(
     arms: Any, log: Any, layout: Layout, learner: Learner, stated: Collection[str], noise_sd: Any
 ) -> list[Demonstration]:
     """One for each group, in the order of their names. `stated` lists the learner's given settings."""
-    if is_vowpal(log):
+    if is_vowpal(log, layout.encoding):
         return [_of_vowpal(arms, log, layout, learner, noise_sd)]
     known = None
     if arms is not None and not layout.context:
@@ -73,7 +74,10 @@ def read_demonstrations(
     found = []
     for notes, table in _groups(whole):
         if changing:
-            own, steps = _changing(table, ids, features, known, bool(layout.context))
+            # A group among many has only the offers that it saw, and not the whole catalogue.
+            few = notes and not layout.context and len(ids) > MAX_OFFERS
+            own_ids, own = _offered(table, known) if few else (ids, known)
+            own, steps = _changing(table, own_ids, features, own, bool(layout.context))
             seen = Demonstration(own, steps, learner, noise_sd, recorded=True)
         else:
             assert known is not None
@@ -126,6 +130,15 @@ def _plain_arms(table: Table, ids: Sequence[str], learner: Learner) -> Arms:
             "describe them in data.arms"
         )
     return Arms(np.eye(len(ids)), tuple(ids), tuple(ids))
+
+
+def _offered(table: Table, arms: Arms | None) -> tuple[tuple[str, ...], Arms | None]:
+    if arms is None:
+        codes, cells = table.columns["arm"]
+        return tuple(sorted(cells[code] for code in np.unique(codes))), None
+    rows = np.unique(table.arm_rows("arm", arms.rows))
+    ids = tuple(arms.ids[row] for row in rows)
+    return ids, Arms(arms.vectors[rows], ids, arms.features)
 
 
 def _changing(

@@ -1,5 +1,6 @@
 """How a user's columns map onto irlbench's."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ LOG_COLUMNS = (
     *("timestamp", "group", "cut_short", "round", "chosen", "propensity"),
 )
 PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore", "action_prob")
+INDEX_NAME = re.compile(r"Unnamed: .*|\.\.\.\d+|_c0|__index_level_\d+__")
 REWARD_KEYS = ("reward", "rewards")
 # In a log, these are outcomes too. In the arms' file, a cost may well be a feature.
 OUTCOME_KEYS = (
@@ -29,7 +31,8 @@ class Layout:
 
     `context` names the log's columns that a learner with a model for each arm saw. With a context, or
     with offers and no arms' file, `features` and `categories` are the log's columns.
-    `interactions` are Vowpal Wabbit's `-q` pairs, such as `UA`.
+    `interactions` are Vowpal Wabbit's `-q` pairs, such as `UA`. A text file's `encoding` and
+    `decimal` mark are needed only where the file leaves them in doubt.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -39,6 +42,8 @@ class Layout:
     repair: bool = False
     context: Sequence[str] = ()
     interactions: Sequence[str] = ()
+    encoding: str | None = None
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
@@ -54,6 +59,12 @@ class Layout:
                 names = names if isinstance(names, list | tuple) else [names]
                 object.__setattr__(self, key, list(map(str, names)))
         check_flag("data.repair", self.repair)
+        if self.decimal is not None:
+            check_choice("data.decimal", self.decimal, ["point", "comma"])
+        if self.encoding is not None:
+            object.__setattr__(self, "encoding", _encoding(str(self.encoding)))
+        if self.time_format:
+            _check_time_format(self.time_format)
         for name in (*self.columns.values(), *(self.features or ()), *(self.categories or ())):
             if column_key(name) in REWARD_KEYS:
                 raise InputError(f"the column {name!r} holds rewards, which are never used")
@@ -66,6 +77,32 @@ class Layout:
     def id_names(self, *keys: str) -> list[str]:
         """The names that a column of arms' ids may have, the user's first."""
         return [*(self.columns[key] for key in keys if key in self.columns), "arm"]
+
+
+def _encoding(name: str) -> str:
+    try:
+        "arm".encode(name)
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            f"data.encoding={name} is no encoding of text; write one such as cp1251 or shift_jis"
+        ) from error
+    return name
+
+
+def _check_time_format(form: object) -> None:
+    import pandas as pd
+
+    try:
+        pd.to_datetime(["?"], format=form, errors="coerce")
+    except (ValueError, TypeError, re.error) as error:
+        raise InputError(
+            f"data.time_format={form!r} cannot be used ({error}); write one such as '%Y-%m-%d %H:%M'"
+        ) from error
+
+
+def is_index(name: str) -> bool:
+    """Whether a column is nameless, or has a name that pandas, R or Spark gives to row numbers."""
+    return not column_key(name) or bool(INDEX_NAME.fullmatch(name))
 
 
 def refuse_outcomes(names: Sequence[str]) -> None:

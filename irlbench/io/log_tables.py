@@ -1,7 +1,7 @@
 """Which columns of a log are read, and how: ours by name, and features as numbers."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,24 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irlbench.core.offers import MAX_ENTRIES
-from irlbench.io.features import Numbers, count_numbers, has_decimal_comma, holds_numbers
+from irlbench.io.features import Numbers, count_numbers, decimal_mark, holds_numbers, numbers_rows
 from irlbench.io.layout import (
     LOG_COLUMNS,
     PROPENSITY_NAMES,
     Layout,
+    is_index,
     is_outcome,
     position,
     refuse_outcomes,
 )
-from irlbench.io.sources import Chunk, Source, column_key, opened
-from irlbench.io.tables import Table, read_table
-from irlbench.io.timestamps import Clock
+from irlbench.io.opening import opened
+from irlbench.io.sources import Source, column_key
+from irlbench.io.tables import Table, read_table, sample_table
+from irlbench.io.timestamps import Clock, steady_times
 from irlbench.io.writing import unescaped
 
 logger = logging.getLogger(__name__)
 MAX_ROWS = 100_000_000
-# What a column holds is judged on this many rows.
-ROWS_SAMPLED = 2000
 MOST_SAMPLED_COLUMNS = 300
 # Starts the key of a feature's column in a table, so that it may have any name.
 FEATURE = "the feature "
@@ -47,13 +47,13 @@ class LogTable(NamedTuple):
 
 def shows_offers(source: Any, layout: Layout) -> bool:
     """Whether the log has a row for each offer."""
-    with opened(source, "the log", layout.id_names("arm")) as file:
+    with opened(source, "the log", layout.id_names("arm"), layout.encoding) as file:
         return "chosen" in _our_columns(file, layout, True)
 
 
 def read_log_table(source: Any, layout: Layout, has_arms: bool, stepwise: bool) -> LogTable:
     """`stepwise` says that the learner has no phases."""
-    with opened(source, "the log", layout.id_names("arm")) as file:
+    with opened(source, "the log", layout.id_names("arm"), layout.encoding) as file:
         wanted = _our_columns(file, layout, stepwise)
         offers = "chosen" in wanted
         own_features = bool(layout.context) or (offers and not has_arms)
@@ -66,23 +66,28 @@ def read_log_table(source: Any, layout: Layout, has_arms: bool, stepwise: bool) 
         others = _other_columns(file, [*wanted.values(), *picked.values()])
         seen = dict(islice((picked | others).items(), MOST_SAMPLED_COLUMNS)) if stepwise else {}
         shown = seen | {key: wanted[key] for key in ("propensity",) if key in wanted}
-        sample = _sample(file, {"": wanted["arm"], **shown}) if shown else None
+        sample = sample_table(file, {"": wanted["arm"], **shown}) if shown else None
     if own_features and not named and sample is not None:
-        picked |= {x: others[x] for x in others if x not in sample or holds_numbers(sample, x)}
+        picked |= {
+            x: others[x]
+            for x in others
+            if x not in sample or (holds_numbers(sample, x) and not numbers_rows(sample, x))
+        }
         others = {}
     numbers = [name for name in picked if name not in categories]
-    converters: dict[str, Any] = {"timestamp": Clock(layout.time_format)}
+    clock = Clock(layout.time_format)
+    converters: dict[str, Any] = {"timestamp": clock}
     if sample is not None:
-        comma = has_decimal_comma(sample, [x for x in (*numbers, "propensity") if x in sample])
-        converters |= {FEATURE + name: Numbers(comma) for name in numbers}
-        converters["propensity"] = Numbers(comma, optional=True)
-    with opened(source, "the log", layout.id_names("arm")) as file:
+        judged = [name for name in (*numbers, "propensity") if name in sample]
+        mark = decimal_mark(sample, judged, layout.decimal, sample)
+        converters |= {FEATURE + name: Numbers(mark) for name in numbers}
+        converters["propensity"] = Numbers(mark, optional=True)
+    with opened(source, "the log", layout.id_names("arm"), layout.encoding) as file:
         caveats = _warn_of_unused(file, wanted, others, sample)
         columns = wanted | {FEATURE + name: index for name, index in picked.items()}
         most = MAX_ENTRIES // len(picked) if picked else MAX_ROWS
-        return LogTable(
-            _in_order(read_table(file, columns, most, converters)), numbers, categories, caveats
-        )
+        table = read_table(file, columns, most, converters)
+    return LogTable(_in_order(table, clock), numbers, categories, caveats)
 
 
 def _our_columns(file: Source, layout: Layout, stepwise: bool) -> dict[str, int]:
@@ -101,21 +106,12 @@ def _our_columns(file: Source, layout: Layout, stepwise: bool) -> dict[str, int]
 
 
 def _other_columns(file: Source, taken: list[int]) -> dict[str, int]:
-    """A column with no name is an index or padding."""
     others = {}
     for index, name in enumerate(file.names):
-        ours = column_key(name) in ("", *LOG_COLUMNS) and column_key(name) != "chosen"
-        if index not in taken and not (ours or is_outcome(name) or name.startswith("Unnamed: ")):
+        ours = column_key(name) in LOG_COLUMNS and column_key(name) != "chosen"
+        if index not in taken and not (ours or is_outcome(name) or is_index(name)):
             others[unescaped(name)] = index
     return others
-
-
-def _sample(file: Source, columns: Mapping[str, int]) -> Table:
-    def first_rows(wanted: list[int]) -> Iterator[Chunk]:
-        for cells, lines in islice(file.chunks(wanted), 1):
-            yield [column[:ROWS_SAMPLED] for column in cells], lines[:ROWS_SAMPLED]
-
-    return read_table(file._replace(chunks=first_rows), columns, MAX_ROWS)
 
 
 def _warn_of_unused(
@@ -144,7 +140,7 @@ def _varies_freely(sample: Table, name: str) -> bool:
     return 2 * numbers > filled and len(cells) > 1 and not counts
 
 
-def _in_order(table: Table) -> Table:
+def _in_order(table: Table, clock: Clock) -> Table:
     """By time, and then by round if the rounds are numbers."""
     import pandas as pd
 
@@ -154,7 +150,7 @@ def _in_order(table: Table) -> Table:
         numbers = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(float)
         keys += [numbers[codes]] if np.isfinite(numbers).all() else []
     if "timestamp" in table:
-        keys.append(table.columns["timestamp"].codes)
+        keys.append(steady_times(table) if clock.is_local else table.columns["timestamp"].codes)
         table = replace(table, columns={k: v for k, v in table.columns.items() if k != "timestamp"})
     if all((key[1:] >= key[:-1]).all() for key in keys):
         return table

@@ -37,7 +37,7 @@ def read_context_log(table: Table, ids: Sequence[str], context: Sequence[str]) -
             f"{table.label} has a context, so it needs a row for each round, and no `pulls`"
         )
     offers = Offers.per_arm(_matrix(table, context), len(ids), context)
-    return StepLog(table.arm_rows("arm", ids), len(ids), None, False, offers, propensities(table))
+    return StepLog(_rows(table, ids), len(ids), None, False, offers, propensities(table))
 
 
 def read_offer_log(
@@ -46,7 +46,7 @@ def read_offer_log(
     """The features are the `arms`' if there are any. If `per_arm`, each arm has its own θ for them."""
     if "round" not in table:
         raise InputError(f"{table.label} has a column `chosen`, so it needs a column `round` too")
-    rounds, rows, chosen = _round_numbers(table), table.arm_rows("arm", ids), table.flags("chosen")
+    rounds, rows, chosen = _round_numbers(table), _rows(table, ids), table.flags("chosen")
     _check_rounds(table, rounds, rows, chosen, len(ids))
     values = _matrix(table, features) if arms is None else arms.vectors[rows]
     for name, column in zip(features, values.T, strict=False):
@@ -122,6 +122,10 @@ def write_offer_log(path: Path, arms: Arms, log: StepLog) -> None:
 
     ours = ["round", "arm", "chosen"] if every_offer else ["round", "arm"]
     write_table(path, [*ours, *names, *logged], rows())
+
+
+def _rows(table: Table, ids: Sequence[str]) -> np.ndarray:
+    return table.arm_rows("arm", {arm: row for row, arm in enumerate(ids)})
 
 
 def _matrix(table: Table, names: Sequence[str]) -> Floats:

@@ -30,7 +30,7 @@ def read_phase_log(
     """The log, and a note of the rows that were repaired."""
     if "pulls" not in table and "eliminated" not in table:
         return _from_single_pulls(table, arms), {}
-    phases, rows = _phases(table), table.arm_rows("arm", arms.ids).astype(np.int64)
+    phases, rows = _phases(table), table.arm_rows("arm", arms.rows).astype(np.int64)
     _check_places(table, phases, rows)
     shape = (phases.max() + 1, len(arms))
     pulls, eliminated = np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=bool)
@@ -65,7 +65,7 @@ def _from_single_pulls(table: Table, arms: Arms) -> PhaseLog:
     """With neither counts nor eliminations, each row is one pull."""
     phases = _phases(table)
     pulls = np.zeros((phases.max() + 1, len(arms)), dtype=np.int64)
-    np.add.at(pulls, (phases, table.arm_rows("arm", arms.ids)), 1)
+    np.add.at(pulls, (phases, table.arm_rows("arm", arms.rows)), 1)
     _check_each_has_pulls(table, pulls)
     return PhaseLog(pulls)
 

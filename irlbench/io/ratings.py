@@ -12,8 +12,9 @@ import numpy as np
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
 from irlbench.io.layout import position
-from irlbench.io.sources import DAMAGE, Header, column_key, decompressed, find_header, text_source
+from irlbench.io.sources import names_any
 from irlbench.io.tables import BadCell, number, read_table
+from irlbench.io.text_files import DAMAGE, Header, decoded, decompressed, find_header, text_source
 
 NAMES = ("ratings.csv", "ratings.dat", "u.data", "ratings.csv.gz")
 COLUMNS = ("userId", "movieId", "rating")
@@ -42,7 +43,7 @@ def read_ratings(path: Path) -> tuple[Ints, Ints, Floats]:
     """User ids, movie ids and ratings."""
     try:
         with _opened(path) as file:
-            source = text_source(path, file, partial(_header, path))
+            source = text_source(path, decoded(path, file), partial(_header, path))
             wanted: dict[str, Any] = {name: position(source, [name]) for name in COLUMNS}
             table = read_table(source, wanted, MAX_ROWS)
     except (zipfile.BadZipFile, *DAMAGE) as error:
@@ -71,7 +72,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _header(path: Path, lines: Sequence[str]) -> Header:
-    header = find_header(lines, lambda keys: keys >= set(map(column_key, COLUMNS)))
+    header = find_header(lines, lambda cells: all(names_any(cells, [x]) for x in COLUMNS))
     if header is not None:
         return header
     first = next((line for line in lines if line.strip()), "")

@@ -46,7 +46,7 @@ def read_step_log(table: Table, arms: Arms, shows_pairs: bool) -> StepLog:
 
     def by_round(name: str, optional: bool = False) -> np.ndarray:
         return np.repeat(
-            table.arm_rows(name, arms.ids, optional).astype(row_type(len(arms))), repeats
+            table.arm_rows(name, arms.rows, optional).astype(row_type(len(arms))), repeats
         )
 
     if ("leader" in table) != ("challenger" in table):

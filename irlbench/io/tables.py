@@ -2,20 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Bools, Floats, Ints
-from irlbench.io.sources import Source
+from irlbench.io.sources import Chunk, Source, value_text
 from irlbench.io.writing import unescaped
 
 FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "t"], True) | dict.fromkeys(
     ["0", "0.0", "0,0", "false", "no", "n", "f"], False
+)
+ROWS_SAMPLED = 2000
+STATE_THE_MARK = (
+    "write one decimal mark throughout, and state it as data.decimal=point or data.decimal=comma"
 )
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")
 
@@ -25,6 +30,13 @@ class Column(NamedTuple):
 
     codes: np.ndarray
     values: list[str]
+
+
+class Mark(NamedTuple):
+    """A file's decimal mark, and whether the user stated it."""
+
+    is_comma: bool
+    stated: bool = False
 
 
 class BadCell(ValueError):
@@ -67,19 +79,20 @@ class Table:
     def parsed(self, name: str, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
         """`parse` raises `BadCell` for a value that it refuses."""
         codes, cells = self.columns[name]
+        if len(codes) < len(cells):  # a group's few rows, among the values of a whole file
+            present, codes = np.unique(codes, return_inverse=True)
+            cells = [cells[code] for code in present]
         values = np.zeros(len(cells), dtype=dtype)
-        present = np.zeros(len(cells), dtype=bool)
-        present[codes] = True
-        for code in np.flatnonzero(present):
+        for code in np.flatnonzero(np.bincount(codes)):
             try:
                 values[code] = parse(cells[code])
             except BadCell as problem:
                 raise self.error(int((codes == code).argmax()), f"{name} {problem}") from None
         return values[codes]
 
-    def numbers(self, name: str, decimal_comma: bool) -> Floats:
+    def numbers(self, name: str, mark: Mark) -> Floats:
         """A column of finite numbers."""
-        return self.parsed(name, lambda cell: number(cell, decimal_comma), np.float64)
+        return self.parsed(name, lambda cell: number(cell, *mark), np.float64)
 
     def counts(self, name: str) -> Ints:
         """A column of whole numbers, 0 or more."""
@@ -89,14 +102,13 @@ class Table:
         """A column of yes and no, however spelt."""
         return self.parsed(name, _flag, bool)
 
-    def arm_rows(self, name: str, ids: Sequence[str], optional: bool = False) -> np.ndarray:
+    def arm_rows(self, name: str, rows: Mapping[str, int], optional: bool = False) -> np.ndarray:
         """Match by id, as text. If `optional`, an empty cell is −1."""
-        row_of = {arm: row for row, arm in enumerate(ids)} | ({"": -1} if optional else {})
 
         def find(arm: str) -> int:
-            if arm not in row_of:
-                raise BadCell(f"{arm!r} is not among the arms")
-            return row_of[arm]
+            if arm not in rows and (arm or not optional):
+                raise BadCell(f"{arm!r} is not among the arms" if arm else "is missing")
+            return rows.get(arm, -1)
 
         return self.parsed(name, find, np.int32)
 
@@ -137,16 +149,16 @@ def read_table(
     return Table(source.label, source.unit, source.delimiter, merged, np.concatenate(lines))
 
 
-def number(cell: str, decimal_comma: bool) -> float:
-    """A feature may be a flag, too."""
+def number(cell: str, decimal_comma: bool, stated: bool = False) -> float:
+    """A feature may be a flag, too. If the decimal mark was `stated`, the other one groups digits."""
     text = unicodedata.normalize("NFKC", cell).replace("−", "-")
     mark, other = (",", ".") if decimal_comma else (".", ",")
     whole, marked, fraction = text.partition(mark)
     # Grouping is beyond doubt beside a decimal mark, or when it is made with spaces.
-    if GROUPED.fullmatch(whole) and (marked or other not in whole):
+    if GROUPED.fullmatch(whole) and (marked or stated or other not in whole):
         text = re.sub(r"[^\d+-]", "", whole) + marked + fraction
     if other in text and re.fullmatch(r"[\d.,eE+-]+", text):
-        raise BadCell(f"{cell!r} is ambiguous: write one decimal mark throughout, and no grouping")
+        raise BadCell(f"{cell!r} is ambiguous: {STATE_THE_MARK}")
     try:
         value = float(text.replace(",", ".").replace("_", "?"))
     except ValueError:
@@ -157,10 +169,19 @@ def number(cell: str, decimal_comma: bool) -> float:
 
 
 def cell_text(value: object) -> str:
-    """A frame's column with gaps holds whole numbers as floats, which must match ids all the same."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    return unescaped(unicodedata.normalize("NFC", str(value)).replace("\u00a0", " ").strip())
+    """Without the padding and the marks that programs add."""
+    text = unicodedata.normalize("NFC", value_text(value)).replace("\u00a0", " ")
+    return unescaped(text.removeprefix("\ufeff").strip())
+
+
+def sample_table(source: Source, columns: Mapping[str, int]) -> Table:
+    """Of the first rows, by which to judge what a column holds."""
+
+    def first_rows(wanted: list[int]) -> Iterator[Chunk]:
+        for cells, lines in islice(source.chunks(wanted), 1):
+            yield [column[:ROWS_SAMPLED] for column in cells], lines[:ROWS_SAMPLED]
+
+    return read_table(source._replace(chunks=first_rows), columns, ROWS_SAMPLED)
 
 
 def _count(cell: str) -> int:

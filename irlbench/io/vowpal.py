@@ -16,7 +16,7 @@ from irlbench.core import Arms, InputError, Offers, StepLog
 from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.offers import check_offers
 from irlbench.io.layout import Layout
-from irlbench.io.sources import opened_text
+from irlbench.io.text_files import opened_text
 
 # How a first line starts: with a JSON object, shared features, a label, or a namespace and a feature.
 START = re.compile(
@@ -47,25 +47,25 @@ class Malformed(ValueError):
     """What is wrong with a line."""
 
 
-def is_vowpal(source: object) -> bool:
+def is_vowpal(source: object, encoding: str | None) -> bool:
     """By the file's name, or else by its first line."""
     if not isinstance(source, Path):
         return False
     if set(SUFFIXES) & {suffix.lower() for suffix in source.suffixes[-2:]}:
         return True
-    with suppress(InputError), opened_text(source) as lines:
+    with suppress(InputError), opened_text(source, encoding) as lines:
         return bool(START.match(next(filter(None, map(str.strip, islice(lines, 50))), "")))
     return False
 
 
 def read_vowpal(path: Path, layout: Layout) -> tuple[Arms, StepLog, tuple[str, ...]]:
     """The arms, which are the slots 1, 2, …, the log, and what is in doubt."""
-    with opened_text(path) as lines:
+    with opened_text(path, layout.encoding) as lines:
         first = next(filter(None, map(str.strip, lines)), "")
     columns: dict[tuple[str, str], int] = {}
     places, values, chances, pulled = array("q"), array("d"), list[list[float]](), list[int]()
     width, has_shared = 0, False
-    with opened_text(path) as lines:
+    with opened_text(path, layout.encoding) as lines:
         for decision in (_json_decisions if first.startswith("{") else _text_decisions)(
             path, lines
         ):
@@ -191,7 +191,7 @@ def _text_features(text: str) -> Features:
 def _json_decisions(path: Path, lines: Iterable[str]) -> Iterator[Decision]:
     for number, line in enumerate(lines, 1):
         try:
-            event = json.loads(line) if line.strip() else None
+            event = json.loads(line.removeprefix("\ufeff")) if line.strip() else None
             # A reward that came late has a line of its own, with no decision.
             if event is not None and not (isinstance(event, dict) and "RewardValue" in event):
                 yield _json_decision(number, event)

@@ -1,7 +1,8 @@
 """Priors: read from text, shaped for θ, and summarised for the sampler's start."""
 
 import ast
-from functools import lru_cache
+import inspect
+from functools import lru_cache, partial
 
 import jax
 import numpy as np
@@ -135,5 +136,14 @@ def _evaluate(node: ast.expr) -> object:
     names = [public for public in dist.__all__ if public[0].isupper()]
     if name not in names:
         raise ValueError(f"NumPyro has no distribution {name!r}.{suggestion(name, names)}")
-    keywords = {str(keyword.arg): _evaluate(keyword.value) for keyword in node.keywords}
-    return getattr(dist, name)(*map(_evaluate, node.args), **keywords)
+    make = getattr(dist, name)
+    # A distribution's metaclass hides its signature.
+    signature = inspect.signature(partial(make.__init__, None) if isinstance(make, type) else make)
+    written = signature.bind(*node.args, **{str(x.arg): x.value for x in node.keywords})
+    for key, value in written.arguments.items():
+        # A count or a shape stays as it is written.
+        is_literal = key.startswith(("num_", "reinterpreted")) or key.endswith(
+            ("shape", "dimension")
+        )
+        written.arguments[key] = ast.literal_eval(value) if is_literal else _evaluate(value)
+    return make(*written.args, **written.kwargs)

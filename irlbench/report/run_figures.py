@@ -99,8 +99,6 @@ def chains_picture(path: Path) -> list[Picture]:
     import xarray as xr
     from scipy.stats import rankdata
 
-    if not path.is_file():
-        return []
     with xr.open_dataset(path, group="posterior", engine="h5netcdf") as posterior:
         theta = posterior["theta"].load()
     if len(theta) < 2:  # independent draws, which have no chains to compare

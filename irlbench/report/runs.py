@@ -14,6 +14,7 @@ from irlbench.report.run_figures import (
     sweep_picture,
 )
 from irlbench.report.summary import cell_title, learner_summary
+from irlbench.store.folder import is_whole
 from irlbench.store.results import Results
 
 TITLE = "What the learner gave away"
@@ -36,7 +37,7 @@ def run_findings(results: Results) -> Findings:
         *learner_picture(results, cell),
     ]
     kept = own["posterior"].dropna()
-    if len(kept):
+    if len(kept) and is_whole(results.folder, results.records[kept.index[0]]):
         details += chains_picture(results.folder / kept.iloc[0])
     if "data.log" in results.settings(cell):
         headline, blocks = own_log_findings(results)

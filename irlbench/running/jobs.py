@@ -20,6 +20,7 @@ OPTIONAL_KEYS: Settings = {
     "estimator.pool": False,
     "estimator.doubt": True,
     "data.encoding": None,
+    "data.decimal": None,
     "truth.model": None,
     "data.context": [],
     "data.interactions": [],
@@ -112,6 +113,8 @@ class Data:
     repair: bool = False
     context: Sequence[str] = field(default_factory=list)
     interactions: Sequence[str] = field(default_factory=list)
+    encoding: str | None = None
+    decimal: str | None = None
 
     def layout(self) -> Layout:
         """How the files' columns are read."""

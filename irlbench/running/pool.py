@@ -4,10 +4,12 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
+from functools import partial
+from typing import TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
-from irlbench.core.folders import cache_folder
+from irlbench.running.kernel_cache import keep_kernels
 from irlbench.running.tasks import Task, perform, record_failure
 
 # A worker spends some seconds on imports, which fewer tasks than this do not repay.
@@ -15,12 +17,16 @@ TASKS_PER_WORKER = 4
 # A worker that has had nothing to do for this long ends, as it must if its parent was killed.
 IDLE_SECONDS = 5
 
+Item = TypeVar("Item")
+# What is left unfinished, in order, and the error that stopped it.
+Remainder = tuple[list[Item], BaseException | None]
+
 
 def prepare_process() -> None:
     """One thread, and compiled kernels kept on disk. JAX reads these when it is imported."""
     os.environ.setdefault("PJRT_NPROC", "1")
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("jax")))
+    keep_kernels()
 
 
 def perform_all(tasks: Sequence[Task], workers: int | None, done: Callable[[], None]) -> None:
@@ -32,20 +38,51 @@ def perform_all(tasks: Sequence[Task], workers: int | None, done: Callable[[], N
             perform(task)
             done()
         return
+    for task, error in despite_deaths(partial(_in_pool, workers, done), list(tasks), workers):
+        record_failure(task, error)
+        done()
+
+
+def despite_deaths(
+    attempt: Callable[[list[Item]], Remainder[Item]], items: list[Item], workers: int
+) -> list[tuple[Item, BaseException]]:
+    """One dead worker ends a whole pool. So those that were at work are tried alone, and the rest again.
+
+    Returns the items that also died alone.
+    """
+    dead = []
+    for _ in range(len(items)):
+        items = attempt(items)[0]
+        for suspect in items[:workers]:
+            left, error = attempt([suspect])
+            if left and error is not None:
+                dead.append((suspect, error))
+        if not (items := items[workers:]):
+            break
+    return dead
+
+
+def _in_pool(workers: int, done: Callable[[], None], tasks: list[Task]) -> Remainder[Task]:
     pool = ProcessPoolExecutor(
-        workers,
-        timeout=IDLE_SECONDS,
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        min(workers, len(tasks)), timeout=IDLE_SECONDS, initializer=_start_worker
     )
+    finished, death = set(), None
     try:
-        futures = {pool.submit(perform, task): task for task in tasks}
+        futures = {pool.submit(perform, task): number for number, task in enumerate(tasks)}
         for future in as_completed(futures):
             try:
                 future.result()
             except BrokenProcessPool as error:
-                record_failure(futures[future], error)
+                death = error
+                continue
+            finished.add(futures[future])
             done()
     finally:
         # Records are written whole, so a worker can be stopped at any point.
         pool.shutdown(kill_workers=True)
+    return [task for number, task in enumerate(tasks) if number not in finished], death
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    prepare_process()

@@ -18,7 +18,7 @@ from irlbench.evaluation.learners import learner_table
 from irlbench.evaluation.posterior_summary import growth, summarise_posterior
 from irlbench.evaluation.run_summary import summarise_run
 from irlbench.io.demonstrations import write_files
-from irlbench.io.files import written_atomically
+from irlbench.io.files import file_hash, written_atomically
 from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
 from irlbench.running.records import make_record
 from irlbench.running.trials import Trial, make_trial
@@ -78,6 +78,9 @@ def perform(task: Task) -> None:
     if task.keep:
         write_files(task.store.trial_folder(task.key, task.trial), trial.demonstration)
     for label, choice in task.methods.items():
+        # A task may come again after its worker died, or its job was requeued.
+        if task.store.has(task.key, task.trial, label, task.keep):
+            continue
         started, sees = time.perf_counter(), _sees(choice)
         try:
             estimate = estimate_trial(task.cell, task.trial, trial, choice or label)
@@ -91,6 +94,7 @@ def perform(task: Task) -> None:
         record["row"]["seconds"] = seconds
         if groups is not None:
             record["row"]["posterior"] = _write_posterior(task, label, groups)
+            record["posterior_hash"] = file_hash(task.store.folder / record["row"]["posterior"])
         task.store.write_record(task.key, task.trial, label, record | {"kept": task.keep})
 
 

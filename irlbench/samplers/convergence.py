@@ -7,7 +7,9 @@ import numpy as np
 import xarray as xr
 
 from irlbench.core.arrays import Floats
+from irlbench.core.folders import ensure_user_cache
 
+ensure_user_cache()
 with warnings.catch_warnings():
     # Version 0.23 announces 1.0 on every import.
     warnings.simplefilter("ignore", FutureWarning)

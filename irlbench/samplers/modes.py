@@ -53,7 +53,7 @@ def find_mode(parts: Callable[[Floats], Parts], starts: Floats) -> Mode:
     factor, earlier = np.eye(len(point)) / 10, point
     for _ in range(MAX_STEPS):
         value, slope, curvature = _derivatives(parts, point, factor)
-        if not np.isfinite(curvature).all():
+        if not (np.isfinite(curvature).all() and np.isfinite(slope).all() and curvature.any()):
             return Mode(Gaussian(point, factor), value, False)
         values, axes = np.linalg.eigh(curvature)
         root = axes / np.sqrt(np.maximum(values, 1e-12 * values[-1]))

@@ -1,7 +1,9 @@
 """A run's folder: `run.json`, and one record for each trial and estimator."""
 
+import errno
 import json
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,14 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, SoftFileLock, Timeout
 
 from irlbench.core import InputError
-from irlbench.io.files import written_atomically
+from irlbench.io.files import file_hash, written_atomically
 
 FORMAT = 2
 YARDSTICKS = ("forward", "pooled")
 LOCK_SECONDS = 600
+
+# Posteriors are replaced whole, so HDF5 needs no lock, which some file systems would refuse it.
+os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,16 @@ class Store:
     def locked(self) -> Iterator[None]:
         """Keep other processes from `run.json` and the merged files."""
         (self.folder / "records").mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "records" / ".lock", timeout=LOCK_SECONDS):
+        path = self.folder / "records" / ".lock"
+        lock = FileLock(path) if _has_flock(path) else SoftFileLock(path.with_name(".held"))
+        try:
+            held = lock.acquire(LOCK_SECONDS)
+        except Timeout as error:
+            raise InputError(
+                f"{self.folder} has been locked for {LOCK_SECONDS // 60} minutes; if no other run "
+                f"is using it, delete {lock.lock_file}"
+            ) from error
+        with held:
             yield
 
     def manifest(self) -> dict[str, Any]:
@@ -83,14 +97,16 @@ class Store:
         _write_json(self._record_path(cell, trial, label), record)
 
     def has(self, cell: str, trial: int, label: str, kept: bool) -> bool:
-        """A failure is never kept as a result, nor is a record that lacks files now wanted."""
+        """A failure is never kept as a result, nor is a record that lacks whole files now wanted."""
         record = self.read_record(cell, trial, label)
         if record is None or record["row"]["status"] == "failed":
             return False
-        posterior, folder = record["row"].get("posterior", ""), self.trial_folder(cell, trial)
-        return not kept or (
-            record["kept"] and (self.folder / posterior).exists() and any(folder.glob("log.csv*"))
-        )
+        has_log = any(self.trial_folder(cell, trial).glob("log.csv*"))
+        return not kept or (record["kept"] and has_log and is_whole(self.folder, record))
+
+    def holds_any(self) -> bool:
+        """Whether any estimate is stored."""
+        return any(self.folder.glob("records/*/*.json"))
 
     def holds_results(self, cell: str, label: str | None = None) -> bool:
         """False only if all its records are failures. With none, another process may be at work."""
@@ -105,6 +121,36 @@ class Store:
 
     def _record_path(self, cell: str, trial: int, label: str) -> Path:
         return self.folder / "records" / cell / f"{trial}-{label}.json"
+
+
+def is_whole(folder: Path, record: Mapping[str, Any]) -> bool:
+    """Whether the record's posterior, if it has one, is as it was written. Format 1 kept no hash."""
+    if not (name := record["row"].get("posterior")):
+        return True
+    try:
+        if "posterior_hash" in record:
+            return bool(file_hash(folder / name) == record["posterior_hash"])
+        import h5py
+
+        h5py.File(folder / name, locking=False).close()
+    except (InputError, OSError):
+        return False
+    return True
+
+
+def _has_flock(path: Path) -> bool:
+    """Some network file systems have none."""
+    try:
+        with FileLock(path, timeout=0):
+            return True
+    except Timeout:
+        return True
+    except NotImplementedError:
+        return False
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL):
+            raise
+        return False
 
 
 def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:

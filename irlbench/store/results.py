@@ -10,7 +10,7 @@ import pandas as pd
 from irlbench.core import InputError
 from irlbench.core.estimate import WARNING_SEPARATOR
 from irlbench.io.writing import write_table
-from irlbench.store.folder import Store, settings_of, varying_keys
+from irlbench.store.folder import Store, is_whole, settings_of, varying_keys
 from irlbench.store.migrations import migrated
 
 COLUMNS = (
@@ -108,9 +108,15 @@ class Results:
         self, trial: int = 0, estimator: str | None = None, cell: str | None = None
     ) -> Any:
         """A kept posterior, opened by ArviZ. The defaults are the method under study and the only cell."""
-        import arviz
+        from irlbench.samplers.convergence import az
 
-        return arviz.from_netcdf(self.folder / self._kept(self.row(trial, estimator, cell)))
+        row = self.row(trial, estimator, cell)
+        path = self.folder / self._kept(row)
+        if not is_whole(self.folder, self.records[row.name]):
+            raise InputError(
+                f"{path} is missing or damaged; repeat the run's command to make it again"
+            )
+        return az.from_netcdf(path)
 
     def row(
         self, trial: int = 0, estimator: str | None = None, cell: str | None = None

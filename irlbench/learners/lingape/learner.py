@@ -113,6 +113,8 @@ class LinGapE(RidgeLearner):
     def loosened(self, demonstration: Demonstration, prior: Gaussian) -> Loose:
         from irlbench.learners.lingape.loose import loose_walls
 
+        if demonstration.log.rounds <= len(demonstration.arms):  # it stopped after its opening
+            return super().loosened(demonstration, prior)
         return loose_walls(demonstration, prior)
 
     def check(
