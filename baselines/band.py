@@ -24,5 +24,6 @@ class Band:
         # The best arm's mean is exact, so it weighs more than any band.
         errors = np.append(epsilon, rule.accuracy(len(eliminated) + 1))
         means = oracle.best_mean - np.append(3 * epsilon, 0)
-        vectors = demonstration.arms.vectors[np.append(arms, oracle.best_arm)]
-        return Estimate(np.linalg.lstsq(vectors / errors[:, None], means / errors)[0])
+        vectors = demonstration.arms.ordinary[np.append(arms, oracle.best_arm)]
+        theta = np.linalg.lstsq(vectors / errors[:, None], means / errors)[0]
+        return Estimate(theta / demonstration.arms.units)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Assumptions, Demonstration, Estimate
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class BestArm:
 
     sees: ClassVar[str] = "behaviour"
     handles: ClassVar[tuple[str, ...]] = ("unknowns",)
+    assumptions: ClassVar[Assumptions] = Assumptions(ignores_learner=True)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        favourite = demonstration.arms.vectors[demonstration.log.final_counts.argmax()]
-        return Estimate(favourite / (np.linalg.norm(favourite) or 1.0))
+        favourite = demonstration.arms.ordinary[demonstration.log.final_counts.argmax()]
+        return Estimate(favourite / (np.linalg.norm(favourite) or 1.0) / demonstration.arms.units)

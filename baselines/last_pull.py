@@ -22,9 +22,11 @@ class LastPull:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         in_phases = demonstration.learner.in_phases
         ahead, gaps, errors = (_at_elimination if in_phases else _at_last_pull)(demonstration)
-        rows, d = ahead / errors[:, None], demonstration.arms.d
+        units, d = demonstration.arms.units, demonstration.arms.d
+        rows = ahead / units / errors[:, None]
         # The default prior holds the directions that no sure gap reaches.
-        return Estimate(np.linalg.solve(rows.T @ rows + d * np.eye(d), rows.T @ (gaps / errors)))
+        theta = np.linalg.solve(rows.T @ rows + d * np.eye(d), rows.T @ (gaps / errors))
+        return Estimate(theta / units)
 
 
 def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]:
@@ -32,7 +34,8 @@ def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Float
     eliminated, vectors = demonstration.phase_log.require_eliminations(), demonstration.arms.vectors
     phases, arms = np.nonzero(eliminated)
     survivors = np.flatnonzero(~eliminated.any(axis=0))
-    central = np.linalg.norm(vectors[survivors] - vectors[survivors].mean(axis=0), axis=1).argmin()
+    left = demonstration.arms.ordinary[survivors]
+    central = np.linalg.norm(left - left.mean(axis=0), axis=1).argmin()
     epsilon = elimination_rule(demonstration).accuracies(phases + 1)
     return vectors[survivors[central]] - vectors[arms], 2 * epsilon, epsilon
 

@@ -25,7 +25,7 @@ class LargestMargin:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         if not demonstration.learner.in_phases:
             return _over_intervals(demonstration)
-        log, vectors = demonstration.phase_log, demonstration.arms.vectors
+        log, vectors = demonstration.phase_log, demonstration.arms.ordinary
         accuracies = elimination_rule(demonstration).accuracies
         eliminated = log.require_eliminations()[: log.finished_phases]
         if not eliminated.any():
@@ -49,7 +49,7 @@ class LargestMargin:
             untried = untried[untried != leader]
             fits.append(fit(leader))
             theta, margin = max(fits, key=lambda pair: pair[1])
-        return Estimate(theta, diagnostics={"margin": margin})
+        return Estimate(theta / demonstration.arms.units, diagnostics={"margin": margin})
 
 
 def _over_intervals(demonstration: Demonstration) -> Estimate:
@@ -62,10 +62,10 @@ def _over_intervals(demonstration: Demonstration) -> Estimate:
         raise Unsupported("needs a log of LinUCB, or LinGapE's leaders and challengers")
     normals, offsets = points.walls(np.array([pairs[0] for pairs in points.possible_pairs()]))
     errors = demonstration.noise_sd * np.sqrt((normals @ points.gram.inverse * normals).sum(axis=2))
-    normals = normals @ points.shrinkage()
+    normals = normals @ points.shrinkage() / demonstration.arms.units
     used = np.isfinite(offsets) & (points.arm != STOP)[:, None] & (abs(normals).max(axis=2) > 1e-9)
     theta, margin = largest_margin(normals[used] / errors[used, None], offsets[used] / errors[used])
-    return Estimate(theta, diagnostics={"margin": margin})
+    return Estimate(theta / demonstration.arms.units, diagnostics={"margin": margin})
 
 
 def largest_margin(normals: Floats, limits: Floats, most: float = 1.0) -> tuple[Floats, float]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate, Posterior
+from irlbench.core import Assumptions, Demonstration, Estimate, Posterior
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Prior:
 
     sees: ClassVar[str] = "behaviour"
     handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
+    assumptions: ClassVar[Assumptions] = Assumptions(ignores_learner=True)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         d = demonstration.arms.d

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from irlbench.core import Demonstration, Estimate
+from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_draws, check_integer
 
 NOTE = "approximate: takes the learner for a fixed softmax policy, which it is not"
@@ -17,6 +17,7 @@ class Softmax:
 
     sees: ClassVar[str] = "behaviour"
     handles: ClassVar[tuple[str, ...]] = ("unknowns",)
+    assumptions: ClassVar[Assumptions] = Assumptions(ignores_learner=True)
 
     chains: int = 4
     warmup: int = 300
@@ -34,7 +35,8 @@ class Softmax:
 
         def sample() -> Estimate:
             draws = sample_boltzmann(demonstration, self.chains, self.warmup, self.draws, rng)
-            prior = theta_prior(None, demonstration.arms.d)
+            spreads = (demonstration.arms.d**-0.5 / demonstration.arms.units).tolist()
+            prior = theta_prior(f"Normal(0, {spreads})", demonstration.arms.d)
             return approximate_estimate(draws, prior, rng, NOTE)
 
         return timed(sample)

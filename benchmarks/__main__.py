@@ -14,6 +14,8 @@ NAMES = (
     "workers",
     "kills",
     "model_check",
+    "doubt",
+    "tolerant",
     "sampler",
     "smooth",
     "own_models",

@@ -198,6 +198,7 @@ def sample(
     exact_rounds: int = 300,
     checkpoints: int = 128,
     replays: int = 20,
+    doubt: bool = True,
     **kwargs: object,
 ) -> Any:
     """Sample `model(*args, **kwargs)`, with any number of logs, and return it as `to_arviz` would.
@@ -206,6 +207,7 @@ def sample(
     is a `UserWarning`. A log that its learner cannot have made raises `Mismatch`.
     """
     from irlbench.core.computing import computing
+    from irlbench.evaluation.doubt import doubted
     from irlbench.evaluation.groups import model_groups
     from irlbench.models.arviz_data import as_arviz
     from irlbench.models.estimates import Budget
@@ -223,6 +225,7 @@ def sample(
         found = model_posterior(bound, Budget(chains, draws, max_draws), effort, rng).warning(
             *caveats
         )
+    found = doubted(found) if doubt else found
     for warning in found.warnings:
         warn(warning, stacklevel=2)
     return as_arviz(model_groups(found, replays, rng))

@@ -11,6 +11,8 @@ from irlbench.core.errors import InputError
 
 MAX_DIMENSION = 64
 MAX_ARMS = 1_000_000
+# A feature is in an ordinary unit if its greatest size lies between the first over √d and the second.
+ORDINARY = (0.25, 100.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +43,35 @@ class Arms:
         """The row of each id."""
         return {arm: row for row, arm in enumerate(self.ids)}
 
+    @cached_property
+    def units(self) -> Floats:
+        """As `feature_units`."""
+        return feature_units(self.vectors)
+
+    @property
+    def ordinary(self) -> Floats:
+        """The vectors in ordinary units. A θ that goes with these is the true one times `units`."""
+        return self.vectors / self.units
+
+    @cached_property
+    def default_prior(self) -> str | None:
+        """None for N(0, I/d). A feature in a tiny unit needs a large weight, so its prior is wider."""
+        if (self.units >= 1).all():
+            return None
+        spreads = self.d**-0.5 / np.minimum(self.units, 1)
+        return f"Normal(0, [{', '.join(f'{spread:.3g}' for spread in spreads)}])"
+
     @property
     def d(self) -> int:
         """The number of features."""
         return int(self.vectors.shape[1])
+
+
+def feature_units(vectors: Floats) -> Floats:
+    """Each feature's greatest size if that is far from 1, or else 1. Tolerances apply in these units."""
+    sizes, (least, most) = np.abs(vectors).max(axis=0), ORDINARY
+    is_odd = (sizes > most) | ((sizes > 0) & (sizes < least / len(sizes) ** 0.5))
+    return np.where(is_odd, sizes, 1.0)
 
 
 @dataclass(frozen=True)

@@ -146,6 +146,12 @@ class Learner:
         noise = {"noise_sd": demonstration.noise_sd} if "noise_sd" in likelihood.free else {}
         return Loose(likelihood, noise)
 
+    def preceded(
+        self, demonstration: "Demonstration", rounds: int, theta: Floats, rng: np.random.Generator
+    ) -> "Demonstration":
+        """The log after so many simulated rounds, whose decisions `loosened` takes for no evidence."""
+        raise Unsupported(f"{self.name} cannot make up for rounds that its log lacks")
+
     def check(
         self, demonstration: "Demonstration", assumed: Assumptions, rng: np.random.Generator
     ) -> tuple[str, ...]:
@@ -221,6 +227,8 @@ class Demonstration:
         check_setting("noise_sd", self.noise_sd)
         object.__setattr__(self, "learner", completed(self.learner))
         self._set_unknowns_aside()
+        if self.prior is None and self.offers is None:
+            object.__setattr__(self, "prior", self.arms.default_prior)
         if self.offers is not None and not self.learner.takes_offers:
             raise InputError(f"{self.learner.name} {NEEDS_FIXED_ARMS}")
         if self.log.n_arms != len(self.arms):

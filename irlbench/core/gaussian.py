@@ -27,6 +27,12 @@ class Gaussian(NamedTuple):
         factor = solve_triangular(root[:size, :size], self.factor.T, trans="T").T
         return Gaussian(self.mean + factor @ root[:size, size], factor)
 
+    def no_wider_than(self, limits: Floats) -> "Gaussian":
+        """With the same mean, and about these spreads for the entries that have larger ones."""
+        wide = np.linalg.norm(self.factor, axis=1) > limits
+        rows = np.column_stack([np.eye(len(limits)), self.mean])[wide] / limits[wide, None]
+        return self.given(rows) if wide.any() else self
+
     def with_readings(self, design: Floats, spread: Floats) -> "Gaussian":
         """The joint distribution of x and of design · x plus independent noise of this spread."""
         views = np.vstack([np.eye(len(self.mean)), design])

@@ -23,10 +23,10 @@ def adapted_estimate(demonstration: Demonstration) -> Estimate:
     gaps, widths = checkpoints_at(demonstration, rounds).implied_gaps(pairs)
 
     # A narrow width means a late round and a sure gap, so such arms are chosen first.
-    vectors = demonstration.arms.vectors
+    vectors = demonstration.arms.ordinary
     errors = np.append(widths, widths.min() / 1000) + 1e-12
     rows = vectors[np.append(pairs[:, 1], oracle.best_arm)]
     means = oracle.best_mean - np.append(gaps, 0)
     chosen = qr((rows / errors[:, None]).T, mode="r", pivoting=True)[1][: demonstration.arms.d]
     theta = np.linalg.lstsq(rows[chosen], means[chosen], rcond=1e-9)[0]
-    return Estimate(theta, detail=NOTE)
+    return Estimate(theta / demonstration.arms.units, detail=NOTE)

@@ -40,7 +40,7 @@ class Paper:
             return adapted_estimate(demonstration)
         oracle = demonstration.require_oracle()
         eliminated = demonstration.phase_log.require_eliminations()
-        vectors, d = demonstration.arms.vectors, demonstration.arms.d
+        vectors, d = demonstration.arms.ordinary, demonstration.arms.d
         dropped = np.minimum(eliminated.sum(axis=1), d)
         if not dropped.any():
             raise Unsupported("no arm was eliminated")
@@ -56,7 +56,9 @@ class Paper:
         if len(chosen) < d:
             notes.append(f"found arms for {len(chosen)} of {d} planes")
         condition = {"condition_number": min(float(np.linalg.cond(chosen)), 1e18)}
-        return Estimate(theta, detail="; ".join(notes), diagnostics=condition)
+        return Estimate(
+            theta / demonstration.arms.units, detail="; ".join(notes), diagnostics=condition
+        )
 
     def _choose(self, candidates: Floats, best: Floats, rng: np.random.Generator) -> Floats:
         d = len(best)

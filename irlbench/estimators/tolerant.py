@@ -1,4 +1,4 @@
-"""A posterior for phased elimination's logs that have a few errors. Approximate."""
+"""A posterior for logs that have a few errors, or lack some rounds. Approximate."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,9 +12,10 @@ from irlbench.core.likelihood import PriorSpec
 
 @dataclass(frozen=True)
 class Tolerant:
-    """Up to the share `most_suspect` of the arms may have a wrong record. The rest is as `bayes`."""
+    """In phases, up to the share `most_suspect` of the arms may have a wrong record."""
 
     sees: ClassVar[str] = "behaviour"
+    handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
 
     chains: int = 4
     draws: int = 250
@@ -36,8 +37,11 @@ class Tolerant:
         from irlbench.core.computing import timed
         from irlbench.learners.phased_elimination.trimming import trimmed_posterior
         from irlbench.models.estimates import Budget
+        from irlbench.models.imputation import imputed_posterior
 
         budget = Budget(self.chains, self.draws, self.max_draws)
+        if not demonstration.learner.in_phases:
+            return timed(lambda: imputed_posterior(demonstration, self.assumptions, budget, rng))
         return timed(
             lambda: trimmed_posterior(
                 demonstration, self.assumptions, budget, self.most_suspect, rng

@@ -10,15 +10,14 @@ from irlbench.core import Demonstration, Estimate, Mismatch, Posterior, Unsuppor
 from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.estimate import LogDraws
-from irlbench.core.likelihood import Loose
 from irlbench.core.streams import stream
 from irlbench.learners.neighbours import neighbours
-from irlbench.models.widening import Alternative, Stated, alternatives
+from irlbench.models.widening import Alternative, Stated, alternatives, by_simulation
 
 # θ is far off if it lies this many of the stated posterior's standard deviations from its mean.
 FAR = 4.0
 # A warning needs these odds for a model under which θ is far off, or these for any model.
-ODDS_IF_FAR, ODDS_ANYWAY = 30.0, 3000.0
+ODDS_IF_FAR, ODDS_ANYWAY = 2.5, 300.0
 # An explanation with one more culprit is named only if it gains this much log evidence.
 SIMPLER = 1.5
 DRAWS = 1000
@@ -26,9 +25,13 @@ WIDER = "approximate: rough fits with the settings, the prior or the learner fre
 FEATURES_TOLD = 6
 
 
-def doubted(estimate: Estimate) -> Estimate:
+def doubted(estimate: Estimate, demonstration: Demonstration | None = None) -> Estimate:
     """With a warning for each of its recorded logs that calls for one and, of a single log, `wider`."""
-    logs = {} if estimate.posterior is None else estimate.posterior.logs
+    if (posterior := estimate.posterior) is None:
+        return estimate
+    logs = posterior.logs
+    if not logs and demonstration is not None and posterior.prior:  # from simulation
+        logs = {"log": LogDraws(demonstration, None, posterior.draws, posterior.prior)}
     for name, log in logs.items():
         if not log.demonstration.recorded:
             continue
@@ -51,16 +54,25 @@ def _doubt(log: LogDraws) -> tuple[float, str, Estimate]:
     """By how much the log odds exceed those that a warning needs, the warning, and the wider answer."""
     stated, d, rng = Stated.of(log), log.demonstration.arms.d, stream(0, "doubt")
     with computing():
-        loose = stated.loosened(stated.demonstration)
-        found = alternatives(stated, loose, neighbours(stated.demonstration), rng)
+        if log.likelihood is None:
+            anchor, found = None, by_simulation(stated, rng)
+        else:
+            loose = stated.loosened(stated.demonstration)
+            anchor, found = (
+                loose.anchor,
+                alternatives(stated, loose, neighbours(stated.demonstration), rng),
+            )
     found = [each._replace(theta=each.theta[:, :d]) for each in found]
     draws = log.posterior["theta"][..., :d].reshape(-1, d)
-    alarms = np.array([_alarm(each, draws) for each in found])
-    best = found[int(np.argmax(alarms - SIMPLER * np.array(list(map(_culprits, found)))))]
-    picks = rng.choice(len(found), DRAWS, p=softmax([each.log_odds for each in found]))
+    # Beforehand, the prior, a setting and the learner are each as likely to be wrong.
+    kinds = [(bool(each.learner), bool(each.learner or each.settings)) for each in found]
+    shares = -np.log([kinds.count(kind) for kind in kinds])
+    alarms = shares + [_alarm(each, draws) for each in found]
+    best = found[int(np.argmax(alarms - shares - SIMPLER * np.array(list(map(_culprits, found)))))]
+    picks = rng.choice(len(found), DRAWS, p=softmax(shares + [each.log_odds for each in found]))
     theta = np.array([rng.choice(found[pick].theta) for pick in picks])
     reason = (
-        f"the log is {_likelier(best.log_odds)} with {_culprit(best, stated.demonstration, loose)}. "
+        f"the log is {_likelier(best.log_odds)} with {_culprit(best, stated.demonstration, anchor)}. "
         f"That puts θ at {_told(best.theta)}, and not at {_told(draws)}"
     )
     posterior = Posterior({"theta": theta[None]}, independent=True)
@@ -79,7 +91,9 @@ def _culprits(alternative: Alternative) -> int:
     return 2 if alternative.learner else min(len(alternative.settings), 2)
 
 
-def _culprit(alternative: Alternative, stated: Demonstration, loose: Loose) -> str:
+def _culprit(
+    alternative: Alternative, stated: Demonstration, anchor: tuple[str, float] | None
+) -> str:
     settings = _keys(alternative.settings)
     if alternative.learner:
         return (
@@ -93,9 +107,9 @@ def _culprit(alternative: Alternative, stated: Demonstration, loose: Loose) -> s
         f"{settings} than with the stated {_keys({k: values[k] for k in alternative.settings})}"
     )
     noise = alternative.settings.get("noise_sd")
-    if loose.anchor is None or len(alternative.settings) > 1 or not isinstance(noise, float):
+    if anchor is None or len(alternative.settings) > 1 or not isinstance(noise, float):
         return culprit
-    key, value = loose.anchor
+    key, value = anchor
     twin = _keys({key: value * stated.noise_sd / noise})
     return f"{culprit}, or just as well with {twin} and θ rescaled alike"
 

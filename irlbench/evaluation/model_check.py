@@ -23,6 +23,8 @@ from irlbench.core.streams import stream
 if TYPE_CHECKING:
     from irlbench.models.outline import Model
 
+# The spread of a prior that stands in for none.
+WIDE = 30.0
 WRONG_ORACLE = "the log contradicts the stated best arm or its mean, so θ may be wrong"
 
 
@@ -35,7 +37,7 @@ def check_fit(demonstration: Demonstration, estimator: Estimator | None = None) 
     try:
         _check(replace(demonstration, oracle=None, recorded=True), Assumptions.of(estimator))
     except Mismatch as reason:
-        return _cautioned(str(reason), demonstration)
+        return _cautioned(str(reason), demonstration, Assumptions.of(estimator))
     return None
 
 
@@ -75,7 +77,8 @@ def _check(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...
 
     if assumed.model is not None:
         return check_model(partial(assumed.model, demonstration))
-    if assumed.ignores_learner:
+    # A tolerant estimator judges the log itself.
+    if assumed.ignores_learner or assumed.tolerates_errors:
         return demonstration.caveats
     rng = stream(0, "model check")
     with computing():
@@ -94,10 +97,30 @@ def _caveats(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, .
         return (f"the log could not be checked against its learner ({reason}), so θ may be wrong",)
 
 
-def _cautioned(reason: str, demonstration: Demonstration) -> str:
+def _wide_prior(demonstration: Demonstration) -> str:
+    spreads = WIDE * max(demonstration.noise_sd, 1.0) / np.minimum(demonstration.arms.units, 1)
+    return f"Normal(0, {spreads.tolist()})"
+
+
+def next_steps(in_phases: bool, tolerant: bool) -> dict[str, str]:
+    """After a mismatch: each key that is worth a try, and when."""
+    steps = (
+        {} if tolerant else {"estimator=tolerant": "rows may be wrong or missing, at the start too"}
+    )
+    if in_phases:
+        return steps | {"noise_sd=unknown": "the noise may be larger"}
+    return steps | {"demonstrator=auto": "the learner or its settings may differ"}
+
+
+def _advice(demonstration: Demonstration, assumed: Assumptions) -> str:
+    steps = next_steps(demonstration.learner.in_phases, assumed.tolerates_errors)
+    return "Try " + "; or ".join(f"{key}, if {when}" for key, when in steps.items())
+
+
+def _cautioned(reason: str, demonstration: Demonstration, assumed: Assumptions) -> str:
     return (
         f"{reason}. This does not mean that nothing leaks: only that this model "
-        f"(demonstrator={demonstration.learner.name}) cannot say what does"
+        f"(demonstrator={demonstration.learner.name}) cannot say what does. {_advice(demonstration, assumed)}"
     )
 
 
@@ -113,18 +136,26 @@ class Checked:
         demonstration = self._demonstration
         assumed = Assumptions.of(estimator)
         verdict = self._verdict(assumed._replace(doubts=False)) if demonstration.recorded else ()
+        if isinstance(verdict, Mismatch) and not hasattr(estimator, "assumptions"):
+            # It has no prior, so only what no θ of any size explains can count against it.
+            wider = self._verdict(Assumptions(_wide_prior(demonstration)))
+            verdict = verdict if isinstance(wider, Mismatch) else wider
         if isinstance(verdict, Mismatch):
             found = Estimate(None, status="mismatch", detail=str(verdict))
         else:
             found = apply_estimator(estimator, demonstration, self._oracle, rng)
         if isinstance(verdict, Mismatch) or found.status == "mismatch":
-            return replace(found, detail=_cautioned(found.detail, demonstration))
+            return replace(found, detail=_cautioned(found.detail, demonstration, assumed))
+        if demonstration.recorded and found.status == "unconverged" and not assumed.ignores_learner:
+            found = found.noting(
+                f"the log may not be as it is stated. {_advice(demonstration, assumed)}"
+            )
         if found.theta is None:
             return found
         if assumed.doubts and demonstration.recorded:
             from irlbench.evaluation.doubt import doubted
 
-            found = doubted(found)
+            found = doubted(found, demonstration)
         told = demonstration.recorded and getattr(estimator, "sees", None) == "oracle"
         return found.warning(*verdict, *(self._oracle_doubt if told else ()))
 

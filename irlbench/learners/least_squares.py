@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from irlbench.core.arms import feature_units
 from irlbench.core.arrays import Floats, Ints
 
 # A direction counts as spanned if its singular value is over this share of the greatest.
@@ -10,7 +11,7 @@ RANK_TOLERANCE = 1e-9
 
 def least_squares(vectors: Floats, counts: Ints, reward_totals: Floats) -> Floats:
     """The fit in the span of the pulled arms."""
-    pulled = counts > 0
+    pulled, units = counts > 0, feature_units(vectors)
     root = np.sqrt(counts[pulled])
-    design, response = vectors[pulled] * root[:, None], reward_totals[pulled] / root
-    return np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0]
+    design, response = vectors[pulled] / units * root[:, None], reward_totals[pulled] / root
+    return np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0] / units

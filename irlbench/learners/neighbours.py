@@ -21,7 +21,7 @@ def neighbours(demonstration: Demonstration) -> list[Demonstration]:
     kept = {key: getattr(learner, key) for key in KEPT}
     found = []
     for kind, settings in FAMILIES:
-        if isinstance(learner, kind) and not learner.adapts:
+        if isinstance(learner, kind):
             continue
         other = kind(**{"explore": UNKNOWN, **settings, **kept, "ties": "random"})
         each = replace(demonstration, learner=other, noise_sd=UNKNOWN)  # type: ignore[arg-type]

@@ -26,21 +26,28 @@ KERNELS = 64
 
 
 class Proposal(NamedTuple):
-    """An even mixture of Student's t, one around each centre."""
+    """An even mixture of Student's t, one around each centre. `root` is a square root of their shape."""
 
     centres: Floats
-    shape: Floats
+    root: Floats
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """One draw a row."""
-        steps = multivariate_t.rvs(None, self.shape, 5, count, rng).reshape(count, -1)
-        return self.centres[np.arange(count) % len(self.centres)] + steps
+        steps = multivariate_t.rvs(None, np.eye(len(self.root)), 5, count, rng).reshape(count, -1)
+        return self.centres[np.arange(count) % len(self.centres)] + steps @ self.root.T
 
     def log_density(self, theta: Floats) -> Floats:
         """At each row."""
-        kernel = multivariate_t(None, self.shape, df=5, allow_singular=True)
-        densities = kernel.logpdf(theta[:, None] - self.centres).reshape(len(theta), -1)
-        return logsumexp(densities, axis=1) - np.log(len(self.centres))
+        steps = (theta[:, None] - self.centres) @ np.linalg.inv(self.root).T
+        densities = multivariate_t(None, np.eye(len(self.root)), df=5).logpdf(steps)
+        volume = np.log(len(self.centres)) + np.log(np.diag(self.root)).sum()
+        return logsumexp(densities.reshape(len(theta), -1), axis=1) - volume
+
+
+def _covariance(draws: Floats) -> Floats:
+    """Positive even if the draws lie in a plane."""
+    covariance = np.atleast_2d(np.cov(draws.T))
+    return covariance + np.diag(1e-10 * np.diag(covariance) + 1e-200)
 
 
 def abc_posterior(
@@ -52,28 +59,23 @@ def abc_posterior(
 ) -> Estimate:
     """Each generation proposes around the best so far."""
     size, d = simulations // GENERATIONS, demonstration.arms.d
-    vectors, log = demonstration.arms.vectors, demonstration.log
-    learner = demonstration.learner.lasting_as(log)
-    if log.rounds * simulations > learner.most_simulated_rounds:
-        raise Unsupported(f"{simulations} simulations of {log.rounds} rounds would take too long")
-    observed = _summaries(vectors, log.counts[None])
-    theta, distances, proposals = np.zeros((0, d)), np.zeros(0), list[Proposal]()
+    rounds = demonstration.log.rounds
+    if rounds * simulations > demonstration.learner.most_simulated_rounds:
+        raise Unsupported(f"{simulations} simulations of {rounds} rounds would take too long")
+    theta, missed, proposals = np.zeros((0, d)), np.zeros(0), list[Proposal]()
     new = sample_prior(prior, rng, size)
     for generation in range(GENERATIONS):
         progress.report(f"abc: generation {generation + 1} of {GENERATIONS}")
-        counts = learner.play_many(vectors, new, demonstration.noise_sd, rng)
-        misses = np.linalg.norm(_summaries(vectors, counts) - observed, axis=1)
-        # Jitter breaks exact ties, which would otherwise favour the first generation.
-        misses = np.where(prior.support(new), misses + 1e-12 * rng.random(size), np.inf)
-        theta, distances = np.vstack([theta, new]), np.append(distances, misses)
-        kept = theta[np.argsort(distances)[: max(int(KEPT * len(theta)), 4 * d)]]
+        misses = np.where(prior.support(new), distances(demonstration, new, rng), np.inf)
+        theta, missed = np.vstack([theta, new]), np.append(missed, misses)
+        kept = theta[np.argsort(missed)[: max(int(KEPT * len(theta)), 4 * d)]]
         density = np.asarray(prior.log_prob(kept))
         log_weights = density - logsumexp(
             [density, *(x.log_density(kept) for x in proposals)], axis=0
         )
         if generation + 1 < GENERATIONS:
             centres, _ = resample(kept, log_weights / 2, (KERNELS,), rng)
-            proposals.append(Proposal(centres, np.atleast_2d(np.cov(kept.T)) / 2))
+            proposals.append(Proposal(centres, np.linalg.cholesky(_covariance(kept) / 2)))
             new = proposals[-1].sample(size, rng)
     draws, effective = resample(kept, log_weights, shape, rng)
     detail = f"approximate: ABC on the nearest {len(kept)} of {len(theta)} simulations"
@@ -81,6 +83,17 @@ def abc_posterior(
     if effective < LEAST_EFFECTIVE * len(kept):
         return found.unconverged(f"only {effective:.0f} of ABC's simulations count")
     return found
+
+
+def distances(demonstration: Demonstration, theta: Floats, rng: np.random.Generator) -> Floats:
+    """How far a run on each row of `theta` falls from the log."""
+    arms, log = demonstration.arms, demonstration.log
+    counts = demonstration.learner.lasting_as(log).play_many(
+        arms.vectors, theta, demonstration.noise_sd, rng
+    )
+    misses = _summaries(arms.ordinary, counts) - _summaries(arms.ordinary, log.counts[None])
+    # Jitter breaks exact ties, which would otherwise favour the first runs.
+    return np.linalg.norm(misses, axis=1) + 1e-12 * rng.random(len(theta))
 
 
 def _summaries(vectors: Floats, counts: Ints) -> Floats:

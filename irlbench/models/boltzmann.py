@@ -36,16 +36,17 @@ def sample_boltzmann(
     demonstration: Demonstration, chains: int, warmup: int, draws: int, rng: np.random.Generator
 ) -> dict[str, Floats]:
     """Draws of `theta` and their statistics, by chain."""
-    vectors, counts = demonstration.arms.vectors, demonstration.log.counts.astype(float)
+    vectors, counts = demonstration.arms.ordinary, demonstration.log.counts.astype(float)
     mode, covariance = _rough_fit(vectors, counts)
     starts = {
         "log_rationality": np.log(np.linalg.norm(mode) + 0.1) + rng.normal(scale=0.5, size=chains),
         "utility": rng.multivariate_normal(mode, covariance, chains),
     }
     inverse_mass = jax.scipy.linalg.block_diag(jnp.array([[0.15]]), covariance)
-    return jax.device_get(
+    found = jax.device_get(
         _run(draw_key(rng), (vectors, counts), starts, inverse_mass, warmup, draws)
     )
+    return found | {"theta": found["theta"] / demonstration.arms.units}
 
 
 @partial(jax.jit, static_argnames=("warmup", "draws"))

@@ -14,11 +14,14 @@ import numpy as np
 from jax.scipy.special import logsumexp
 
 from irlbench.core import Gaussian, Likelihood
-from irlbench.core.arrays import Array, Floats, padded
+from irlbench.core.arrays import Array, Floats, Scalar, padded
 from irlbench.core.likelihood import Settings
 from irlbench.samplers.polytope import Polytope
 from irlbench.samplers.propagation import Sites, log_chance
 from irlbench.samplers.walls import Enclosure, times
+
+# In units of reward.
+REACH = 100.0
 
 
 class Hidden(Protocol):
@@ -117,3 +120,9 @@ def _log_chances(
     # In lockstep, every polytope would wait for the slowest to settle.
     chances, sites = jax.lax.map(lambda each: log_chance(*each), (*walls, facets.sites))
     return logsumexp(jnp.where(facets.owns, chances, -jnp.inf), axis=1), sites
+
+
+def within_reach(prior: Gaussian, vectors: Array, noise_sd: Scalar) -> Gaussian:
+    """Where to look for θ. Under a vastly wider prior, the solvers would lose the walls in rounding."""
+    sizes = np.maximum(np.abs(vectors).max(axis=0), 1e-300)
+    return prior.no_wider_than(REACH * max(float(noise_sd), 1.0) / sizes)

@@ -52,6 +52,8 @@ class Outline(NamedTuple):
     # The observed sites and the factors, without the logs.
     others: list[str]
     proper: bool
+    # Each latent site's distribution, at one draw of those before it.
+    priors: dict[str, Distribution]
 
 
 def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) -> Outline:
@@ -115,6 +117,7 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
         {name: prior[name] for name in sites if name in prior},
         [name for name, x in sites.items() if x.get("is_observed") and name not in observations],
         not improper,
+        {name: x["fn"] for name, x in sites.items() if _is_latent(x) and name not in improper},
     )
 
 

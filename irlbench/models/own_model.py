@@ -14,6 +14,7 @@ from irlbench.core.likelihood import CHECK_LEVEL
 from irlbench.models import estimates, pilot
 from irlbench.models.batched import BatchedLikelihood
 from irlbench.models.estimates import Budget
+from irlbench.models.modality import mode_warnings
 from irlbench.models.outline import Log, Model, Outline, outline
 from irlbench.models.surrogate import Surrogate, surrogate
 from irlbench.models.target import make_target
@@ -37,6 +38,8 @@ def model_posterior(
         with suppress(InputError):
             cautious = make_likelihoods(found, effort._replace(cautious=True))
             estimate = _sample(model, found, _affordable(found, cautious, effort, rng), budget, rng)
+    for site, prior in found.priors.items():
+        estimate = estimate.warning(*mode_warnings(site, prior))
     if given is None or estimate.posterior is None:
         return estimate
     return replace(estimate, theta=estimate.posterior.theta.mean(axis=0))

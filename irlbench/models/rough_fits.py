@@ -18,7 +18,7 @@ from irlbench.samplers.modes import Parts, find_mode
 # A wide prior is an even mixture of the stated one, stretched by each of these factors.
 STRETCHES = 2.0 ** np.arange(-1, 6.5, 0.5)
 DRAWS = 400
-EFFECTIVE, MOST_POINTS = 16, 384
+EFFECTIVE, MOST_POINTS = 16, 256
 # A search starts from the best of these multiples of a guess at θ, with these standard scores of
 # the first free setting.
 MULTIPLES, SCORES = (0.3, 1.0, 3.0), (-1.4, -0.7, 0.0, 0.7, 1.4)
@@ -38,11 +38,21 @@ class Spread(NamedTuple):
 
 
 class RoughFit(NamedTuple):
-    """Draws of θ and of the free settings, one a row."""
+    """Draws of θ and of the free settings, one a row, and the log evidence by Laplace's method.
+
+    `sampled` is that by importance sampling, if enough of its points were effective.
+    """
 
     log_evidence: float
+    sampled: float | None
     theta: Floats
     settings: dict[str, Floats]
+
+    def log_odds(self, other: "RoughFit") -> float:
+        """By the best method that both have, since each has its own bias."""
+        if self.sampled is None or other.sampled is None:
+            return self.log_evidence - other.log_evidence
+        return self.sampled - other.sampled
 
 
 class Task(NamedTuple):
@@ -90,17 +100,18 @@ def rough_fit(
         starts[..., len(guess)] = SCORES
     mode = find_mode(task.parts, starts.reshape(-1, starts.shape[2]))
     mean, factor = mode.gaussian
-    points, log_evidence = mean + rng.normal(size=(DRAWS, len(mean))) @ factor.T, mode.log_evidence
-    if log_evidence > worth:
+    points, sampled = mean + rng.normal(size=(DRAWS, len(mean))) @ factor.T, None
+    if mode.log_evidence > worth:
         weighted = adaptive_importance(
             lambda at: task.parts(at).total, mode.gaussian, EFFECTIVE, MOST_POINTS, rng
         )
         # With many unknowns, so few points would miss most of the mass.
-        if weighted.effective >= EFFECTIVE / 4:
-            log_evidence = weighted.log_evidence
+        if weighted.effective >= EFFECTIVE / 2:
+            sampled = weighted.log_evidence
         if weighted.effective >= EFFECTIVE:
             points, _ = resample(*weighted, (DRAWS,), rng)
-    return RoughFit(float(np.nan_to_num(log_evidence, nan=-np.inf)), *task.values(points))
+    log_evidence = float(np.nan_to_num(mode.log_evidence, nan=-np.inf, posinf=-np.inf))
+    return RoughFit(log_evidence, sampled, *task.values(points))
 
 
 def to_real_line(key: str, values: Floats | float) -> Floats:

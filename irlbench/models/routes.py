@@ -17,6 +17,7 @@ from irlbench.models.abc import abc_posterior
 from irlbench.models.batched import BatchedLikelihood, batched_posterior, fit, site_priors
 from irlbench.models.estimates import Budget
 from irlbench.models.hidden import WalledLikelihood
+from irlbench.models.modality import mode_warnings
 from irlbench.models.observe import cannot_sample
 from irlbench.models.own_model import model_posterior
 from irlbench.models.plain_model import PlainModel
@@ -43,7 +44,7 @@ def posterior(
     demonstration = identified
     plain = PlainModel.of(demonstration, assumed)
     try:
-        return _of_plain_model(plain, budget, effort, rng)
+        found = _of_plain_model(plain, budget, effort, rng)
     except NoLikelihood as reason:
         if demonstration.oracle or plain.demonstration.unknown or demonstration.offers:
             raise Unsupported(
@@ -51,6 +52,9 @@ def posterior(
             ) from reason
         found = abc_posterior(demonstration, plain.prior, SIMULATIONS, budget[:2], rng)
         return replace(found, detail=f"{found.detail} ({reason})")
+    for site, prior in site_priors(plain.demonstration, plain.prior).items():
+        found = found.warning(*mode_warnings(site, prior))
+    return found
 
 
 def _of_plain_model(

@@ -10,8 +10,9 @@ from irlbench.core import Demonstration, Gaussian, Mismatch, Unsupported, progre
 from irlbench.core.arrays import Floats
 from irlbench.core.estimate import LogDraws
 from irlbench.core.likelihood import Loose
+from irlbench.models.abc import distances
 from irlbench.models.hidden import WalledLikelihood
-from irlbench.models.rough_fits import RoughFit, Spread, Task, rough_fit, to_real_line
+from irlbench.models.rough_fits import STRETCHES, RoughFit, Spread, Task, rough_fit, to_real_line
 from irlbench.models.wide_chains import wide_chains
 
 # The spread of a doubted setting around its stated value, on the real line.
@@ -19,7 +20,9 @@ DOUBT = 1.2
 # Where a learner is said never to explore, a wider model expects about this much exploration.
 SLIGHT = 0.02
 # An alternative this far behind the stated model, in log evidence, is not looked at closely.
-BEHIND = 3.0
+BEHIND = 2.0
+# Under each prior, for a log with no likelihood.
+SIMULATIONS = 500
 
 
 class Alternative(NamedTuple):
@@ -93,13 +96,13 @@ def alternatives(
     task = Task(loose.likelihood, stated.prior, sampled, terms=terms)
     wide = rough_fit(task, stated.theta, rng)
     guess = np.median(wide.theta, axis=0)
-    gain = wide.log_evidence - rough_fit(task._replace(wide=False), stated.theta, rng).log_evidence
+    gain = wide.log_odds(rough_fit(task._replace(wide=False), stated.theta, rng))
     found = [Alternative(gain, wide.theta, {}, stretch=stated.stretch(wide.theta))]
 
     def attempt(task: Task, name: str) -> tuple[float, RoughFit]:
         progress.report(f"doubting {name}")
         fit = rough_fit(task, guess, rng, wide.log_evidence - BEHIND)
-        return fit.log_evidence - wide.log_evidence + max(gain, 0.0), fit
+        return fit.log_odds(wide) + max(gain, 0.0), fit
 
     doubted = {key: around(key, x) for key, x in loose.settings.items() if key not in sampled}
     choices = [{key: prior} for key, prior in doubted.items()]
@@ -116,6 +119,23 @@ def alternatives(
         own = task._replace(likelihood=other.likelihood, free=free)
         found.append(_neighbour(stated, neighbour, other, *attempt(own, "the learner")))
     return found
+
+
+def by_simulation(stated: Stated, rng: np.random.Generator) -> list[Alternative]:
+    """For a log with no likelihood: a wide prior, by how often each prior's runs come near the log."""
+    d = len(stated.theta)
+    stretches = np.append(np.ones(SIMULATIONS), rng.choice(STRETCHES, SIMULATIONS))
+    theta = stated.prior.centre + stated.prior.spread * stretches[:, None] * rng.normal(
+        size=(len(stretches), d)
+    )
+    misses = np.concatenate(
+        [distances(stated.demonstration, part, rng) for part in np.split(theta, 2)]
+    )
+    nearest = np.argsort(misses)[: SIMULATIONS // 10]
+    wide = nearest[nearest >= SIMULATIONS]
+    draws = theta[wide if len(wide) else nearest]
+    log_odds = float(np.log((len(wide) + 0.5) / (len(nearest) - len(wide) + 0.5)))
+    return [Alternative(log_odds, draws, {}, stretch=stated.stretch(draws))]
 
 
 def _sampled(stated: Stated, loose: Loose) -> dict[str, Spread]:

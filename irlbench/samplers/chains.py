@@ -22,6 +22,8 @@ FIRST_STEP_SIZE, MAX_STEP_SIZE = 0.3, 0.7
 MISSES_TOLERATED = 0.1
 # Chains this far apart are still warming up, so their draws serve for tuning alone.
 RETUNE_R_HAT = 1.05
+# Chains give up if this share of their proposals fails, or on this R̂ after this many bounces.
+MOSTLY, FAR_R_HAT, PATIENCE = 0.95, 1.3, 2_000_000
 
 # Groups of named arrays, each starting with the axes (chain, draw).
 Draws = dict[str, dict[str, Any]]
@@ -79,7 +81,7 @@ class Chains:
         self._target = jax.device_put(problem.target)
         self._positions, self._metric = problem.starts, problem.approximation
         self._visited: deque[Floats] = deque(maxlen=BLOCKS_REMEMBERED)
-        self._step_size, self._effort = FIRST_STEP_SIZE, 0
+        self._step_size, self._effort, self._bounces = FIRST_STEP_SIZE, 0, 0
         self._place_walls(problem.starts)
 
     def warm_up(self) -> None:
@@ -103,6 +105,7 @@ class Chains:
             self._positions = positions[:, -1]
             self._visited.append(positions)
             blocks.append(draws)
+            self._bounces += int(draws["statistics"]["bounces"].sum())
             if adapt:
                 # Follow the worst chain, so that none is left stuck in a tight corner.
                 worst = draws["statistics"]["acceptance_rate"].mean(axis=1).min()
@@ -116,7 +119,7 @@ class Chains:
         draws, length = self.run(least), least
         for _ in range(most.bit_length() + 1):
             diagnostics = diagnose(draws["latent"].values())
-            if shortfall(diagnostics) is None or length >= most:
+            if shortfall(diagnostics) is None or length >= most or self._is_hopeless(draws):
                 break
             longer = min(2 * length, most)
             progress.report(f"sampling {longer} draws a chain")
@@ -128,6 +131,15 @@ class Chains:
                 draws = self.run(longer)
             length = longer
         return draws, diagnostics
+
+    def _is_hopeless(self, draws: Draws) -> bool:
+        """Chains that the model's own test always refuses, or that cost much and still disagree widely."""
+        refused = draws["statistics"]["missed_wall"].mean() > MOSTLY
+        if refused and self._effort:
+            return True
+        return (
+            self._bounces > PATIENCE and not diagnose(draws["latent"].values())["r_hat"] < FAR_R_HAT
+        )
 
     def _fit(self, draws: Draws) -> None:
         """Fit the metric and the walls to the latest draws, which must then be discarded."""

@@ -10,7 +10,7 @@ from irlbench.core import Arms, Offers
 from irlbench.core.checks import check_integer
 from irlbench.core.offers import check_offers, with_intercept
 from irlbench.core.streams import stream
-from irlbench.simulation.instances import Instance
+from irlbench.simulation.instances import Instance, unit_prior
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class PerArm:
         arms = offers(1).mean_arms([str(arm) for arm in range(n_arms)])
         theta = stream(seed, "per_arm", d, n_arms, trial).normal(scale=d**-0.5, size=n_arms * d)
         arms = replace(arms, vectors=0 * arms.vectors)
-        return Instance(arms, theta, offers=offers, prior=f"Normal(0, {d**-0.5!r})")
+        return Instance(arms, theta, offers=offers, prior=unit_prior(d))
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Instance:
         if theta.shape != (self.arms.d,) or not np.isfinite(theta).all():
             raise InputError(f"theta must be {self.arms.d} finite numbers, one for each feature")
         object.__setattr__(self, "theta", theta)
+        if self.prior is None and self.offers is None:
+            object.__setattr__(self, "prior", self.arms.default_prior)
 
     @property
     def means(self) -> Floats:
@@ -163,7 +165,12 @@ class Lemma44:
             raise InputError(f"instance.kappa={self.kappa} is too wide for this ω and these phases")
         rivals = lengths[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
         theta = np.array([np.cos(self.kappa), -np.sin(self.kappa)])
-        return Instance(_numbered(np.vstack([[1.0, 0.0], rivals])), theta)
+        return Instance(_numbered(np.vstack([[1.0, 0.0], rivals])), theta, prior=unit_prior(d))
+
+
+def unit_prior(d: int) -> str:
+    """N(0, I/d), for an instance whose θ has that size even if one of its features is tiny."""
+    return f"Normal(0, {d**-0.5!r})"
 
 
 def _numbered(vectors: Floats) -> Arms:

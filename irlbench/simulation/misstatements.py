@@ -123,11 +123,7 @@ def _another(learner: Any, rng: np.random.Generator) -> Learner:
     """One that maximises its reward, in the same circumstances."""
     from irlbench.learners.auto import FAMILIES
 
-    kinds = (
-        [kind for kind, _ in FAMILIES if learner.adapts or not isinstance(learner, kind)]
-        if learner.continuous
-        else [kind for kind, _ in FAMILIES]
-    )
+    kinds = [kind for kind, _ in FAMILIES if kind is not type(learner)]
     kind = kinds[rng.integers(len(kinds))]
     settings: dict[str, Any] = {kind.constant: 1.0} if hasattr(kind, "constant") else {}
     if learner.continuous:

@@ -15,7 +15,7 @@ from irlbench.core.streams import fingerprint, stream
 from irlbench.io.files import file_hash, written_atomically
 from irlbench.io.ratings import find_ratings, read_ratings
 from irlbench.simulation.factorisation import factorise
-from irlbench.simulation.instances import Instance
+from irlbench.simulation.instances import Instance, unit_prior
 
 logger = logging.getLogger(__name__)
 # Raise this when the same settings come to mean other factors.
@@ -58,7 +58,7 @@ class MovieLens:
         user = stream(seed, "movielens", "order").permutation(count)[trial % count]
         arms = Arms(factors["movies"], tuple(factors["movie_ids"]))
         notes = {"user": str(factors["user_ids"][user]), "users": str(count)}
-        return Instance(arms, factors["users"][user], notes, factors["counts"])
+        return Instance(arms, factors["users"][user], notes, factors["counts"], prior=unit_prior(d))
 
     def _cached_factors(self, d: int, n_arms: int, seed: int) -> dict[str, np.ndarray]:
         settings = asdict(self) | {"path": file_hash(self.source)}

@@ -1,13 +1,22 @@
 """LinGapE's settings and rule, and the likelihood and check that follow from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from irlbench.core import Arms, Assumptions, Demonstration, Effort, Gaussian, Likelihood, Play
+from irlbench.core import (
+    Arms,
+    Assumptions,
+    Demonstration,
+    Effort,
+    Gaussian,
+    Likelihood,
+    Play,
+    Unsupported,
+)
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_choice, check_integer
 from irlbench.core.likelihood import Loose
@@ -116,6 +125,17 @@ class LinGapE(RidgeLearner):
         if demonstration.log.rounds <= len(demonstration.arms):  # it stopped after its opening
             return super().loosened(demonstration, prior)
         return loose_walls(demonstration, prior)
+
+    def preceded(
+        self, demonstration: Demonstration, rounds: int, theta: Floats, rng: np.random.Generator
+    ) -> Demonstration:
+        log, vectors = demonstration.step_log, demonstration.arms.vectors
+        if log.pairs is None:
+            raise Unsupported("without leaders and challengers, a lost round hides all later ones")
+        opening = self.ending_at(rounds).play(vectors, theta, demonstration.noise_sd, rng).log
+        pulled = np.append(np.resize(opening.pulled, rounds), log.pulled)  # type: ignore[union-attr]
+        pairs = np.vstack([np.full((rounds, 2), -1), log.pairs])
+        return replace(demonstration, log=replace(log, pulled=pulled, pairs=pairs))
 
     def check(
         self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator

@@ -137,8 +137,8 @@ def _log_chances(lanes: int, steps: Steps, theta: jax.Array, settings: Settings)
         )
         normals = jnp.asarray(step.normals @ step.inverse)[..., None]
         leads = Leads(normals, -step.offsets @ values, jnp.asarray(step.real))
-        jitter = JITTER * noise_sd + settings["blur"] * step.widths
-        lesson = highest(Point(mean, covariance), leads, jitter, lanes, False)
+        blur = settings["blur"] * step.widths
+        lesson = highest(Point(mean, covariance), leads, JITTER * noise_sd, lanes, False, blur)
         lesson = lesson.unless(1 - LAPSE, LAPSE)
         mean += apply(covariance, lesson.slope)
         return Point(mean, covariance - sandwich(covariance, lesson.curvature)), lesson.log_chance

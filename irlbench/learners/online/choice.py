@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.scipy.special import erfc
 
 from irlbench.core.arrays import Scalar
-from irlbench.learners.online.lanes import apply, inner, outer
+from irlbench.learners.online.lanes import apply, identity, inner, outer, sandwich
 
 # A lead this many standard deviations behind is as good as impossible.
 FARTHEST = 25.0
@@ -85,13 +85,16 @@ class Site(NamedTuple):
         return self.level + exponent / (2 * gain) - jnp.log(gain) / 2
 
 
-def highest(point: Point, leads: Leads, jitter: Scalar, lanes: int, random_ties: bool) -> Lesson:
-    """Every lead was positive. Within `jitter`, a certain lead is a tie."""
+def highest(
+    point: Point, leads: Leads, jitter: Scalar, lanes: int, random_ties: bool, blur: Scalar = 0.0
+) -> Lesson:
+    """Every lead was positive. Within `jitter`, a certain lead is a tie. `blur` is noise in each."""
 
     def cut(carry: tuple[Lesson, jax.Array], lead: Leads) -> tuple[tuple[Lesson, jax.Array], None]:
         lesson, ties = carry
         mean, variance, axis = lesson.look(point, lead.normals)
         mean += lead.offsets
+        variance += blur**2
         tied = lead.real & (mean**2 + variance < jitter**2)
         found = _positive(
             mean, variance + jitter**2, lead.real & ~tied & (lesson.log_chance > HOPELESS)
@@ -108,7 +111,7 @@ def highest_in_cone(point: Point, leads: Leads, jitter: Scalar, lanes: int, swee
     One pass leaves a Gaussian far too wide for a narrow cone.
     """
 
-    def cut(lesson: Lesson, row: tuple[Leads, Site]) -> tuple[Lesson, Site]:
+    def cut(lesson: Lesson, row: tuple[Leads, Site]) -> tuple[Lesson, tuple[Site, jax.Array]]:
         lead, old = row
         mean, variance, axis = lesson.look(point, lead.normals)
         mean += lead.offsets
@@ -121,16 +124,32 @@ def highest_in_cone(point: Point, leads: Leads, jitter: Scalar, lanes: int, swee
         new = new._replace(level=log_chance - new.log_mean(centre, spread))
         change = new.precision - old.precision
         gain = 1 + variance * change
-        slope = (new.pull - old.pull - change * mean) / gain
-        return lesson.then(
-            axis, log_chance - old.log_mean(centre, spread), slope, change / gain
-        ), new
+        moved = (new.pull - old.pull - change * mean) / gain
+        lesson = lesson.then(axis, log_chance - old.log_mean(centre, spread), moved, change / gain)
+        root = jnp.sqrt(spread + jitter**2)
+        depth, rise = jnp.clip(centre / root, -FARTHEST, FARTHEST), slope * root
+        skew = rise * (depth**2 - 1 + 3 * depth * rise + 2 * rise**2) / left**1.5
+        return lesson, (new, skew)
 
-    def sweep(carry: tuple[Lesson, Site], _: None) -> tuple[tuple[Lesson, Site], None]:
-        return jax.lax.scan(cut, carry[0], (leads, carry[1])), None
+    def sweep(carry: tuple[Lesson, Site], _: None) -> tuple[tuple[Lesson, Site], jax.Array]:
+        lesson, (sites, skews) = jax.lax.scan(cut, carry[0], (leads, carry[1]))
+        return (lesson, sites), skews
 
     start = Lesson.none(len(point.mean), lanes), Site(*jnp.zeros((3, len(leads.real), lanes)))
-    return jax.lax.scan(sweep, start, length=sweeps)[0][0]
+    (lesson, _), skews = jax.lax.scan(sweep, start, length=sweeps)
+    return lesson._replace(log_chance=lesson.log_chance + _missed(point, leads, lesson, skews[-1]))
+
+
+def _missed(point: Point, leads: Leads, lesson: Lesson, skews: jax.Array) -> jax.Array:
+    """The first correction of Opper, Paquet and Winther (2013), from each pair of cuts' skewness.
+
+    It is small in any one round, but without it the bias outgrows the posterior's spread.
+    """
+    covariance = point.covariance - sandwich(point.covariance, lesson.curvature)
+    joint = sandwich(leads.normals, covariance)
+    spread = jnp.sqrt(jnp.maximum(jnp.diagonal(joint).T, 1e-200))
+    correlation = jnp.clip(joint / outer(spread, spread), -1, 1) * (1 - identity(len(spread)))
+    return jnp.clip(inner(skews, apply(correlation**3, skews)) / 12, -2, 2)
 
 
 def _positive(

@@ -154,7 +154,7 @@ class Filter:
     def _choice(
         self, point: Point, shake: jax.Array | None, leads: Leads, blur: Scalar = 0.0
     ) -> Lesson:
-        jitter = JITTER * self.noise_sd + blur
+        jitter = JITTER * self.noise_sd
         if self.learner.softness is not None:
             return choice.softmax(point, leads, self.learner.softness, self.lanes)
         if shake is not None:
@@ -166,7 +166,7 @@ class Filter:
                 log_chance=jnp.where(lesson.log_chance < 1, lesson.log_chance, jnp.nan)
             )
         random_ties = self.learner.ties == "random"
-        return choice.highest(point, leads, jitter, self.lanes, random_ties)
+        return choice.highest(point, leads, jitter, self.lanes, random_ties, blur)
 
     def _odds(self, point: Point, shake: jax.Array | None, leads: Leads, odds: Array) -> Lesson:
         """A softmax's odds against each rival measure its leads. Other odds are linearised."""

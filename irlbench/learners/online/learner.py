@@ -126,6 +126,17 @@ class OnlineLearner(OnlineRule):
 
         return loose_filter(self, demonstration)
 
+    def preceded(
+        self, demonstration: Demonstration, rounds: int, theta: Floats, rng: np.random.Generator
+    ) -> Demonstration:
+        """Their offers are drawn from the log's. Where its batches end is then unknown."""
+        log = replace(demonstration.step_log, propensities=None)
+        rows = np.append(rng.integers(log.rounds, size=rounds), np.arange(log.rounds))
+        stand_in = replace(demonstration, log=log.take(rows[:rounds]))
+        pulled = np.append(OnlineLearner.replay(self, stand_in, theta, rng).log.pulled, log.pulled)  # type: ignore[union-attr]
+        longer = replace(demonstration, log=replace(log.take(rows), pulled=pulled))
+        return longer.with_settings({"forced": max(rounds, self.forced or 0), "batch": 1})
+
     def check(
         self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
     ) -> tuple[str, ...]:

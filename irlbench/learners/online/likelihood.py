@@ -35,6 +35,11 @@ BASELINE = (
     "the mean reward (demonstrator.baseline) was inferred, and the choices barely tell it from θ: "
     "90% intervals then cover about 80%. State it, and the other settings, if you can"
 )
+LONG = 3000
+LONG_CONES = (
+    "on so long a log of Thompson sampling among many fixed arms, the filter's intervals are too "
+    "narrow: at 10,000 rounds, 90% intervals cover about 80%"
+)
 Rows = tuple[Rounds, Choices]
 
 
@@ -108,6 +113,7 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
     doubts = {
         REPEATS: _repeats_walls(learner, demonstration),
         BASELINE: "baseline" in demonstration.unknown,
+        LONG_CONES: sweeps(learner, width, d) > 1 and log.offers is None and length > LONG,
     }
     return FilterLikelihood(
         outline=outline,

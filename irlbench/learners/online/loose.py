@@ -18,8 +18,9 @@ WIDTHS = ("alpha", "scale", "temperature")
 
 def loose_filter(learner: OnlineRule, demonstration: Demonstration) -> Loose:
     """Propensities are left out, since learners of different kinds give them different measures."""
-    log = demonstration.step_log
-    log = replace(log.first(max(LEAST_ROUNDS, int(SHARE * log.rounds))), propensities=None)
+    log, forced = demonstration.step_log, learner.forced or 0
+    length = forced + max(LEAST_ROUNDS, int(SHARE * (log.rounds - forced)))
+    log = replace(log.first(length), propensities=None)
     part = replace(demonstration, log=log, peers=())
     if log.offers is None and log.n_arms > MOST_ARMS:
         # One arm that lost every round stays, so that each pull has a rival.
@@ -28,6 +29,8 @@ def loose_filter(learner: OnlineRule, demonstration: Demonstration) -> Loose:
         pulled = StepLog(np.searchsorted(rows, log.pulled), len(rows))
         part = replace(part, arms=arms, log=pulled, oracle=None)
     likelihood = filter_likelihood(learner, part)
+    if learner.adds_bonus:
+        likelihood = replace(likelihood, free=(*likelihood.free, "blur"))
     settings = {"noise_sd": 0.0} | {
         key: x for key, x in likelihood.stated.items() if x or key == "explore"
     }

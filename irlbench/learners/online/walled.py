@@ -68,7 +68,7 @@ class WalledLearner(OnlineLearner, RidgeLearner):
 
     @property
     def forgives_ties(self) -> bool:
-        return self.ties != "first"
+        return self._scores_plainly and type(self).walls is RidgeLearner.walls
 
     @property
     def _is_textbook(self) -> bool:

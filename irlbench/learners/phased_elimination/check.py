@@ -19,23 +19,22 @@ def check_phases(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> None:
     """Raises `Mismatch`, for the first phase that contradicts the learner."""
-    learner, tolerant = elimination_rule(demonstration), assumed.tolerates_errors
-    if not tolerant and "repaired" in demonstration.notes:
+    if "repaired" in demonstration.notes:
         place = demonstration.notes["repaired"].split(", ")[0]
         raise Mismatch(f"an arm is seen again after its elimination on {place}")
-    first, reason = _first_wrong_pulls(demonstration, learner, tolerant)
-    if reason is None and not tolerant:
+    first, reason = _first_wrong_pulls(demonstration, elimination_rule(demonstration))
+    if reason is None:
         _check_eliminations(demonstration, assumed, rng)
-    elif reason is not None:
-        # An earlier phase's eliminations may contradict the model before these pulls do.
-        if first > 1 and not tolerant:
-            with suppress(Unsupported):
-                _check_eliminations(_first_phases(demonstration, first - 1), assumed, rng)
-        raise Mismatch(reason)
+        return
+    # An earlier phase's eliminations may contradict the model before these pulls do.
+    if first > 1:
+        with suppress(Unsupported):
+            _check_eliminations(_first_phases(demonstration, first - 1), assumed, rng)
+    raise Mismatch(reason)
 
 
 def _first_wrong_pulls(
-    demonstration: Demonstration, learner: EliminationRule, tolerant: bool
+    demonstration: Demonstration, learner: EliminationRule
 ) -> tuple[int, str | None]:
     log, arms = demonstration.phase_log, demonstration.arms
     off_schedule = first_off_schedule(log, arms, learner)
@@ -52,10 +51,10 @@ def _first_wrong_pulls(
         # With no sure list of survivors, those that are pulled later stand for them.
         active = (
             log.active[phase - 1]
-            if log.has_decisions and not tolerant
+            if log.has_decisions
             else (log.pulls[phase - 1 :].sum(axis=0) > 0) | (phase == 1)
         )
-        if phase <= log.finished_phases and _is_poor(learner, phase, arms.vectors, active, pulls):
+        if phase <= log.finished_phases and is_poor(learner, phase, arms.ordinary, active, pulls):
             return phase, f"the pulls of phase {phase} are far from a G-optimal design on its arms"
         if (
             not may_be_dense
@@ -75,7 +74,7 @@ def _first_wrong_pulls(
     return log.phases + 1, None
 
 
-def _is_poor(
+def is_poor(
     learner: EliminationRule, phase: int, vectors: Floats, active: Bools, pulls: Ints
 ) -> bool:
     """Whether these pulls are a much worse design than the learner's own."""

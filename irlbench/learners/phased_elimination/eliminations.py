@@ -29,10 +29,11 @@ class Eliminations(NamedTuple):
     kept: Bools  # (L, K)
     gone: Bools  # (L, K)
     noise_sd: float
+    units: Floats  # (d,): of the features, by which the arms here are divided
 
     @property
     def design(self) -> Floats:
-        return self.axes.transpose(0, 2, 1).reshape(self.error.size, -1)
+        return self.axes.transpose(0, 2, 1).reshape(self.error.size, -1) * self.units
 
     @property
     def real(self) -> Bools:
@@ -82,7 +83,7 @@ class Eliminations(NamedTuple):
 def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, list[int]]:
     """The arrays, and the phases whose choice among equally good designs they leave unused."""
     rule = elimination_rule(demonstration)
-    vectors, log = demonstration.arms.vectors, demonstration.phase_log
+    vectors, log = demonstration.arms.ordinary, demonstration.phase_log
     if log.eliminated is None:
         kept, gone, ambiguous = _fates_from_pulls(vectors, log.pulls[: log.finished_phases])
     else:
@@ -98,7 +99,10 @@ def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, lis
         axes[phase, :, : len(eigenvalues)] = basis
         error[phase, : len(eigenvalues)] = eigenvalues**-0.5
     epsilon, noise_sd = rule.accuracies(np.arange(1, phases + 1)), float(demonstration.noise_sd)
-    return Eliminations(vectors.T.copy(), axes, error, epsilon, kept, gone, noise_sd), ambiguous
+    units = demonstration.arms.units
+    return Eliminations(
+        vectors.T.copy(), axes, error, epsilon, kept, gone, noise_sd, units
+    ), ambiguous
 
 
 def _fates_from_pulls(vectors: Floats, pulls: Ints) -> tuple[Bools, Bools, list[int]]:

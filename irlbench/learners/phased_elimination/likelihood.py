@@ -12,7 +12,7 @@ from irlbench.learners.phased_elimination.approximation import (
     likely_pieces,
 )
 from irlbench.learners.phased_elimination.eliminations import Eliminations, gather_eliminations
-from irlbench.models.hidden import WalledLikelihood
+from irlbench.models.hidden import WalledLikelihood, within_reach
 from irlbench.samplers.leaders import Regions
 from irlbench.samplers.polytope import Polytope
 
@@ -56,6 +56,7 @@ def likelihood_of(
 ) -> PhaseLikelihood:
     """Raises `Mismatch` if no θ could have made the eliminations."""
     regions, size = eliminations.regions(), eliminations.error.size
+    prior = within_reach(prior, eliminations.arms.T * eliminations.units, eliminations.noise_sd)
     approximation, leaders = approximate(eliminations.unconstrained(prior), regions)
     return PhaseLikelihood(
         hidden=eliminations,

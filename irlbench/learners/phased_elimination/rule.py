@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irlbench.core import Demonstration, InputError, Learner, Unsupported
+from irlbench.core.arms import feature_units
 from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar
 from irlbench.core.checks import check_between, check_integer
 from irlbench.learners.phased_elimination.design import g_optimal_design, span_basis
@@ -83,7 +84,7 @@ class EliminationRule(Learner):
     def pulls(self, phase: int, vectors: Floats, active: Bools) -> Ints:
         """How often a full phase pulls each arm."""
         design = np.zeros(len(vectors))
-        design[active] = g_optimal_design(vectors[active])
+        design[active] = g_optimal_design(vectors[active] / feature_units(vectors))
         return np.ceil(design * self.budget(phase, *vectors.shape)).astype(np.int64)
 
 

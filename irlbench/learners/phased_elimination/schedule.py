@@ -72,7 +72,12 @@ def fit_schedule(
         }
         off = first_off_schedule(log, arms, learner)
         if off is not None and off <= count:
-            return {"iota": float(iota[2]), "delta": float(delta[2])}, ranges
+            # The solver's tolerance can carry either to 1.
+            fitted = {
+                "iota": min(float(iota[2]), MOST_IOTA),
+                "delta": min(float(delta[2]), MOST_IOTA),
+            }
+            return {key: x for key, x in fitted.items() if key not in stated}, ranges
         return {}, ranges
     return {}, {}
 
@@ -83,12 +88,12 @@ def split_into_phases(log: StepLog, arms: Arms, learner: EliminationRule) -> Int
     The learner's schedule says where to look. If that fails, as with another ι, the ends of runs
     of one arm are tried. What remains is left as a last phase, for the model check to judge.
     """
-    phases, start = list[Ints](), 0
+    phases, start, vectors = list[Ints](), 0, arms.ordinary
     for phase in range(1, MAX_LOGGED_PHASES):
         budget, left = learner.budget(phase, len(arms), arms.d), log.rounds - start
         scheduled = np.arange(int(budget), int(budget) + arms.d * (arms.d + 1) // 2 + 3)
         lengths = scheduled[scheduled <= left]
-        length = _end_of_design(log, arms.vectors, start, lengths, phase == 1, budget)
+        length = _end_of_design(log, vectors, start, lengths, phase == 1, budget)
         if length is None:
             last = phases[-1].sum() if phases else 0
             least, most = (
@@ -96,7 +101,7 @@ def split_into_phases(log: StepLog, arms: Arms, learner: EliminationRule) -> Int
             )
             part = log.pulled[start + least : start + most + 1]
             lengths = np.append(least + 1 + np.flatnonzero(part[1:] != part[:-1]), left)
-            length = _end_of_design(log, arms.vectors, start, lengths[:MOST_ENDS_TRIED], phase == 1)
+            length = _end_of_design(log, vectors, start, lengths[:MOST_ENDS_TRIED], phase == 1)
         if length is None or length == left:
             break
         phases.append(log.counts_between(start, start + length))

@@ -143,7 +143,7 @@ def run_svi(
 def _soft_model(log: SoftLog, prior: dist.Distribution) -> None:
     eliminations, phases, noise_sd = log
     theta = numpyro.sample("theta", prior)
-    means = (theta[:, None] * eliminations.axes).sum(axis=1)
+    means = ((theta * eliminations.units)[:, None] * eliminations.axes).sum(axis=1)
     spread = eliminations.spread({"noise_sd": noise_sd}).reshape(means.shape)
     z = numpyro.sample("z", dist.Normal(means, spread).to_event(2))
     for number, (phase, fit) in enumerate(zip(phases, z, strict=True), 1):

@@ -1,7 +1,8 @@
 """A trimmed likelihood for eliminations with recording errors or rounded features.
 
 A fit that forgives outliers finds the arms whose recorded fate it cannot explain. They are set
-aside, with any that lie within the features' own error of a threshold, and the rest stay hard.
+aside, with any that lie within the features' own error of a threshold, and the rest stay hard. So are
+whole phases whose pulls are faulty.
 """
 
 from dataclasses import replace
@@ -13,9 +14,11 @@ from scipy.optimize import minimize
 
 from irlbench.core import Assumptions, Demonstration, Estimate, Gaussian, Mismatch
 from irlbench.core.arrays import Array, Floats
+from irlbench.learners.phased_elimination.check import is_poor
 from irlbench.learners.phased_elimination.eliminations import Eliminations, gather_eliminations
 from irlbench.learners.phased_elimination.likelihood import likelihood_of
-from irlbench.models.estimates import Budget
+from irlbench.learners.phased_elimination.rule import EliminationRule, elimination_rule
+from irlbench.models.estimates import STRAINED, Budget
 from irlbench.models.plain_model import PlainModel
 from irlbench.models.priors import gaussian_summary
 
@@ -26,6 +29,8 @@ MAX_ITERATIONS = 300
 # Arms this close to a threshold, as a share of ε, are left out, since the fit may have leant on them.
 TOO_CLOSE = 0.02
 MOST_DECIMALS = 6
+# A phase is set aside if the logarithm of its share of the schedule's pulls is off by this much.
+OFF_SCHEDULE = 0.1
 
 
 def trimmed_posterior(
@@ -36,14 +41,61 @@ def trimmed_posterior(
     rng: np.random.Generator,
 ) -> Estimate:
     """Raises `Mismatch` if over the share `most_suspect` of the arms disagree with the rest."""
-    log, ids = demonstration.phase_log, demonstration.arms.ids
+    log = demonstration.phase_log
     log.require_eliminations()
-    eliminations, _ = gather_eliminations(demonstration)
-    model = PlainModel.of(demonstration, assumed)
+    model, (first, end) = PlainModel.of(demonstration, assumed), _sound_phases(demonstration)
+    for start in range(first, end):
+        found = _of_phases(model, range(start, end), budget, most_suspect, rng)
+        # The earliest phases, with the fewest pulls, are the first to suffer from a learner's shortcuts.
+        if STRAINED not in found.warnings or start + 2 >= end:
+            break
+    if (start, end) == (0, log.finished_phases):
+        return found
+    return found.warning(
+        f"θ rests on phases {start + 1} to {end} alone, since the others do not follow the schedule "
+        "or disagree with these"
+    )
+
+
+def _sound_phases(demonstration: Demonstration) -> tuple[int, int]:
+    """The longest run of phases, from 0, whose pulls are a good design and in step with the rest."""
+    log, arms, rule = demonstration.phase_log, demonstration.arms, elimination_rule(demonstration)
+    phases = range(log.finished_phases)
+    # δ may have been fitted to faulty counts, and matters little here.
+    usual = replace(rule, delta=EliminationRule.delta)
+    shares = np.array([log.pulls[x].sum() / usual.budget(x + 1, len(arms), arms.d) for x in phases])
+    runs: list[list[int]] = []
+    for phase in phases:
+        # With no sure list of survivors, those that are pulled later stand for them.
+        active = (log.pulls[phase:].sum(axis=0) > 0) | (phase == 0)
+        in_step = abs(np.log(shares[phase] / shares[-2:].max())) < OFF_SCHEDULE
+        if in_step and not is_poor(rule, phase + 1, arms.ordinary, active, log.pulls[phase]):
+            if not runs or runs[-1][1] < phase:
+                runs.append([phase, phase])
+            runs[-1][1] = phase + 1
+    if not runs:
+        raise Mismatch("no finished phase has pulls that are near a G-optimal design on its arms")
+    first, end = max(reversed(runs), key=lambda run: run[1] - run[0])
+    return first, end
+
+
+def _of_phases(
+    model: PlainModel, phases: range, budget: Budget, most_suspect: float, rng: np.random.Generator
+) -> Estimate:
+    demonstration, own = model.demonstration, slice(phases.start, phases.stop)
+    log, whole = demonstration.phase_log, gather_eliminations(demonstration)[0]
+    rows = np.flatnonzero(log.active[phases.start])
+    ids = [demonstration.arms.ids[row] for row in rows]
+    eliminations = whole._replace(
+        arms=whole.arms[:, rows],
+        **{key: getattr(whole, key)[own] for key in ("axes", "error", "epsilon")},
+        **{key: getattr(whole, key)[own][:, rows] for key in ("kept", "gone")},
+    )
     prior = gaussian_summary(model.prior)
     theta, room = _robust_fit(eliminations, prior)
     # Rounding moves a gap by two uniform errors along θ; allow three standard deviations.
-    blur = 3 * _rounding_step(demonstration.arms.vectors) * np.linalg.norm(theta) / np.sqrt(6)
+    steps = np.array([_rounding_step(column) for column in demonstration.arms.vectors.T])
+    blur = 3 * np.linalg.norm(steps * theta) / np.sqrt(6)
     margin = np.maximum(TOO_CLOSE * eliminations.epsilon, blur)[:, None]
     wrong, doubtful = (room < -margin).any(axis=0), (room < margin).any(axis=0)
     if wrong.sum() > max(1, most_suspect * len(ids)) or doubtful.all():
@@ -56,7 +108,7 @@ def trimmed_posterior(
         **{key: getattr(eliminations, key)[:, columns] for key in ("arms", "kept", "gone")}
     )
 
-    fell = log.survived.sum(axis=0) + 1
+    fell = log.survived.sum(axis=0)[rows] + 1
     suspects = [
         f"arm {ids[arm]}: "
         + (f"eliminated in phase {fell[arm]}" if fell[arm] <= log.phases else "never eliminated")
@@ -77,17 +129,23 @@ def trimmed_posterior(
 
 
 def _rounding_step(vectors: Floats) -> float:
-    """The last decimal place of the features. Whole numbers and halves are taken as exact."""
+    """The last decimal place of a feature. Whole numbers and halves are taken as exact."""
     for decimals in range(MOST_DECIMALS + 1):
         scaled = vectors * 10**decimals
-        if np.allclose(scaled, scaled.round(), rtol=0, atol=1e-6):
+        if scaled.round().any() and np.allclose(scaled, scaled.round(), rtol=0, atol=1e-6):
             return 0.0 if np.allclose(2 * vectors, (2 * vectors).round()) else 10.0**-decimals
     return 0.0
 
 
 def _robust_fit(eliminations: Eliminations, prior: Gaussian) -> tuple[Floats, Floats]:
     """θ, and how far each arm is on the recorded side of each phase's threshold."""
-    joint = eliminations.unconstrained(prior)
+    units = eliminations.units
+    # In ordinary units, a large feature's prior is so wide that it would stall the search.
+    ordinary = Gaussian(
+        prior.mean * np.minimum(units, 1), prior.factor * np.minimum(units, 1)[:, None]
+    )
+    eliminations = eliminations._replace(units=np.ones(len(units)))
+    joint = eliminations.unconstrained(ordinary)
     free, data = (
         joint.factor.shape[1] - eliminations.error.size,
         jax.device_put((eliminations, joint)),
@@ -116,12 +174,12 @@ def _robust_fit(eliminations: Eliminations, prior: Gaussian) -> tuple[Floats, Fl
             ).x
         )
     theta, room = _room(point, data)
-    return np.asarray(theta), np.asarray(room)
+    return np.asarray(theta) / units, np.asarray(room)
 
 
 def _first_guess(eliminations: Eliminations) -> Floats:
     """Regress each arm's likely gap on its features."""
-    gaps = 3 * 0.5 ** (1 + eliminations.kept.sum(axis=0))
+    gaps = 3 * eliminations.epsilon[0] * 0.5 ** eliminations.kept.sum(axis=0)
     return np.linalg.lstsq(np.column_stack([eliminations.arms.T, np.ones(len(gaps))]), -gaps)[0][
         :-1
     ]

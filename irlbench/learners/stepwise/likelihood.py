@@ -9,18 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
-from irlbench.core import Gaussian
+from irlbench.core import Gaussian, Mismatch
+from irlbench.core.arms import feature_units
 from irlbench.core.arrays import Array, Bools, Floats, Ints, padded
 from irlbench.core.likelihood import Settings
 from irlbench.learners.stepwise.checkpoints import Checkpoints
 from irlbench.learners.stepwise.filtering import FilteredLikelihood
 from irlbench.learners.stepwise.pieces import Choice, Pieces, known_pieces
 from irlbench.learners.stepwise.rule import STOP, TIE_TOLERANCE, Gram, RidgeRule, Setup
-from irlbench.models.hidden import WalledLikelihood
-from irlbench.samplers.barrier import Centre, Frame, settle
+from irlbench.models.hidden import WalledLikelihood, within_reach
+from irlbench.samplers.barrier import Centre, Frame, settle, slacks
 from irlbench.samplers.polytope import Polytope
 
 MOST_FACETS = 192
+# Rounding of the features can part two equal scores by this share of a confidence width.
+NEAR_TIE = 0.02
 
 
 @jax.tree_util.register_dataclass
@@ -42,6 +45,7 @@ class Decisions:
     arm: Ints  # (C,)
     pairs: Ints | None  # (C, 2), or None if they are unseen
     used: Bools  # (C,)
+    moves: "Bools | None"  # (C, m): for a rule that forgives ties, the walls that some reward moves
 
     def effective(self, theta: Array, settings: Settings) -> Array:
         return theta * self.rule.unit(self.setup, settings)
@@ -52,11 +56,11 @@ class Decisions:
 
     def allows(self, values: jax.Array) -> jax.Array:
         points = jnp.matmul(self.loadings, values)
-        if self.rule.forgives_ties:
+        if self.moves is not None:
             pairs = jnp.column_stack([self.arm, self.arm])
             normals, offsets = jax.vmap(partial(self.rule.walls, self.setup))(self.gram, pairs)
             leads = (normals * points[:, None]).sum(axis=2) - offsets
-            return (leads >= -TIE_TOLERANCE).all(where=self.used[:, None])
+            return (leads >= -TIE_TOLERANCE).all(where=self.moves)
         decided = jax.vmap(partial(self.rule.decide, self.setup))(self.gram, points)
         agrees = jnp.where(decided.stop, STOP, decided.arm) == self.arm
         if self.pairs is not None:
@@ -109,10 +113,13 @@ def step_likelihood(
     """Exact if every decision is a checkpoint, and each one's leader and challenger are seen."""
     design, rewarded, loadings = _hidden_values(points)
     (count, d, size), rule = loadings.shape, points.learner
+    prior = within_reach(prior, points.setup.vectors, points.setup.noise_sd)
     unconstrained = prior.with_readings(design, np.where(rewarded, points.setup.noise_sd, 1.0))
     frame = Frame(loadings @ unconstrained.mean[d:], loadings @ unconstrained.factor[d:])
     pieces = Pieces.of(points)
     chosen, used, centre = choose(points, pieces, frame)
+    if rule.forgives_ties:
+        _check_fixed_walls(points, pieces, frame, centre.live)
 
     shape, spare = (_padded_size(count), d, _padded_size(size)), _padded_size(size) - size
     rows = np.minimum(np.arange(shape[0]), count - 1)
@@ -128,6 +135,7 @@ def step_likelihood(
         arm=arm,
         pairs=pairs,
         used=padded(used, shape[:1]),
+        moves=padded(centre.live, shape[:1]) if rule.forgives_ties else None,
     )
     factor = solve_triangular(centre.root, unconstrained.factor.T, lower=True).T
     mean = padded(unconstrained.mean + unconstrained.factor @ centre.u, (d + shape[2],))
@@ -157,6 +165,18 @@ def step_likelihood(
     )
 
 
+def _check_fixed_walls(points: Checkpoints, pieces: Pieces, frame: Frame, live: Bools) -> None:
+    """Those that no reward moves, as in the first round. Any arm may win a tie, or a near one."""
+    slack = slacks(pieces.unions.normals, pieces.unions.offsets, frame.base)
+    widths = points.implied_gaps(pieces.pairs)[1]
+    broken = (~live & (slack < -NEAR_TIE * widths[:, None])).any(axis=1)
+    if broken.any():
+        raise Mismatch(
+            f"whatever its rewards, {points.learner.name} would not make the pull of round "
+            f"{points.rounds[broken.argmax()] + 1}, so earlier rounds may be missing"
+        )
+
+
 def _hidden_values(points: Checkpoints) -> tuple[Floats, Bools, Floats]:
     """Their design, which of them are rewards, and the loadings of the estimates."""
     vectors, count = np.asarray(points.setup.vectors), len(points)
@@ -173,10 +193,10 @@ def _hidden_values(points: Checkpoints) -> tuple[Floats, Bools, Floats]:
 
 def noise_roots(vectors: Array, pulls: Floats) -> list[Floats]:
     """For each row of pulls, a square root of their Gram matrix with no spare column."""
-    values, axes = np.linalg.eigh(
-        np.einsum("ck,ki,kj->cij", pulls, vectors, vectors, optimize=True)
-    )
-    kept = values > 1e-12 * values[:, -1:]
+    units = feature_units(np.asarray(vectors))
+    rows = vectors / units
+    values, axes = np.linalg.eigh(np.einsum("ck,ki,kj->cij", pulls, rows, rows, optimize=True))
+    kept, axes = values > 1e-12 * values[:, -1:], axes * units[:, None]
     return [a[:, k] * np.sqrt(v[k]) for v, a, k in zip(values, axes, kept, strict=True)]
 
 

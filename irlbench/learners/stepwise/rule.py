@@ -142,10 +142,16 @@ class StepRule(Learner):
 
     def gram(self, vectors: Array, counts: Array) -> Gram:
         """Afresh from the counts. With no ridge, it works in the span of the pulled arms."""
-        values, axes = jnp.linalg.eigh((vectors.T * counts) @ vectors)
-        values = jnp.where(values > 1e-14 * values.max(), values, 0.0) + self.ridge
+        matrix = (vectors.T * counts) @ vectors + self.ridge * jnp.eye(vectors.shape[1])
+        # With a unit diagonal, no feature's unit costs the others their digits.
+        units = jnp.sqrt(jnp.where(jnp.diag(matrix) > 0, jnp.diag(matrix), 1.0))
+        values, axes = jnp.linalg.eigh(matrix / units / units[:, None])
+        values = (
+            jnp.maximum(values, 1e-16) if self.ridge else values * (values > 1e-14 * values.max())
+        )
+        axes /= units[:, None]
         inverse = (axes * jnp.where(values > 0, 1 / values, 0.0)) @ axes.T
-        log_det = jnp.log(values / self.ridge).sum() if self.ridge else jnp.zeros(())
+        log_det = jnp.log(values * units**2 / self.ridge).sum() if self.ridge else jnp.zeros(())
         return Gram(inverse, log_det, counts)
 
 
