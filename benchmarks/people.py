@@ -45,8 +45,8 @@ def measure(choices: pd.DataFrame, means: pd.DataFrame) -> dict[str, object]:
         )
         # Every learner's evidence is wanted, whether or not it passes the check.
         fits[name] = irlbench.estimate(replace(logs[name], recorded=False))
-        line[name] = fits[name].diagnostics["log_evidence"]
-    best = max(fits, key=lambda name: fits[name].diagnostics["log_evidence"])
+        line[name] = fits[name].diagnostics.get("log_evidence", np.nan)
+    best = pd.Series({name: line[name] for name in LEARNERS}).idxmax()
     for name, found in (("bayes", fits[best]), ("logit", irlbench.estimate(logs[best], "logit"))):
         line[name] = spearmanr(RADIAL @ found.theta, truth)[0]
     return line | {
@@ -70,6 +70,7 @@ def main(folder: str, people: int | str = PEOPLE) -> None:
     print(f"  bayes less counts: {mean_interval(lines['bayes'] - lines['counts']).text('.2f')}")
     print(f"  best in so many of {len(lines)} blocks: {lines['best'].value_counts().to_dict()}")
     print(f"  mean log evidence: {lines[list(LEARNERS)].mean().round(1).to_dict()}")
+    print(f"  fits that gave no evidence: {lines[list(LEARNERS)].isna().sum().to_dict()}")
     print(f"  converged: {lines['ok'].sum()}; not refused by the check: {lines['fits'].sum()}")
 
 

@@ -74,6 +74,10 @@ def test_an_estimator_gets_no_oracle_unless_it_asks_and_can_alter_nothing():
                 "oracle",
                 "recorded",
                 "notes",
+                "unknown",
+                "prior",
+                "caveats",
+                "peers",
             }
             for array in (demonstration.arms.vectors, demonstration.log.pulls):
                 with pytest.raises(ValueError, match="WRITEABLE"):

@@ -126,8 +126,8 @@ def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_n
         theta = np.append(instance_for(name).theta, np.zeros(seen.learner.spare_entries(seen)))
         opposite = theta[::-1] if needs_plain_arms(name) else -theta
         (near, _), (far, slope) = density(theta), density(opposite)
-        rise = (density(opposite + 1e-6 * (theta - opposite))[0] - far) / 1e-6
-        assert near > far + 3 and slope @ (theta - opposite) == pytest.approx(
+        rise = float(density(opposite + 1e-6 * (theta - opposite))[0] - far) / 1e-6
+        assert near > far + 3 and float(slope @ (theta - opposite)) == pytest.approx(
             rise, rel=0.01, abs=1e-3
         )
         # Exploring explains any choice, so far from the truth its likelihood is level.

@@ -131,7 +131,7 @@ def test_a_log_that_cannot_be_checked_says_so():
     pulls = seen.log.pulls.copy()
     pulls[2, np.flatnonzero(pulls[2])[:2]] += [40, -40]
     found = irlbench.estimate(
-        replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), "best_arm"
+        replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), lambda *_: np.ones(3)
     )
     assert "could not be checked" in found.warnings[0]
 

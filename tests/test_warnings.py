@@ -36,7 +36,7 @@ def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path)
     run = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=3), learner)
     write_files(tmp_path, run.demonstration)
     files = f"data.arms={tmp_path}/arms.csv", f"data.log={tmp_path}/log.csv"
-    results = cli(*files, f"demonstrator={learner}", "estimator=best_arm", "compare=[]")
+    results = cli(*files, f"demonstrator={learner}", "estimator=last_pull", "compare=[]")
     assert "replays alone" in results["warnings"][0] and "replays alone" in cli.err
     assert "Treat θ with care" in (cli.folder / "report.html").read_text()
 
@@ -46,7 +46,7 @@ def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
         irlbench.make_instance(d=2, n_arms=3), "xy_static", horizon=30, epsilon=0, noise_sd=5
     )
     monkeypatch.setattr(xy_static, "ROUNDS_CHECKED", 20)
-    found = irlbench.estimate(replace(run.demonstration, recorded=True), "best_arm")
+    found = irlbench.estimate(replace(run.demonstration, recorded=True), lambda *_: [1, 0])
     assert "only the first 20 of 30" in found.warnings[0]
 
 
@@ -62,7 +62,7 @@ def test_a_subclass_of_bayes_keeps_its_prior_in_the_check():
 
 
 def test_a_posterior_far_in_the_priors_tail_gets_a_warning():
-    instance = irlbench.Instance(small_run().instance.arms.vectors / 10, np.array([6.0, -7, 3]))
+    instance = irlbench.Instance(small_run().instance.arms, np.array([6.0, -7, 3]))
     found = irlbench.estimate(irlbench.demonstrate(instance, phases=3).demonstration)
     assert "tail of the prior" in found.warnings[0] and found.detail == ""
 

@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from irlbench.cli.advice import next_commands
 from irlbench.cli.launching import launch, uses_launcher
 from irlbench.cli.planning import Command
 from irlbench.core.progress import listener
@@ -38,6 +39,8 @@ def _execute(command: Command, store: Store) -> bool:
         _perform_here(tasks, command.workers, console)
     results, findings = publish(store)
     show_results(results, findings)
+    for advice in next_commands(command.plan, results):
+        console.print(advice, soft_wrap=True)
     return all(store.has(x.key, x.trial, label, kept=False) for x in tasks for label in x.methods)
 
 

@@ -39,6 +39,8 @@ keys:
   data.columns.arm=item          your name for a column; data.features and data.categories pick them
   data.context=[age,income]      the log's columns that a learner with a model for each arm saw
   demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
+  data.encoding=cp1251           the encoding of your text files; data.decimal=comma, their decimal mark
+  estimator.doubt=false          skip the wider fit that tests the stated settings on your log
   estimator.pool=true            one posterior for all the groups of a log
   keep=5 replays=20              trials that keep their log and draws; predictive replays of each
   workers=2                      processes (default: all cores)

@@ -12,6 +12,7 @@ from irlbench.core import (
     Demonstration,
     Estimate,
     Estimator,
+    Learner,
     Mismatch,
     NoLikelihood,
     Oracle,
@@ -102,19 +103,22 @@ def _wide_prior(demonstration: Demonstration) -> str:
     return f"Normal(0, {spreads.tolist()})"
 
 
-def next_steps(in_phases: bool, tolerant: bool) -> dict[str, str]:
+def next_steps(learner: Learner, tolerant: bool) -> dict[str, str]:
     """After a mismatch: each key that is worth a try, and when."""
-    steps = (
-        {} if tolerant else {"estimator=tolerant": "rows may be wrong or missing, at the start too"}
-    )
-    if in_phases:
-        return steps | {"noise_sd=unknown": "the noise may be larger"}
-    return steps | {"demonstrator=auto": "the learner or its settings may differ"}
+    steps = {}
+    if not tolerant:
+        steps["estimator=tolerant"] = "rows may be wrong or missing, at the start too"
+    if learner.in_phases:
+        steps["noise_sd=unknown"] = "the noise may be larger"
+    elif learner.name != "auto":
+        steps["demonstrator=auto"] = "the learner or its settings may differ"
+    return steps
 
 
 def _advice(demonstration: Demonstration, assumed: Assumptions) -> str:
-    steps = next_steps(demonstration.learner.in_phases, assumed.tolerates_errors)
-    return "Try " + "; or ".join(f"{key}, if {when}" for key, when in steps.items())
+    steps = next_steps(demonstration.learner, assumed.tolerates_errors)
+    tries = [f"{key}, if {when}" for key, when in steps.items()]
+    return "Try " + "; or ".join([*tries, "estimator=logit, which assumes no learner"])
 
 
 def _cautioned(reason: str, demonstration: Demonstration, assumed: Assumptions) -> str:

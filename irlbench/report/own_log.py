@@ -16,11 +16,15 @@ NO_SCALE = (
     "The log cannot show θ's scale, only its direction. To learn the scale too, state noise_sd or "
     "a setting of the learner that is in the rewards' unit, such as alpha."
 )
+WIDER = (
+    " The wider columns, if any, are from an approximate model that takes the stated settings, prior "
+    "and learner for guesses."
+)
 NOTES = {
     "direction": (
         "θ's direction",
         "θ less any part that is common to all of a round's offers, scaled to the norm 1. "
-        "With 90% intervals.",
+        "With 90% intervals." + WIDER,
     ),
     "difference": (
         "What tells the arms apart",
@@ -39,7 +43,7 @@ NOTES = {
         "Laplace's method. The probabilities are among these learners alone.",
     ),
     "settings": ("The inferred settings", "The posterior median, and a 90% interval."),
-    "theta": ("θ by feature", "The posterior mean, and a 90% interval."),
+    "theta": ("θ by feature", "The posterior mean, and a 90% interval." + WIDER),
     "unidentified": (
         "Directions that the log cannot identify",
         "Along these, the posterior keeps most of the prior's spread, so the answer is the prior's.",
@@ -69,12 +73,13 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
         if values.get("mean") and record["row"].get("scale_known", True):
             columns = {
                 key: values[key] for key in ("feature", "mean", "low", "high") if values[key]
-            }
+            } | _wider(values, "wider")
             lines["theta"] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
         if values.get("direction"):
             lead = "difference" if row["scale_known"] else "direction"
             columns = {"feature": values["feature"], "mean": values[lead]}
             columns |= {end: values[f"{lead}_{end}"] for end in ("low", "high")}
+            columns |= _wider(values, f"wider_{lead}")
             if lead == "direction" or has_common_part(values):
                 lines[lead] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
         for name in ("unidentified", "best_arms", "drivers", "settings"):
@@ -92,6 +97,11 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
     records = results.records_of(rows)
     headline = _many(rows, records) if len(rows) > 1 else _one(rows.iloc[0], records[0])
     return headline, tables + ([_growth(growths, "scale_known" in rows)] if growths else [])
+
+
+def _wider(values: Mapping[str, Any], key: str) -> dict[str, Any]:
+    names = {"wider mean": key, "wider low": f"{key}_low", "wider high": f"{key}_high"}
+    return {name: values[stored] for name, stored in names.items() if stored in values}
 
 
 def has_common_part(values: Mapping[str, Any]) -> bool:

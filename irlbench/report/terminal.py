@@ -108,6 +108,9 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
                 names = {"direction": f"θ's direction by {method}"}
             elif has_common_part(rows):
                 names = {"difference": "θ less its common part"} | names
+        wider = "wider_direction" if "direction" in names else "wider"
+        if wider in rows and rows[wider].notna().all():
+            names[wider] = "under a wider model (approx.)"
         header, columns = ["feature"], [rows["feature"].tolist()]
         for key, name in names.items():
             ends = rows[["low", "high"] if key == "mean" else [f"{key}_low", f"{key}_high"]]

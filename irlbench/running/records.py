@@ -57,17 +57,18 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
     if estimate.theta is not None and leads_with_direction(demonstration):
         found = directions(demonstration, estimate)
         record["row"]["scale_known"] = found.scale_known
-        for name in ("direction", "difference"):
-            mean, *ends = getattr(found, name)
-            record["estimates"] |= {name: mean, f"{name}_low": ends[0], f"{name}_high": ends[1]}
+        record["estimates"] |= _with_ends("direction", *found.direction)
+        record["estimates"] |= _with_ends("difference", *found.difference)
         if truth is not None:
             record["estimates"]["direction_truth"] = unit(contrast(demonstration) @ truth)
     turned = demonstration.recorded or leads_with_direction(demonstration)
     if estimate.theta is not None and truth is not None and turned:
         record["row"] |= direction_scores(demonstration, estimate, truth)
-    if estimate.wider is not None and (ends := estimate.wider.interval()) is not None:
-        wider = {"wider": estimate.wider.theta, "wider_low": ends[0], "wider_high": ends[1]}
-        record["estimates"] |= wider
+    if estimate.wider is not None and (bounds := estimate.wider.interval()) is not None:
+        record["estimates"] |= _with_ends("wider", estimate.wider.theta, *bounds)
+        if leads_with_direction(demonstration):
+            wider = directions(demonstration, estimate.wider)
+            record["estimates"] |= _with_ends("wider_direction", *wider.direction)
     if estimate.suspects:
         record["suspects"] = estimate.suspects
     if estimate.posterior is None:
@@ -79,6 +80,10 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
     if run and isinstance(cell.source, Simulation) and cell.source.truth.name == "prior":
         record["calibration"] = calibration_record(estimate.posterior, run)
     return record
+
+
+def _with_ends(name: str, mean: object, low: object, high: object) -> dict[str, object]:
+    return {name: mean, f"{name}_low": low, f"{name}_high": high}
 
 
 def _describe(trial: Trial) -> dict[str, object]:

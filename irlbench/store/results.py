@@ -165,7 +165,7 @@ def load_results(store: Store) -> Results:
         dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
     )
     by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method"))
-    turned = [key for key in by_feature if key.startswith(("direction", "difference"))]
+    turned = [key for key in by_feature if key.startswith(("direction", "difference", "wider"))]
     by_feature = by_feature.astype(dict.fromkeys([*ESTIMATES[1:], *turned], float))
     return Results(store.folder, manifest, table, by_feature, records, varying)
 

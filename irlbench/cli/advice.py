@@ -1,0 +1,25 @@
+"""The commands to try after a user's log has failed its check."""
+
+import shlex
+
+from irlbench.core import Assumptions
+from irlbench.evaluation.model_check import next_steps
+from irlbench.running.jobs import Data
+from irlbench.running.manifest import Plan
+from irlbench.store.results import Results
+
+
+def next_commands(plan: Plan, results: Results) -> list[str]:
+    """Each is the command just run with one choice changed, and says when it is worth a try."""
+    job, studied = plan.jobs[0], results.table[results.table["method"].isin(results.studied)]
+    if not isinstance(job.cell.source, Data) or not (studied["status"] == "mismatch").any():
+        return []
+    tolerant = Assumptions.of(job.estimators[0].build()).tolerates_errors
+    commands = []
+    for step, when in next_steps(job.cell.demonstrator.build(), tolerant).items():
+        group = step.partition("=")[0]
+        # The folder holds the results of the settings that failed.
+        replaced = (f"{group}=", f"{group}.", "hydra.run.dir=", "hydra.sweep.dir=")
+        kept = [word for word in plan.arguments if not word.lstrip("+").startswith(replaced)]
+        commands.append(f"If {when}:\n  python -m irlbench {shlex.join([*kept, step])}")
+    return commands
