@@ -1,6 +1,7 @@
 import arviz
 import matplotlib
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from helpers import run_on, small_run
 
@@ -8,6 +9,7 @@ import irlbench
 from irlbench import Arms, Demonstration, InputError, PhaseLog
 from irlbench.learners.phased_elimination import PhasedElimination
 from irlbench.models.arviz_data import netcdf_bytes
+from irlbench.models.priors import theta_prior
 
 ARMS = irlbench.make_instance(d=3, n_arms=40).arms.vectors
 THETA = np.array([0.6, -0.7, 0.3])
@@ -135,3 +137,15 @@ def test_the_saved_posterior_opens_in_arviz(tmp_path):
             abs(data[f"{x}_predictive"]["survivors"] - seen).mean() for x in ("posterior", "prior")
         ]
         assert misses[0] < misses[1]
+
+
+def test_a_list_of_priors_is_refused_with_the_way_to_write_it():
+    with pytest.raises(irlbench.InputError, match="Normal"):
+        irlbench.estimate(small_run().demonstration, prior=[dist.Laplace(0, 1)] * 3)
+
+
+@pytest.mark.parametrize(
+    "text", ["GaussianRandomWalk(2, 3)", "Independent(Laplace([0, 1, 0], 2), 1)"]
+)
+def test_a_count_in_a_priors_text_stays_whole(text):
+    assert theta_prior(text, 3).event_shape == (3,)

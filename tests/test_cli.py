@@ -145,3 +145,8 @@ def test_a_setting_that_follows_a_swept_one_gets_its_own_cell(cli):
         "estimator.prior=Normal(0,1),Normal(0,2)",
     )
     assert set(results["truth.prior"]) == {"Normal(0,1)", "Normal(0,2)"}
+
+
+def test_a_glob_sweeps_over_a_group(cli):
+    results = cli("-m", *CHEAP, "instance=glob(l?)", "trials=1", "keep=0")
+    assert set(results["instance"]) == {"l1", "l2", "l5"}

@@ -90,3 +90,10 @@ def test_an_estimator_gets_no_oracle_unless_it_asks_and_can_alter_nothing():
 def test_a_log_that_pulls_an_eliminated_arm_is_refused():
     with pytest.raises(irlbench.InputError, match="after its elimination"):
         PhaseLog([[1, 1], [1, 1]], [[True, False], [False, False]])
+
+
+def test_a_function_serves_as_an_estimator_and_anything_else_is_refused():
+    seen = small_run().demonstration
+    assert irlbench.estimate(seen, lambda demonstration, rng: [1, 2, 3]).theta.tolist() == [1, 2, 3]
+    with pytest.raises(irlbench.InputError, match="estimator must be"):
+        irlbench.estimate(seen, 3)

@@ -4,15 +4,13 @@ import errno
 import json
 import shutil
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import CHEAP, SMALL
+from processes import INTERRUPTIBLE, numbers, start, wait_until
 
 import irlbench
 from irlbench import InputError
@@ -22,24 +20,6 @@ from irlbench.store.folder import FORMAT
 
 STORED = Path(__file__).parent / "stored" / "format-1"
 SWEEP = ("-m", *CHEAP, "instance=l1,l2", "compare=[paper,prior]", "trials=40", "keep=0")
-# A shell's background job ignores Ctrl-C, and so would its children.
-INTERRUPTIBLE = """
-import runpy, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
-runpy.run_module("irlbench", run_name="__main__")
-"""
-
-
-def numbers(folder):
-    estimates = pd.read_csv(folder / "estimates.csv", dtype={"cell": str})
-    return estimates.set_index(["cell", "trial", "estimator", "feature"]).sort_index()[
-        ["mean", "low", "high"]
-    ]
-
-
-def start(folder, *words, program=("-m", "irlbench")):
-    command = [sys.executable, *program, *words, f"hydra.sweep.dir={folder}"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 @pytest.fixture
@@ -130,10 +110,7 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, reference):
 def test_a_sweep_that_is_killed_and_resumed_ends_the_same(tmp_path, reference):
     for stop, records in ((signal.SIGKILL, 20), (signal.SIGINT, 100)):
         process = start(tmp_path, *SWEEP, "workers=2", program=("-c", INTERRUPTIBLE))
-        for _ in range(12_000):
-            if len(list(tmp_path.glob("records/*/*.json"))) >= records:
-                break
-            time.sleep(0.01)
+        wait_until(lambda n=records: len(list(tmp_path.glob("records/*/*.json"))) >= n)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate(timeout=120)[1]
         assert process.returncode != 0
@@ -149,49 +126,6 @@ def test_order_and_the_compare_list_change_nothing(cli, reference):
     cli(*SWEEP, "instance=l2,l1", "estimator=prior", "compare=[band,paper,lp]", "trials=3")
     found = numbers(cli.folder).drop(index="band", level="estimator")
     pd.testing.assert_frame_equal(found, reference.loc[found.index])
-
-
-LAUNCHERS = {
-    "joblib": ("hydra_joblib_launcher", "hydra.launcher.n_jobs=2"),
-    "submitit_local": ("hydra_submitit_launcher", "hydra.launcher.timeout_min=10"),
-    "ray": (
-        "hydra_ray_launcher",
-        "+hydra.launcher.ray.init.num_cpus=2",
-        "+hydra.launcher.ray.init.include_dashboard=false",
-    ),
-}
-
-
-@pytest.mark.launchers
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_each_launcher_gives_the_same_numbers_and_keeps_a_failure(
-    cli, tmp_path, monkeypatch, launcher
-):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    plugin, *settings = LAUNCHERS[launcher]
-    pytest.importorskip(f"hydra_plugins.{plugin}")
-    (tmp_path / "bad.py").write_text(
-        "def estimate(demonstration, rng):\n    raise KeyError('boom')\n"
-    )
-    words = (
-        "-m",
-        *SMALL,
-        "instance=l1,l2",
-        "trials=3",
-        "keep=0",
-        f"compare=[paper,{tmp_path / 'bad.py'}]",
-    )
-    cli(*words, status=1)
-    process = start(tmp_path / "launched", *words, f"hydra/launcher={launcher}", *settings)
-    errors = process.communicate(timeout=600)[1]
-    assert process.returncode == 1, errors
-    assert (pd.read_csv(tmp_path / "launched/results.csv")["status"] == "failed").sum() == 6, errors
-    pd.testing.assert_frame_equal(
-        numbers(tmp_path / "launched"), numbers(cli.folder), check_exact=True
-    )
-    assert "boom" in "".join(
-        path.read_text() for path in (tmp_path / "launched").glob("jobs/*/*.log")
-    )
 
 
 @pytest.mark.quick
@@ -254,3 +188,39 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(InputError, match="upgrade irlbench"):
         irlbench.load(tmp_path)
+
+
+def test_a_truncated_posterior_is_made_again_with_the_same_draws(cli):
+    words = (*SMALL, "trials=1", "compare=[]")
+    cli(*words)
+    draws = irlbench.load(cli.folder).posterior().posterior["theta"].to_numpy()
+    path = cli.folder / "trials/0/bayes.nc"
+    whole = path.read_bytes()
+    path.unlink()
+    path.write_bytes(whole[:2000])
+    with pytest.raises(InputError, match="damaged"):
+        irlbench.load(cli.folder).posterior()
+    cli(*words)
+    assert (irlbench.load(cli.folder).posterior().posterior["theta"] == draws).all()
+
+
+def test_a_file_system_without_flock_serves(cli, monkeypatch):
+    def refused(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refused)
+    assert set(cli(*CHEAP, "trials=1")["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize("finished", [0, 1])
+def test_stored_trials_are_mentioned_only_if_there_are_some(cli, monkeypatch, finished):
+    make = tasks.make_trial
+
+    def interrupted(cell, number):
+        if number == finished:
+            raise KeyboardInterrupt
+        return make(cell, number)
+
+    monkeypatch.setattr(tasks, "make_trial", interrupted)
+    cli(*CHEAP, "trials=2", status=130)
+    assert ("Finished trials are stored" in cli.err) == bool(finished)

@@ -88,7 +88,7 @@ def _alarm(alternative: Alternative, draws: Floats) -> float:
 
 def _culprits(alternative: Alternative) -> int:
     """Every alternative has the wide prior, so the one that has nothing else is the simplest."""
-    return 2 if alternative.learner else min(len(alternative.settings), 2)
+    return 3 if alternative.learner else min(len(alternative.settings), 2)
 
 
 def _culprit(

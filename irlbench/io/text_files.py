@@ -21,6 +21,8 @@ from irlbench.io.sources import HEADER_LINES, Chunk, Source
 DELIMITERS = (",", ";", "\t", "|")
 # The others cannot be told from these with any certainty, so they must be stated.
 ENCODINGS = ["utf_8", "cp1252", "utf_16"]
+# Almost any bytes are valid Windows-1252, but its languages have no such run of accented letters.
+ANOTHER_SCRIPT = re.compile(rb"([\x80-\xff])(?!\1\1\1)[\x80-\xff]{3}")
 CHUNK_CELLS = 500_000
 BLOCK_BYTES = 1 << 20
 MAX_BYTES = 8 << 30
@@ -51,12 +53,11 @@ def decoded(path: Path, file: IO[bytes], encoding: str | None = None) -> Iterato
         # A line of UTF-16 ends between the two bytes of its last character.
         sample = sample[: len(sample) // 2 * 2] if b"\0" in sample else sample
         matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=0.9)
-        if not matches:
-            raise InputError(f"{path} is not a text file in a usual encoding; {NAME_THE_ENCODING}")
         # The library's own favourite can be Windows-1252 for a few letters of valid UTF-8.
-        encoding = min(
-            (x for each in matches for x in each.could_be_from_charset), key=ENCODINGS.index
-        )
+        fitting = [name for each in matches for name in each.could_be_from_charset]
+        encoding = min(fitting, key=ENCODINGS.index, default=None)
+        if encoding is None or (encoding == "cp1252" and ANOTHER_SCRIPT.search(sample)):
+            raise InputError(f"{path} is not a text file in a usual encoding; {NAME_THE_ENCODING}")
     return io.TextIOWrapper(file, encoding, newline="")
 
 

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from functools import lru_cache, partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -136,9 +137,10 @@ def _evaluate(node: ast.expr) -> object:
     names = [public for public in dist.__all__ if public[0].isupper()]
     if name not in names:
         raise ValueError(f"NumPyro has no distribution {name!r}.{suggestion(name, names)}")
-    make = getattr(dist, name)
+    make: Any = getattr(dist, name)
+    is_class = isinstance(make, type)
     # A distribution's metaclass hides its signature.
-    signature = inspect.signature(partial(make.__init__, None) if isinstance(make, type) else make)
+    signature = inspect.signature(partial(make.__init__, None) if is_class else make)
     written = signature.bind(*node.args, **{str(x.arg): x.value for x in node.keywords})
     for key, value in written.arguments.items():
         # A count or a shape stays as it is written.

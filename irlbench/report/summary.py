@@ -68,20 +68,24 @@ def learner_summary(results: Results, cell: str) -> str:
 
 
 def warnings(results: Results) -> list[str]:
-    """Every row that is not `ok`, or is in doubt. Rows that differ in their trial alone share a line."""
+    """Every row that is not `ok`, or is in doubt. Rows with one reason share a line."""
     lines, table = [], results.table
     troubled = table[(table["status"] != "ok") | (table["warnings"] != "")]
     # The detail of an estimate says how it was made. Only that of a refusal is a reason.
     reasons = troubled["warnings"].where(troubled["warnings"] != "", troubled["detail"])
+    methods: dict[tuple[str, str, str], list[str]] = {}
     for (cell, method, status, reason), rows in troubled.groupby(
         ["cell", "method", "status", reasons], sort=False
     ):
-        where = f" at {cell_title(results, cell)}" if results.varying else ""
-        trials = f"{'trials' if len(rows) > 1 else 'trial'} {_ranges(rows['trial'].tolist())}"
+        where = f"{'trials' if len(rows) > 1 else 'trial'} {_ranges(rows['trial'].tolist())}"
         if "group" in rows and rows["group"].notna().all():
-            trials += f" (group {', '.join(rows['group'][:10])}{', …' if len(rows) > 10 else ''})"
+            where += f" (group {', '.join(rows['group'][:10])}{', …' if len(rows) > 10 else ''})"
+        where += f" at {cell_title(results, cell)}" if results.varying else ""
+        methods.setdefault((status, where, reason), []).append(method)
+    for (status, where, reason), (method, *others) in methods.items():
         verdict = {"mismatch": "finds a mismatch", "ok": "is in doubt"}.get(status, f"is {status}")
-        lines.append(f"{method} {verdict} in {trials}{where}: {reason}")
+        likewise = f" (likewise {', '.join(others)})" if others else ""
+        lines.append(f"{method} {verdict} in {where}{likewise}: {reason}")
     if "hit_horizon" in results.table:
         for cell, rows in results.table[results.table["hit_horizon"].eq(True)].groupby(
             "cell", sort=False

@@ -136,7 +136,7 @@ def _log_chances(lanes: int, steps: Steps, theta: jax.Array, settings: Settings)
             moment.covariance + noise_sd**2 * added,
         )
         normals = jnp.asarray(step.normals @ step.inverse)[..., None]
-        leads = Leads(normals, -step.offsets @ values, jnp.asarray(step.real))
+        leads = Leads(normals, -jnp.dot(step.offsets, values), jnp.asarray(step.real))
         blur = settings["blur"] * step.widths
         lesson = highest(Point(mean, covariance), leads, JITTER * noise_sd, lanes, False, blur)
         lesson = lesson.unless(1 - LAPSE, LAPSE)

@@ -132,7 +132,8 @@ def highest_in_cone(point: Point, leads: Leads, jitter: Scalar, lanes: int, swee
         return lesson, (new, skew)
 
     def sweep(carry: tuple[Lesson, Site], _: None) -> tuple[tuple[Lesson, Site], jax.Array]:
-        lesson, (sites, skews) = jax.lax.scan(cut, carry[0], (leads, carry[1]))
+        lesson, cuts = jax.lax.scan(cut, carry[0], (leads, carry[1]))
+        sites, skews = cuts
         return (lesson, sites), skews
 
     start = Lesson.none(len(point.mean), lanes), Site(*jnp.zeros((3, len(leads.real), lanes)))

@@ -1,0 +1,161 @@
+"""A misstated log is flagged, a true one is not, and no answer depends on the features' units."""
+
+from dataclasses import replace
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from helpers import small_run
+from scipy.special import logsumexp
+from scipy.stats import norm
+
+import irlbench
+from irlbench import Arms, Instance
+from irlbench.evaluation import doubt
+from irlbench.models import rough_fits
+from irlbench.models.rough_fits import STRETCHES, Spread, Task, rough_fit
+
+ARMS = irlbench.make_instance(d=3, n_arms=40).arms
+FEW = irlbench.make_instance(d=3, n_arms=10).arms
+THETA = np.array([0.5, -0.8, 0.3])
+
+
+def stated_as(run, **stated):
+    return replace(run.demonstration.with_settings(stated), recorded=True)
+
+
+def distance(found, theta):
+    return (abs(found.theta - theta) / found.posterior.theta.std(axis=0)).max()
+
+
+def test_understated_noise_is_named_and_the_wider_answer_covers_the_truth():
+    named = 0
+    for seed in range(6):
+        run = irlbench.demonstrate(Instance(ARMS, THETA), noise_sd=1.0, seed=seed)
+        assert irlbench.estimate(stated_as(run)).warnings == ()
+        found = irlbench.estimate(stated_as(run, noise_sd=0.2))
+        if found.status == "ok":
+            assert found.wider.approximate and distance(found.wider, THETA) < 4
+            named += "likelier with noise_sd=" in "".join(found.warnings)
+    assert named > 0
+
+
+def test_a_theta_outside_the_prior_is_blamed_on_the_prior():
+    run = irlbench.demonstrate(Instance(ARMS, 15 * THETA), phases=3)
+    found = irlbench.estimate(stated_as(run))
+    assert distance(found, 15 * THETA) > 10 and "times as wide" in found.warnings[-1]
+    assert distance(found.wider, 15 * THETA) < 3
+    assert irlbench.estimate(stated_as(run), prior="Normal(0, 10)").warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("learner", "true", "stated", "culprit"),
+    [
+        ("epsilon_greedy", {"explore": 0.3}, {"explore": 0.15}, "with demonstrator.explore="),
+        ("softmax", {"temperature": 0.1}, {"temperature": 0.5}, "times as wide"),
+    ],
+)
+def test_a_misstated_setting_is_flagged_and_the_true_one_is_not(learner, true, stated, culprit):
+    instance = irlbench.make_instance("contextual", d=3, n_arms=4)
+    run = irlbench.demonstrate(instance, learner, horizon=300, **true)
+    found = irlbench.estimate(stated_as(run))
+    assert (found.status, found.warnings) == ("ok", ())
+    assert culprit in "".join(irlbench.estimate(stated_as(run, **stated)).warnings)
+
+
+def test_a_cycle_and_another_learner_do_not_pass_for_linucb():
+    greedy = irlbench.demonstrate(Instance(Arms(np.eye(3)), THETA), "epsilon_greedy", horizon=90)
+    for pulled in ([0, 1, 2] * 30, greedy.demonstration.log.pulled):
+        found = irlbench.estimate(irlbench.read_demonstration(np.eye(3), pulled, "linucb"))
+        assert found.status != "ok" or found.warnings
+
+
+def test_ignored_contexts_are_flagged_with_their_key():
+    log = pd.DataFrame({"arm": [0, 1, 2, 0], "age": [0.3, 1.2, -0.5, 0.1]})
+    seen = irlbench.read_demonstration(np.eye(3), log, "linucb")
+    assert "data.context" in irlbench.estimate(seen, "logit").warnings[0]
+
+
+def test_a_key_turns_the_wider_fit_off_and_a_simulated_log_skips_it(monkeypatch):
+    run = small_run()
+    assert irlbench.estimate(stated_as(run)).wider is not None
+    monkeypatch.setattr(doubt, "_doubt", None)
+    assert irlbench.estimate(stated_as(run), doubt=False).wider is None
+    assert irlbench.estimate(run.demonstration).wider is None
+
+
+class Measurements:
+    """A likelihood with a closed form: θ is seen directly, several times, in noise."""
+
+    seen = np.random.default_rng(0).normal([4.0, -3.0], 0.7, size=(12, 2))
+
+    def terms(self, theta, settings):
+        spread = np.reshape(settings.get("noise_sd", 0.7), (-1, 1, 1))
+        return norm.logpdf(self.seen, theta[:, None], spread).sum(axis=2)
+
+
+def evidence_error():
+    """Of a rough fit with a wide prior and an unknown noise level, against a grid."""
+    from scipy.stats import multivariate_normal
+
+    scores, seen = np.linspace(-4, 4, 81), Measurements.seen
+    levels = [
+        multivariate_normal(cov=np.exp(2 * score) * np.eye(12) + stretch**2).logpdf(seen.T).sum()
+        + norm.logpdf(score)
+        for score in scores
+        for stretch in STRETCHES
+    ]
+    exact = logsumexp(levels) + np.log(0.1 / len(STRETCHES))
+    free = {"noise_sd": Spread(np.array(0.0), np.array(1.0))}
+    task = Task(Measurements(), Spread(np.zeros(2), np.ones(2)), free)
+    fit = rough_fit(task, np.ones(2), np.random.default_rng(0))
+    return max(abs(fit.log_evidence - exact), abs(fit.sampled - exact))
+
+
+def test_the_evidence_of_a_rough_fit_agrees_with_a_grid(monkeypatch):
+    assert evidence_error() < 0.4
+    monkeypatch.setattr(rough_fits, "STRETCHES", np.ones(1))
+    assert evidence_error() > 2
+
+
+def test_a_prior_with_two_modes_is_flagged_and_one_with_heavy_tails_is_not():
+    seen, weights = small_run().demonstration, dist.Categorical(np.array([0.7, 0.3]))
+    apart = dist.Normal(np.array([[0.0, 2, 0], [0, -2, 0]]), 0.5).to_event(1)
+    nested = dist.Normal(np.zeros((2, 3)), np.array([[0.5], [2.0]])).to_event(1)
+    for parts, flagged in ((apart, True), (nested, False)):
+        found = irlbench.estimate(seen, prior=dist.MixtureSameFamily(weights, parts))
+        assert ("several modes" in "".join(found.warnings)) == flagged
+
+
+@pytest.mark.parametrize("units", [[1e-6, 1e-6, 1e-6], [1, 1e7, 1], [1e-4, 1, 1e5]], ids=str)
+@pytest.mark.parametrize("estimator", ["lp", "bayes", "tolerant"])
+def test_the_units_of_the_features_change_nothing(units, estimator):
+    log = irlbench.demonstrate(Instance(ARMS, THETA), phases=3).demonstration
+    plain, scaled = (
+        irlbench.estimate(replace(log, arms=Arms(ARMS.vectors * x), recorded=True), estimator)
+        for x in (1, np.array(units))
+    )
+    assert (scaled.status, scaled.warnings) == ("ok", ())
+    np.testing.assert_allclose(scaled.theta * units, plain.theta, atol=0.01)
+
+
+@pytest.mark.parametrize("column", [np.linspace(200, 900, 10), np.ones(10)], ids=["price", "one"])
+def test_thompson_sampling_is_fitted_with_a_price_or_a_constant(column):
+    theta = np.array([0.3 / column.mean(), 0.6, -0.5])
+    instance = Instance(Arms(np.column_stack([column, FEW.vectors[:, 1:]])), theta)
+    run = irlbench.demonstrate(instance, "lints", scale=1.0, horizon=300)
+    found = irlbench.estimate(run.demonstration)
+    assert found.status == "ok" and distance(found, theta) < 3.5
+
+
+def test_the_study_counts_a_far_answer_as_silent_only_without_a_warning(cli):
+    size = "d=3", "n_arms=40", "demonstrator.phases=3", "demonstrator=phased_elimination"
+    cli("truth=misstated", "truth.fault=norm", *size, "trials=4", "compare=[]", "keep=0")
+    from irlbench.experiments.misspecification import findings
+
+    results = irlbench.load(cli.folder)
+    counts = findings(results).tables[0].frame.iloc[0]
+    assert counts["far off"] > 0 and counts["silently wrong"] == 0
+    results.table["warnings"] = ""
+    assert findings(results).tables[0].frame.iloc[0]["silently wrong"] == counts["far off"]
