@@ -26,8 +26,11 @@ SLOW = """
 import os, pathlib, time
 
 def estimate(demonstration, rng):
-    pathlib.Path(__file__).with_name("pid").write_text(str(os.getpid()))
-    time.sleep(100)
+    first = pathlib.Path(__file__).with_name("pid")
+    if not first.exists():
+        first.write_text(str(os.getpid()))
+        time.sleep(100)
+    return [os.getpid(), 0, 0]
 """
 
 
@@ -89,14 +92,15 @@ def test_a_launcher_gives_the_same_numbers_and_a_dead_job_harms_no_other(
     assert "boom" in "".join(path.read_text() for path in folder.glob("jobs/*/irlbench.log"))
 
 
-def test_a_submitit_job_gets_its_own_share_alone_and_heeds_the_scheduler(tmp_path, submitit):
+def test_a_submitit_job_gets_its_own_share_alone_and_is_requeued_on_a_warning(tmp_path, submitit):
     (tmp_path / "slow.py").write_text(SLOW)
     words = (*CHEAP, "trials=5", f"estimator={tmp_path / 'slow.py'}", *submitit)
     process = start(tmp_path / "run", "-m", *words)
     wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
     (submitted,) = (tmp_path / "run").rglob("*_submitted.pkl")
     assert b"irlbench.running.tasks" not in submitted.read_bytes()
-    os.kill(int((tmp_path / "pid").read_text()), signal.SIGUSR2)
+    first = int((tmp_path / "pid").read_text())
+    os.kill(first, signal.SIGUSR2)
     process.communicate(timeout=90)
-    results = pd.read_csv(tmp_path / "run/results.csv").query("estimator == 'slow'")
-    assert process.returncode == 1 and results["status"].tolist() == ["failed"] * 5
+    pids = numbers(tmp_path / "run").query("estimator == 'slow' and feature == 'x0'")["mean"]
+    assert process.returncode == 0 and len(pids) == 5 and first not in pids.tolist()
