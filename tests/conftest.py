@@ -1,5 +1,6 @@
 import os
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,12 @@ from hypothesis import settings
 
 # Kernels compiled by one test serve the next, and the user's own cache is left alone.
 os.environ.setdefault("IRLBENCH_CACHE", str(Path(tempfile.gettempdir()) / "irlbench-tests"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+# Most of the tests' time is compilation, which this shortens. XLA aborts on a flag it lacks.
+if version("jaxlib").startswith("0.10."):
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+    )
 
 from irlbench.cli.main import main
 from irlbench.running.pool import prepare_process

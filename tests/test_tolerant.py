@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 import irlbench
 from benchmarks.model_check import as_frame

@@ -36,7 +36,8 @@ def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path)
     run = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=3), learner)
     write_files(tmp_path, run.demonstration)
     files = f"data.arms={tmp_path}/arms.csv", f"data.log={tmp_path}/log.csv"
-    results = cli(*files, f"demonstrator={learner}", "estimator=last_pull", "compare=[]")
+    (tmp_path / "guess.py").write_text("def estimate(demonstration, rng):\n    return [1, 0]\n")
+    results = cli(*files, f"demonstrator={learner}", f"estimator={tmp_path}/guess.py", "compare=[]")
     assert "replays alone" in results["warnings"][0] and "replays alone" in cli.err
     assert "Treat θ with care" in (cli.folder / "report.html").read_text()
 

@@ -10,6 +10,7 @@ from jax import lax
 
 from irlbench.core import Gaussian, progress
 from irlbench.core.arrays import Floats
+from irlbench.core.compiling import compiled
 from irlbench.samplers import kernel
 from irlbench.samplers.convergence import diagnose, shortfall
 from irlbench.samplers.walls import Confined, lay_course
@@ -59,7 +60,6 @@ class Problem(NamedTuple):
     fine_share: float = 0.0
 
 
-@jax.jit
 def _run_block(
     target: Target, tuning: kernel.Tuning, noise: kernel.Noise, start: jax.Array
 ) -> tuple[jax.Array, Draws]:
@@ -92,13 +92,13 @@ class Chains:
 
     def run(self, length: int, adapt: bool = False) -> Draws:
         """Continue every chain by this many draws."""
-        problem, blocks = self._problem, []
+        problem, blocks, run_block = self._problem, [], compiled(_run_block, None)
         for _ in range(-(-length // BLOCK)):
             tuning = kernel.Tuning(self._course, self._factor, self._step_size, problem.fine_share)
             shape, size = (BLOCK, problem.trajectories), self._metric.factor.shape[1]
             # In lockstep, every chain would wait for the longest trajectory.
             found = [
-                _run_block(self._target, tuning, kernel.draw_noise(self._rng, shape, size), start)
+                run_block(self._target, tuning, kernel.draw_noise(self._rng, shape, size), start)
                 for start in self._positions
             ]
             positions, draws = jax.tree.map(lambda *parts: np.stack(parts), *found)

@@ -14,11 +14,12 @@ import numpy as np
 
 from irlbench.core import Demonstration, Gaussian, Likelihood
 from irlbench.core.arrays import Bools, Floats, Ints, padded
+from irlbench.core.compiling import compiled
 from irlbench.core.likelihood import Loose, Settings
 from irlbench.learners.lingape.pairs import CERTAINTY, piece_probabilities
 from irlbench.learners.online.choice import Leads, Point, highest
 from irlbench.learners.online.filter import JITTER, LAPSE
-from irlbench.learners.online.lanes import LANES, apply, compiled, sandwich
+from irlbench.learners.online.lanes import LANES, apply, sandwich
 from irlbench.learners.stepwise.checkpoints import Checkpoints, checkpoints_at
 from irlbench.learners.stepwise.pieces import Pieces
 from irlbench.learners.stepwise.rule import STOP

@@ -15,9 +15,10 @@ from scipy.special import logsumexp
 
 from irlbench.core import Demonstration, Mismatch
 from irlbench.core.arrays import Floats, Ints
+from irlbench.core.compiling import compiled
 from irlbench.core.likelihood import CHECK_LEVEL, Settings
 from irlbench.learners.online.filter import ODD_DENSITY, ODD_PROPENSITY, Belief, Filter
-from irlbench.learners.online.lanes import apply, compiled, root
+from irlbench.learners.online.lanes import apply, root
 from irlbench.learners.online.likelihood import FilterLikelihood, Rows
 from irlbench.learners.online.rounds import chunks, stepped
 from irlbench.learners.online.rule import OnlineRule

@@ -1,15 +1,12 @@
 """Small linear algebra on arrays whose last axis holds the lanes, which the processor takes abreast."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 LANES = 16
-# XLA would hand these small sums to a library, which takes almost twice as long.
-NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 def inner(u: jax.Array, v: jax.Array) -> jax.Array:
@@ -64,16 +61,6 @@ def widened(step: Callable[[Any], Any], state: Any) -> Any:
         shapes = jax.eval_shape(step, state)
         state = jax.tree.map(lambda x, wide: jnp.broadcast_to(x, wide.shape), state, shapes)
     return state
-
-
-@cache
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """With its first argument static."""
-    try:
-        jax.jit(jnp.negative, compiler_options=NO_LIBRARY).lower(1.0).compile()
-    except jax.errors.JaxRuntimeError:  # the option is experimental, and may go
-        return jax.jit(function, static_argnums=0)
-    return jax.jit(function, static_argnums=0, compiler_options=NO_LIBRARY)
 
 
 def each_lane(function: Callable[..., jax.Array], *arguments: Any) -> jax.Array:

@@ -11,9 +11,10 @@ import numpy as np
 
 from irlbench.core import Demonstration, NoLikelihood, Unsupported
 from irlbench.core.arrays import Array, Floats
+from irlbench.core.compiling import compiled
 from irlbench.core.likelihood import Settings
 from irlbench.learners.online.filter import Belief, Choices, Filter, sweeps
-from irlbench.learners.online.lanes import LANES, compiled
+from irlbench.learners.online.lanes import LANES
 from irlbench.learners.online.observations import check_propensities, observed_choices
 from irlbench.learners.online.rounds import Rounds, chunks, rounds_of, stepped
 from irlbench.learners.online.rule import OnlineRule

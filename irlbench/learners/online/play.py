@@ -8,9 +8,10 @@ import numpy as np
 
 from irlbench.core import Offers, Play, StepLog, progress
 from irlbench.core.arrays import Floats, padded
+from irlbench.core.compiling import compiled
 from irlbench.core.computing import computing
 from irlbench.core.likelihood import Settings
-from irlbench.learners.online.lanes import compiled, inner, widened
+from irlbench.learners.online.lanes import inner, widened
 from irlbench.learners.online.memory import Pull
 from irlbench.learners.online.rounds import Rounds, chunks, stepped
 from irlbench.learners.online.rule import Mind, OnlineRule
