@@ -29,6 +29,11 @@ data:
   repair: false
   context: []  # the log's columns that a learner with a model for each arm saw
   interactions: []  # Vowpal Wabbit's -q pairs, such as [UA]
+report:  # a sweep's figure and wide table
+  x: null  # a swept key
+  y: null  # a column of results.csv
+  panels: null  # another swept key
+recompute: []  # methods whose stored rows are to be made again
 keep: 5
 replays: 20
 workers: null

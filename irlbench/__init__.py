@@ -37,6 +37,7 @@ from irlbench.evaluation.directions import Directions, directions
 from irlbench.evaluation.model_check import check_fit
 from irlbench.evaluation.scores import relative_error
 from irlbench.io.layout import Layout
+from irlbench.plots import figures, plot_estimates, plot_sweep, sweep_table, tables
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run
 from irlbench.stored import load, replay
@@ -69,14 +70,19 @@ __all__ = [
     "directions",
     "estimate",
     "estimate_groups",
+    "figures",
     "load",
     "make_instance",
     "observe",
+    "plot_estimates",
+    "plot_sweep",
     "read_demonstration",
     "read_demonstrations",
     "relative_error",
     "replay",
     "sample",
+    "sweep_table",
+    "tables",
     "to_arviz",
 ]
 

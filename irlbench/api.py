@@ -27,7 +27,7 @@ from irlbench.simulation.run import Run
 
 
 def make_instance(
-    name: str = "l2",
+    name: str | PathLike[str] = "l2",
     *,
     d: int = 6,
     n_arms: int = 4000,
@@ -35,8 +35,8 @@ def make_instance(
     trial: int = 0,
     **settings: Any,
 ) -> Instance:
-    """The instance that the command line uses for this seed and trial."""
-    family = build("instance", name, settings)
+    """The instance that the command line uses for this seed and trial. `name` may be a plug-in's path."""
+    family = build("instance", str(name), settings)
     check_size(d, n_arms, family)
     return family.draw(d, n_arms, seed, trial)
 

@@ -24,6 +24,7 @@ CATALOG = {
         "contextual": "simulation.contexts:Contextual",
         "per_arm": "simulation.contexts:PerArm",
         "plain": "simulation.contexts:Plain",
+        "arms": "simulation.own_instances:OwnArms",
     },
     "truth": {
         "instance": "simulation.truths:FromInstance",
@@ -76,6 +77,10 @@ RESERVED = (
     *("bayes", "paper", "prior", "best_arm", "band", "lp", "tolerant", "abc", "last_pull"),
     *("softmax", "nuts", "svi"),
 )
+RESERVED_INSTANCES = (
+    *("l1", "l2", "l5", "gaussian", "movielens", "hard", "canonical", "lemma44"),
+    *("contextual", "per_arm", "plain", "arms", "data"),
+)
 
 EXPERIMENTS = (
     "table1",
@@ -110,17 +115,22 @@ def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:
     plugin = load_plugin(kind, path)
     own = {key: settings[key] for key in settings if key in plugin.defaults}
     made = make_plugin(kind, path, own)
+    if kind == "instance":
+        from irlbench.simulation.own_instances import OwnFamily
+
+        return OwnFamily(partial(make_plugin, kind, path, own), path)
     if not plugin.is_loop:
         return made
     horizon = (defaults | dict(settings))["horizon"]
     return OwnLearner(partial(make_plugin, kind, path, own), short_name(name), horizon)
 
 
-def short_name(name: str) -> str:
+def short_name(name: str, kind: str = "estimator") -> str:
     """A plug-in goes by its file's stem, or by its whole file name if the stem is taken."""
     if not is_plugin(name):
         return name
-    return Path(name).name if Path(name).stem in RESERVED else Path(name).stem
+    taken = RESERVED_INSTANCES if kind == "instance" else RESERVED
+    return Path(name).name if Path(name).stem in taken else Path(name).stem
 
 
 def _find(kind: str, name: str) -> Any:

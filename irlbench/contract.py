@@ -1,6 +1,7 @@
 """The check that a plug-in's author runs before a study."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ CASES = (
 
 
 def check_plugin(path: str | PathLike[str]) -> list[str]:
-    """What is wrong with the estimator or learner in this file; nothing, if the list is empty.
+    """What is wrong with the estimator, learner or instance in this file; nothing, if the list is empty.
 
     It is run twice with one seed on a few small problems. A file that cannot be imported raises
     `InputError`.
@@ -30,14 +31,7 @@ def check_plugin(path: str | PathLike[str]) -> list[str]:
     kind = kind_of(file)
     load_plugin(kind, file)
     problems, answered = [], False
-    for learner, size, settings in CASES if kind == "estimator" else CASES[2:]:
-        instance = api.make_instance("l2", d=size["d"], n_arms=size["n_arms"])
-        case = f"{learner if kind == 'estimator' else 'l2'} at d={size['d']}"
-        compute = (
-            _estimating(file, instance, learner, settings)
-            if kind == "estimator"
-            else _running(file, instance)
-        )
+    for case, compute in _cases(kind, file):
         try:
             first, second = compute(), compute()
         except Exception as error:
@@ -49,6 +43,23 @@ def check_plugin(path: str | PathLike[str]) -> list[str]:
                 f"on {case}: the result changes with the same seed; draw from `rng` alone"
             )
     return problems if problems or answered else ["it gave no estimate for any of the test logs"]
+
+
+def _cases(kind: str, file: Path) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Each case's name, and what computes its result."""
+    for learner, size, settings in CASES[2:] if kind == "demonstrator" else CASES:
+        instance = api.make_instance("l2", d=size["d"], n_arms=size["n_arms"])
+        if kind == "estimator":
+            yield f"{learner} at d={size['d']}", _estimating(file, instance, learner, settings)
+        elif kind == "demonstrator":
+            yield f"l2 at d={size['d']}", _running(file, instance)
+        else:
+            yield f"d={size['d']}, n_arms={size['n_arms']}", partial(_drawn, file, **size)
+
+
+def _drawn(file: Path, d: int, n_arms: int) -> Any:
+    instance = api.make_instance(file, d=d, n_arms=n_arms)
+    return np.vstack([instance.arms.vectors, instance.theta])
 
 
 def _estimating(

@@ -1,4 +1,4 @@
-"""Estimators, learners and models from a user's own Python file."""
+"""Estimators, learners, instances and models from a user's own Python file."""
 
 import dataclasses
 import inspect
@@ -15,7 +15,7 @@ from irlbench.core.checks import check_choice
 from irlbench.core.streams import fingerprint
 from irlbench.io.files import file_hash, require_file
 
-ENTRY_POINTS = {"estimator": "estimate", "demonstrator": "run"}
+ENTRY_POINTS = {"estimator": "estimate", "demonstrator": "run", "instance": "draw"}
 _loaded: dict[Path, tuple[ModuleType, dict[Path, str]]] = {}
 
 
@@ -79,13 +79,13 @@ def load_model(model: Callable[..., object] | str | PathLike[str]) -> Callable[.
 
 
 def kind_of(path: Path) -> str:
-    """Whether the file holds an estimator or a demonstrator."""
+    """Whether the file holds an estimator, a demonstrator or an instance."""
     module, _ = load_module(path)
-    return (
-        "estimator"
-        if _classes(module, "estimate") or hasattr(module, "estimate")
-        else "demonstrator"
-    )
+    for kind, entry in ENTRY_POINTS.items():
+        if _classes(module, entry) or hasattr(module, entry):
+            return kind
+    entries = " or ".join(f"`{entry}`" for entry in ENTRY_POINTS.values())
+    raise InputError(f"{path} must define one class or function with {entries}; it has none")
 
 
 def make_plugin(kind: str, path: Path, settings: Mapping[str, Any]) -> Any:
@@ -95,7 +95,7 @@ def make_plugin(kind: str, path: Path, settings: Mapping[str, Any]) -> Any:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{path} could not be set up: {_describe(path, error)}") from error
+        raise InputError(f"{path} could not be set up: {describe(path, error)}") from error
     if kind == "estimator":
         check_choice(
             f"`sees` in {path},", getattr(made, "sees", "behaviour"), ["behaviour", "oracle"]
@@ -125,7 +125,7 @@ def _execute(path: Path) -> tuple[ModuleType, dict[Path, str]]:
     try:
         exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path} failed to import: {_describe(path, error)}") from error
+        raise InputError(f"{path} failed to import: {describe(path, error)}") from error
     finally:
         sys.path.remove(str(path.parent))
         sys.dont_write_bytecode = writes_none
@@ -176,7 +176,8 @@ def _is_plain(value: object) -> bool:
     return value is None or isinstance(value, bool | int | float | str)
 
 
-def _describe(path: Path, error: BaseException) -> str:
+def describe(path: Path, error: BaseException) -> str:
+    """The error, with the line of this file that it came from."""
     lines = [
         x.lineno
         for x in traceback.extract_tb(error.__traceback__)

@@ -9,7 +9,8 @@ from irlbench.baselines.lp import LargestMargin
 
 import irlbench
 from irlbench.catalog import CATALOG, default_settings
-from irlbench.cli.config import Composer, all_settings
+from irlbench.cli.composing import Composer
+from irlbench.cli.inspecting import job_settings
 
 
 @pytest.mark.quick
@@ -94,7 +95,12 @@ def test_a_swept_setting_of_an_estimator_gets_a_column(cli):
         ("bayes", "key=value"),
         ("estimator.prior=Gauss(0,1)", "no distribution"),
         ("data.arms=none.csv data.log=log.csv", "none.csv: no such file"),
-        ("data.arms=none.csv", "both data.arms and data.log"),
+        ("data.arms=none.csv", "none.csv: no such file"),
+        ("data.features=[a]", "needs data.log"),
+        ("recompute=bays", "Did you mean 'bayes'"),
+        ("-m d=3,4 report.x=n_arm", "Did you mean 'n_arms'"),
+        ("--config-dir nowhere", "no such folder"),
+        ("--resolve", "go with --cfg"),
         ("experiment=table1 data.arms=a.csv data.log=l.csv", "cannot take data"),
         ("instance=movielens", "grouplens.org"),
     ],
@@ -118,7 +124,7 @@ def test_an_estimator_that_raises_leaves_rows_and_a_traceback(cli, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "name"), [(k, n) for k in CATALOG for n in CATALOG[k]])
 def test_each_config_file_holds_the_defaults_of_its_class(kind, name):
-    config = all_settings(Composer().compose([f"{kind}={name}"]))
+    config = job_settings(Composer().compose([f"{kind}={name}"]))
     assert config[kind] == {"name": name, **default_settings(kind, name)}
 
 

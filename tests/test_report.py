@@ -13,7 +13,6 @@ from helpers import SMALL, small_run
 import irlbench
 from irlbench.cli.main import main
 from irlbench.io.demonstrations import write_files
-from irlbench.report.export import latex
 from irlbench.report.findings import Table
 
 CHROMIUM = (
@@ -78,7 +77,7 @@ def test_users_text_stays_text(own_log):
 
 def test_latex_picks_a_font_encoding_that_has_each_letter():
     def tabular(name):
-        return latex(Table("arms", "Arms", pd.DataFrame({"arm": [name]})))
+        return Table("arms", "Arms", pd.DataFrame({"arm": [name]})).to_latex()
 
     assert "fontenc" not in tabular("Amélie")
     assert r"{\fontencoding{T1}\selectfont Wa{\l}\k{e}sa}" in tabular("Wałęsa")

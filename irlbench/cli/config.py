@@ -1,126 +1,39 @@
-"""Compose a job's config with Hydra, and turn it into a checked `Job`."""
+"""From a composed config to a checked `Job`."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.utils import setup_globals
-from hydra.errors import HydraException
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import DictConfig
 
-from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings, short_name
+from irlbench.catalog import default_settings, short_name
+from irlbench.cli.composing import resolved
 from irlbench.core import Assumptions, InputError
-from irlbench.core.checks import check_choice, suggestion
 from irlbench.core.unknowns import UNKNOWN
 from irlbench.io.demonstrations import default_noise
-from irlbench.plugins import ENTRY_POINTS, is_plugin
+from irlbench.plugins import is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked
+from irlbench.simulation.own_instances import OwnArms
 
-GROUPS = ("instance", "truth", "demonstrator", "estimator")
 FOR_REAL_LOGS = ["logit", "late_logit"]
-PLAIN_KEYS = (
-    *("d", "n_arms", "noise_sd", "seed", "trials", "view", "compare", "keep", "replays"),
-    *("workers", "experiment", *GROUPS),
-    *(f"data.{name}" for name in Data.__dataclass_fields__),
-)
 
 
-class Composer:
-    """Hydra's loader, on irlbench's own configs."""
-
-    def __init__(self) -> None:
-        setup_globals()
-        self.loader = ConfigLoaderImpl(create_config_search_path("pkg://irlbench.conf"))
-
-    def compose(self, overrides: Sequence[str], multirun: bool = False) -> DictConfig:
-        """A group's settings are added here whatever they are; its dataclass then checks them."""
-        words = [self._admitted(word) for word in overrides]
-        # A learner of one's own starts from the empty config of its group.
-        if any(word.startswith("++demonstrator_file") for word in words):
-            words.append("demonstrator=own")
-        try:
-            return self.loader.load_configuration(
-                "config", words, RunMode.MULTIRUN if multirun else RunMode.RUN
-            )
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(str(error).split("\n\nConfig search path")[0]) from error
-
-    def _admitted(self, word: str) -> str:
-        key, _, value = word.lstrip("+").partition("=")
-        if key == "hydra/launcher" and value not in self.loader.get_group_options(key):
-            extra = value.split("_")[0]
-            check_choice("launcher", extra, ["joblib", "submitit", "ray"])
-            raise InputError(
-                f"{word} is not available. In a checkout, run: pip install '.[{extra}]'"
-            )
-        if key.startswith("hydra"):
-            return word
-        if key in ENTRY_POINTS and is_plugin(value.rstrip("'\"")):
-            return word.replace(key, f"++{key}_file", 1)
-        if key in ENTRY_POINTS and value not in CATALOG[key] and Path(f"{value}.py").is_file():
-            raise InputError(f"unknown {key} {value!r}. For your own file, write {key}={value}.py")
-        if key in GROUPS:
-            check_choice(key, value, CATALOG[key])
-        elif key == "experiment":
-            check_choice(key, value, ["null", *EXPERIMENTS])
-        elif (
-            re.fullmatch(
-                rf"({'|'.join(GROUPS)}|estimators\.[^.]+|data\.columns)\.(?!name$)[^.]+", key
-            )
-            or key == "data.columns"
-        ):
-            return f"++{key}={value}"
-        elif key not in PLAIN_KEYS:
-            known = [*PLAIN_KEYS, *_group_keys()]
-            meant = f"estimator.{key}" if f"estimator.{key}" in known else key
-            raise InputError(f"unknown key {key!r}.{suggestion(meant, known)} See --help")
-        return f"{key}={value}"
-
-
-def _group_keys() -> Iterator[str]:
-    for group in GROUPS:
-        for name in CATALOG[group]:
-            yield from (f"{group}.{key}" for key in default_settings(group, name))
-
-
-def resolved(config: DictConfig, key: str | None = None) -> Any:
-    """Plain values: of one key, or of all but Hydra's own."""
-    try:
-        keys = [key] if key else [str(name) for name in config if name != "hydra"]
-        nodes = {name: OmegaConf.select(config, name, throw_on_missing=True) for name in keys}
-        values = {
-            name: OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
-            for name, node in nodes.items()
-        }
-    except OmegaConfBaseException as error:
-        raise InputError(str(error).splitlines()[0]) from error
-    return values[key] if key else values
-
-
-def all_settings(config: DictConfig) -> dict[str, Any]:
-    """With those that the learner's config leaves to its dataclass."""
-    values = resolved(config)
-    learner = values["demonstrator"]
-    defaults = default_settings("demonstrator", values.get("demonstrator_file", learner["name"]))
-    values["demonstrator"] = {"name": learner["name"]} | defaults | learner
-    return dict(values)
+def chosen(kind: str, values: Mapping[str, Any], given: Sequence[str]) -> dict[str, Any]:
+    """A group's name and settings. A plug-in takes none from the config that it was composed over."""
+    node = values[kind]
+    if f"{kind}_file" not in values:
+        return dict(node)
+    stated = {key: x for key, x in node.items() if f"{kind}.{key}" in given and key != "name"}
+    return {"name": values[f"{kind}_file"], **stated}
 
 
 def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str]) -> Job:
-    """`given` lists the keys that the overrides set, and `plugins` the names of a sweep's own."""
+    """`given` lists the keys that the user set, and `plugins` the names of a sweep's own."""
     values = resolved(config)
     estimators = _estimators(values, given, plugins)
-    learner = values["demonstrator"]
-    demonstrator = _choice(
-        "demonstrator", learner | {"name": values.get("demonstrator_file", learner["name"])}
-    )
+    demonstrator = _choice("demonstrator", chosen("demonstrator", values, given))
     source = _source(values, estimators[0], given)
     if isinstance(source, Data):
         inferred = {
@@ -142,7 +55,9 @@ def _choice(kind: str, node: Mapping[str, Any]) -> Choice:
     for key in ("path", "model"):
         if file is None and settings.get(key) is not None:
             settings[key] = _absolute(settings[key])
-    return Choice(kind, short_name(name), default_settings(kind, file or name) | settings, file)
+    return Choice(
+        kind, short_name(name, kind), default_settings(kind, file or name) | settings, file
+    )
 
 
 def _absolute(path: object) -> str:
@@ -157,8 +72,9 @@ def _estimators(
     compare = [compare] if isinstance(compare, str) else compare
     if not isinstance(compare, list):
         raise InputError(f"compare must be a list, such as compare=[paper,lp]; got {compare!r}")
-    studied = values.get("estimator_file", values["estimator"]["name"])
-    own = {key: value for key, value in values["estimator"].items() if f"estimator.{key}" in given}
+    node = chosen("estimator", values, given)
+    studied = node.pop("name")
+    own = {key: value for key, value in node.items() if f"estimator.{key}" in given}
     choices: dict[str, Choice] = {}
     for name in (studied, *map(str, compare)):
         settings = values["estimators"].get(short_name(name), {}) | (own if name == studied else {})
@@ -172,20 +88,42 @@ def _estimators(
 
 def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) -> Simulation | Data:
     data = values["data"]
-    if not any(key.startswith("data.") for key in given):
-        truth = dict(values["truth"])
-        for key in {"prior", "noise_prior", "model"} & set(truth):
-            if f"truth.{key}" not in given and studied.has_our_settings:
-                truth[key] = studied.settings.get(key)
-        instance = _choice("instance", values["instance"])
-        return Simulation(instance, _choice("truth", truth), values["d"], values["n_arms"])
-    if values.get("experiment"):
-        raise InputError("an experiment needs the true θ, so it cannot take data.*")
     if data["log"] is None:
-        raise InputError(
-            "a log from a file needs data.log; one of fixed arms needs both data.arms and data.log"
-        )
+        return _simulation(values, studied, given)
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
     paths = {key: _absolute(data[key]) for key in ("arms", "log") if data[key] is not None}
     repair = data["repair"] or Assumptions.of(studied.build()).tolerates_errors
     return Data(**data | paths | {"best_arm": best_arm, "repair": repair})
+
+
+def _simulation(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) -> Simulation:
+    instance, truth = chosen("instance", values, given), dict(values["truth"])
+    size = {key: values[key] for key in ("d", "n_arms")}
+    if any(key.startswith("data.") for key in given):
+        instance = _own_arms(values["data"], given)
+        if "truth" not in given and truth["name"] == "instance":
+            truth = default_settings("truth", "prior") | truth | {"name": "prior"}
+    for key in {"prior", "noise_prior", "model"} & set(truth):
+        if f"truth.{key}" not in given and studied.has_our_settings:
+            truth[key] = studied.settings.get(key)
+    choice = _choice("instance", instance)
+    if isinstance(family := choice.build(), OwnArms):
+        found = {"d": family.arms.d, "n_arms": len(family.arms)}
+        for key in size:
+            if key in given and size[key] != found[key]:
+                raise InputError(f"{family.path} has {key}={found[key]}, and not {size[key]}")
+        size = found
+    return Simulation(choice, _choice("truth", truth), **size)
+
+
+def _own_arms(data: Mapping[str, Any], given: Sequence[str]) -> dict[str, Any]:
+    """`data.arms` with no log, as the settings of an instance."""
+    if data["arms"] is None:
+        raise InputError("data.* needs data.log, to read a log, or data.arms, to simulate on them")
+    if "instance" in given:
+        raise InputError("data.arms takes the place of an instance; give one of the two")
+    keys = [field.name for field in fields(OwnArms) if field.name != "path"]
+    for key in given:
+        if key.startswith("data.") and key.split(".")[1] not in ("arms", "log", *keys):
+            raise InputError(f"{key} describes a log, so it needs data.log")
+    return {"name": "arms", "path": data["arms"], **{key: data[key] or None for key in keys}}

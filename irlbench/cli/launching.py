@@ -10,11 +10,11 @@ from typing import Any
 from unittest.mock import patch
 
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus
-from hydra.types import HydraContext
+from hydra.core.utils import JobReturn
 from loky import cpu_count
 from omegaconf import DictConfig, open_dict
 
+from irlbench.cli.hydra_internals import error_of, failed_job, launcher_context
 from irlbench.cli.planning import Command
 from irlbench.running.pool import Remainder, despite_deaths
 from irlbench.running.shares import perform_share, write_share
@@ -76,9 +76,7 @@ def _launched(
     command: Command, config: DictConfig, folder: Path, numbers: list[int]
 ) -> dict[int, BaseException]:
     """For each of these shares, what is to blame if it was not finished."""
-    from hydra._internal.callbacks import Callbacks
-
-    context = HydraContext(config_loader=command.composer.loader, callbacks=Callbacks(config))
+    context = launcher_context(command.composer.loader, config)
     overrides = [[f"+share={x}", f"hydra.sweep.dir={command.quoted_folder}"] for x in numbers]
     try:
         launcher = Plugins.instance().instantiate_launcher(context, partial(_job, folder), config)
@@ -87,10 +85,7 @@ def _launched(
     except Exception as error:
         return dict.fromkeys(numbers, error)
     unknown = RuntimeError("the launcher's job ended without a result")
-    return {
-        number: job._return_value if isinstance(job._return_value, BaseException) else unknown
-        for number, job in zip(numbers, returns, strict=True)
-    }
+    return {number: error_of(job) or unknown for number, job in zip(numbers, returns, strict=True)}
 
 
 def _job(folder: Path, config: DictConfig) -> None:
@@ -115,6 +110,6 @@ def _surviving(collect: Callable[..., Any], wrap: Callable[[JobReturn], Any]) ->
         try:
             return collect(*arguments, **options)
         except Exception as error:
-            return wrap(JobReturn(status=JobStatus.FAILED, _return_value=error))
+            return wrap(failed_job(error))
 
     return collected

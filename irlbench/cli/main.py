@@ -10,6 +10,7 @@ from irlbench.core import InputError
 from irlbench.core.version import VERSION
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +19,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-h", "--help", action="store_true")
-    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("-p", "--package")
+    parser.add_argument("-i", "--info", nargs="?", const="all", choices=TOPICS)
+    parser.add_argument("-cd", "--config-dir")
+    parser.add_argument("-cn", "--config-name", default="config")
     parser.add_argument("--check", metavar="FILE")
     parser.add_argument("--report", metavar="FOLDER")
     parser.add_argument("--version", action="version", version=f"irlbench {VERSION}")
@@ -46,17 +52,22 @@ def _run(options: argparse.Namespace) -> int:
     if options.check:
         return _check(options.check)
     if options.report:
-        return _report(options.report)
+        return _report(options.report, options.overrides)
+    from irlbench.cli import inspecting
+    from irlbench.cli.composing import Composer
     from irlbench.cli.planning import plan_command
 
-    command = plan_command(options.overrides, options.multirun)
-    if options.cfg:
-        from omegaconf import OmegaConf
-
-        from irlbench.cli.config import all_settings
-
-        print(OmegaConf.to_yaml(all_settings(command.config)), end="")
+    composer = Composer(options.overrides, options.config_dir, options.config_name)
+    asked = options.overrides, options.multirun, composer
+    if options.info:
+        inspecting.show_info(options.info, *asked)
         return 0
+    if options.cfg:
+        print(inspecting.config_text(options.cfg, *asked, options.resolve, options.package), end="")
+        return 0
+    if options.resolve or options.package:
+        raise InputError("--resolve and --package go with --cfg")
+    command = plan_command(*asked)
     from irlbench.cli.execution import execute
 
     return 0 if execute(command) else FAILED
@@ -70,10 +81,16 @@ def _check(path: str) -> int:
     return FAILED if problems else 0
 
 
-def _report(folder: str) -> int:
+def _report(folder: str, words: Sequence[str]) -> int:
     from irlbench.experiments.publish import publish
+    from irlbench.report.axes import REPORT_KEYS
     from irlbench.report.terminal import show_results
     from irlbench.store.folder import Store
 
-    show_results(*publish(Store(Path(folder).expanduser().absolute())))
+    asked = {}
+    for key, _, value in (word.lstrip("+").partition("=") for word in words):
+        if key not in REPORT_KEYS:
+            raise InputError(f"--report takes only {', '.join(REPORT_KEYS)}; got {key!r}")
+        asked[key.removeprefix("report.")] = None if value == "null" else value
+    show_results(*publish(Store(Path(folder).expanduser().absolute()), asked))
     return 0

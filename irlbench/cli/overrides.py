@@ -3,24 +3,31 @@
 import re
 from collections.abc import Sequence
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from irlbench.cli.hydra_internals import combinations
 from irlbench.core import InputError
 from irlbench.core.unknowns import UNKNOWNS
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
 TEXT_KEY = re.compile(
-    r".*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|encoding|columns\..*)|hydra\.(run|sweep)\.dir"
+    r"report\..*|.*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|encoding|columns\..*)|hydra\.(run|sweep)\.dir"
 )
-LIST_KEYS = ("compare", "data.features", "data.categories", "data.context", "data.interactions")
+LIST_KEYS = (
+    "compare",
+    "recompute",
+    "data.features",
+    "data.categories",
+    "data.context",
+    "data.interactions",
+)
 MAX_JOBS = 10_000
 
 
-def parse(words: Sequence[str], sweep: bool, loader: ConfigLoader) -> list[Override]:
+def parse(words: Sequence[str], sweep: bool, loader: ConfigLoader | None) -> list[Override]:
     """With `sweep`, a key may have several values."""
     overrides = []
     for word in words:
@@ -50,16 +57,18 @@ def expand(overrides: Sequence[Override]) -> list[list[str]]:
         count *= sum(1 for _ in zip(override.sweep_iterator(), range(MAX_JOBS + 1), strict=False))
     if not 0 < count <= MAX_JOBS:
         raise InputError(f"a sweep must have from 1 to {MAX_JOBS} jobs")
-    return [list(job) for job in BasicSweeper.split_arguments(latest, None)[0]]
+    return combinations(latest)
 
 
 def _protected(word: str, sweep: bool) -> str:
     key, _, value = word.partition("=")
     if key in LIST_KEYS and re.fullmatch(r"\[[^'\"]+\]", value) and len(_split(value)) == 1:
         return f"{key}=[{','.join(map(quoted, _split(value[1:-1])))}]"
+    if key == "recompute" and value and not value.startswith(("[", "'", '"')):
+        return f"{key}=[{','.join(map(quoted, _split(value)))}]"
     if key.rpartition(".")[2] in UNKNOWNS and re.match(r"(dist\.)?[A-Z]\w*\(", value):
         return f"{key}={','.join(map(quoted, _split(value) if sweep else [value]))}"
-    names_file = key in ("estimator", "demonstrator") and ".py" in value
+    names_file = key in ("estimator", "demonstrator", "instance") and ".py" in value
     if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):
         return word
     values = _split(value) if sweep and not key.startswith("hydra.") else [value]

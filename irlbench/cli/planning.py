@@ -1,18 +1,19 @@
 """Compose and check every job of a command, before any of them starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
-from irlbench.catalog import short_name
-from irlbench.cli.config import Composer, make_job, resolved
-from irlbench.cli.overrides import expand, key_of, parse, quoted
+from irlbench.catalog import EXPERIMENTS, short_name
+from irlbench.cli.composing import Composer, resolved
+from irlbench.cli.config import make_job
+from irlbench.cli.overrides import expand, parse, quoted
+from irlbench.cli.studies import Study, find_study
 from irlbench.core import InputError
-from irlbench.core.checks import check_integer
+from irlbench.core.checks import check_choice, check_integer
+from irlbench.running.jobs import Job
 from irlbench.running.manifest import Plan
 
 
@@ -33,33 +34,36 @@ class Command:
         return quoted(str(self.folder))
 
 
-def plan_command(words: Sequence[str], multirun: bool) -> Command:
+def plan_command(words: Sequence[str], multirun: bool, composer: Composer | None = None) -> Command:
     """Raises `InputError` if any of the jobs is wrong."""
-    composer = Composer()
-    named = [word for word in words if word.lstrip("+").startswith("experiment=")]
-    experiment = resolved(composer.compose(named)).get("experiment")
-    own = parse(words, multirun or experiment is not None, composer.loader)
-    parts = {None: own} if experiment is None else _parts(experiment, own, composer)
-    listed = [(part, job) for part, grid in parts.items() for job in expand(grid)]
+    composer = composer or Composer(words)
+    study, listed = list_jobs(words, multirun, composer)
     overrides = [job for _, job in listed]
     configs = [composer.compose(job) for job in overrides]
+    if study is not None and study.name in EXPERIMENTS and configs[0].data.log is not None:
+        raise InputError(f"experiment={study.name} needs the true θ, so it cannot take data.log")
     plugins = {
         short_name(config.estimator_file) for config in configs if "estimator_file" in config
     }
     jobs = [
-        replace(
-            make_job(config, [word.lstrip("+").partition("=")[0] for word in job], plugins),
-            part=part,
-        )
+        replace(make_job(config, composer.given(config, job), plugins), part=part)
         for config, (part, job) in zip(configs, listed, strict=True)
     ]
-    is_sweep = multirun or experiment is not None
-    name = None if experiment is None else experiment["name"]
-    plan = Plan(jobs, _swept(overrides), is_sweep, name, ["-m", *words] if multirun else words)
+    is_sweep = multirun or study is not None
+    plan = Plan(
+        jobs,
+        _swept(overrides),
+        is_sweep,
+        None if study is None else study.name,
+        [*composer.flags, *(["-m"] if multirun else []), *words],
+        _recomputed(configs, jobs),
+        {key: x for config in configs for key, x in resolved(config, "report").items() if x},
+    )
+    _check_axes(plan)
     workers = resolved(configs[0], "workers")
     if workers is not None:
         check_integer("workers", workers, 1, 1024)
-    asked_sweep_dir = any(key_of(override) == "hydra.sweep.dir" for override in own)
+    asked_sweep_dir = any(word.lstrip("+").startswith("hydra.sweep.dir=") for word in overrides[0])
     key = "hydra.sweep.dir" if is_sweep or asked_sweep_dir else "hydra.run.dir"
     folder = Path(str(resolved(configs[0], key))).expanduser()
     if folder.exists() and not folder.is_dir():
@@ -67,15 +71,41 @@ def plan_command(words: Sequence[str], multirun: bool) -> Command:
     return Command(plan, folder.absolute(), workers, composer, configs[0], overrides)
 
 
-def _parts(
-    experiment: Mapping[str, Any], own: list[Override], composer: Composer
-) -> dict[str | None, list[Override]]:
-    """Each part of an experiment, under the user's overrides."""
-    common = experiment.get("common", "").split()
-    return {
-        name: [*parse([*common, *words.split()], True, composer.loader), *own]
-        for name, words in experiment["parts"].items()
-    }
+def list_jobs(
+    words: Sequence[str], multirun: bool, composer: Composer
+) -> tuple[Study | None, list[tuple[str | None, list[str]]]]:
+    """The study, if any, and each job's part and overrides. The user's own words win over a study's."""
+    study, words = find_study(words, composer)
+    own = parse(words, multirun or study is not None, composer.loader)
+    if study is None:
+        return None, [(None, job) for job in expand(own)]
+    return study, [
+        (name, job)
+        for name, part in study.parts.items()
+        for job in expand([*parse(part, True, composer.loader), *own])
+    ]
+
+
+def _recomputed(configs: Sequence[DictConfig], jobs: Sequence[Job]) -> frozenset[str]:
+    """The names that `recompute` gives, each of which may be a plug-in's path."""
+    choices = [choice for job in jobs for choice in (*job.estimators, *job.cell.choices())]
+    names = set()
+    for config in configs:
+        asked = resolved(config, "recompute") or []
+        for name in map(str, asked if isinstance(asked, list) else [asked]):
+            file = str(Path(name).expanduser().absolute())
+            name = next((choice.name for choice in choices if choice.file == file), name)
+            check_choice("name in recompute,", name, dict.fromkeys(x.name for x in choices))
+            names.add(name)
+    return frozenset(names)
+
+
+def _check_axes(plan: Plan) -> None:
+    """The columns that `report.y` may name are known only once there are results."""
+    keys = ["estimator", *plan.swept, *(key for job in plan.jobs for key in job.cell.flat())]
+    for name in ("x", "panels"):
+        if name in plan.report:
+            check_choice(f"report.{name}", plan.report[name], dict.fromkeys(keys))
 
 
 def _swept(jobs: list[list[str]]) -> list[str]:

@@ -26,7 +26,7 @@ choices (the first is the default):
   view          decisions, actions
   truth         {truth}
   experiment    {experiment}
-  An estimator or a demonstrator can also be the path of your own Python file.
+  An instance, demonstrator or estimator may be your own Python file, and an experiment your own YAML.
 
 keys:
   d=6 n_arms=4000 noise_sd=0.2   the size of the instance, and the noise in the rewards
@@ -36,22 +36,27 @@ keys:
   estimator.model=model.py       your own NumPyro model, in place of the prior
   estimators.paper.simplices=4   a setting of any estimator, by name
   data.arms, data.log            your own files, with data.best_arm and data.best_mean if known
+  data.arms alone                simulate on these arms, with θ from the prior
   data.columns.arm=item          your name for a column; data.features and data.categories pick them
   data.context=[age,income]      the log's columns that a learner with a model for each arm saw
   demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
   data.encoding=cp1251           the encoding of your text files; data.decimal=comma, their decimal mark
   estimator.doubt=false          skip the wider fit that tests the stated settings on your log
   estimator.pool=true            one posterior for all the groups of a log
+  report.x=d report.y=seconds    the axes of a sweep's figure and wide table; also report.panels
+  recompute=mine                 compute this method's rows again, as after editing its file
   keep=5 replays=20              trials that keep their log and draws; predictive replays of each
   workers=2                      processes (default: all cores)
   hydra.run.dir=folder           where to write; a folder that holds results is continued
   hydra/launcher=joblib          or submitit_slurm, submitit_local, ray; each is an extra
 
 flags:
-  -m, --multirun   sweep over comma-separated values
-  --cfg job        print every setting of these choices, and stop
-  --check FILE     test a plug-in against its contract
-  --report FOLDER  rebuild the tables, figures and report from stored results
+  -m, --multirun       sweep over comma-separated values
+  --cfg job            print every setting of these choices, and stop; or hydra, or all; with --resolve
+  --info               print what Hydra knows of its plug-ins, search path and defaults, and stop
+  --config-dir FOLDER  look there too for configs, such as estimator/long.yaml
+  --check FILE         test a plug-in against its contract
+  --report FOLDER      rebuild the tables, figures and report from stored results; takes report.*
   --version"""
 
 

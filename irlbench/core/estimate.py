@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
@@ -27,7 +28,7 @@ class LogDraws(NamedTuple):
     prior: Mapping[str, Floats]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
     """Draws by name. Every array starts with the axes (chain, draw), and `theta` is required.
 
@@ -50,6 +51,9 @@ class Posterior:
     def theta(self) -> Floats:
         """All chains' draws of θ, one a row."""
         return self.draws["theta"].reshape(-1, self.draws["theta"].shape[-1])
+
+    def __repr__(self) -> str:
+        return f"Posterior({', '.join(f'{k}: {np.shape(x)}' for k, x in self.draws.items())})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +93,20 @@ class Estimate:
         if self.posterior is None:
             return None
         return np.quantile(self.posterior.theta, [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        remarks = [self.status, "approximate" if self.approximate else "", self.detail]
+        lines = [f"Estimate: {'; '.join(filter(None, remarks))}"]
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        text = "".join(f"<p>{escape(line)}</p>" for line in lines)
+        if self.theta is None:
+            return text
+        frame = pd.DataFrame({"θ": self.theta})
+        if (ends := self.interval()) is not None:
+            frame["5%"], frame["95%"] = ends
+        return text + frame.to_html(float_format="{:.4g}".format)
 
 
 class Estimator(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from irlbench.evaluation.statistics import mean_interval
+from irlbench.evaluation.statistics import LEAST_TRIALS, mean_interval
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
 from irlbench.report.summary import varying_columns
@@ -13,20 +13,17 @@ from irlbench.store.results import Results
 
 Published = Mapping[str, Mapping[int, tuple[float, float]]]
 INVERSE, FORWARD = "published inverse", "published forward"
-NOTE = (
-    "Mean relative error. paper is our run of the published inverse estimator, which is told the "
-    "best arm and its mean. forward and pooled see the rewards."
-)
+NOTES = {
+    "paper": "paper is our run of the published inverse estimator, which is told the best arm and its mean.",
+    "band": "band is told the best arm and its mean.",
+    "pooled": "forward and pooled see the rewards.",
+}
 
 
 def beside_published(results: Results, name: str, title: str, published: Published) -> Findings:
     """Our errors in each cell, with the published ones labelled as such."""
     studied, lines = results.studied[0], []
-    methods = [
-        m
-        for m in dict.fromkeys([studied, "paper", "forward", "pooled"])
-        if m in set(results.table["method"])
-    ]
+    methods = list(dict.fromkeys([studied, *results.table["method"]]))
     for cell, rows in results.cells():
         settings, errors = results.settings(cell), rows.groupby("method")["rel_error"]
         inverse, forward = published.get(rows["instance"].iloc[0], {}).get(
@@ -46,6 +43,8 @@ def beside_published(results: Results, name: str, title: str, published: Publish
             }
         )
     frame = pd.DataFrame(lines)
+    if "paper" not in methods:
+        frame = frame.drop(columns="paper, median")
     ratios = (frame[INVERSE] / frame[studied]).dropna()
     headline = []
     if len(ratios):
@@ -55,10 +54,11 @@ def beside_published(results: Results, name: str, title: str, published: Publish
         )
     if len(ratios) > 1:
         headline[0] += f" The ratio runs from {ratios.min():.1f} to {ratios.max():.1f}."
+    note = " ".join(["Mean relative error.", *(NOTES[x] for x in NOTES if x in methods)])
     return Findings(
         title,
         headline,
-        [Table(name, title, frame, NOTE), _by_dimension(results, frame, name, methods)],
+        [Table(name, title, frame, note), _by_dimension(results, frame, name, methods)],
     )
 
 
@@ -74,11 +74,16 @@ def _by_dimension(results: Results, frame: pd.DataFrame, name: str, methods: lis
             axis.fill_between(
                 d, low, high, color=look(method, methods)["color"], alpha=0.15, linewidth=0
             )
-        colour = look("paper", [*methods, "paper"])["color"]
+        colour = look("paper", methods)["color"] if "paper" in methods else "grey"
         axis.plot(
             lines["d"], lines[INVERSE], "s--", color=colour, markerfacecolor="white", label=INVERSE
         )
         axis.set(title=instance, xlabel="d", yscale="log", xticks=lines["d"].unique())
     axes[0].set_ylabel("mean relative error")
-    shared_legend(figure, 3)
-    return Picture(name, "Error against dimension", figure, "Bands are 95% bootstrap intervals.")
+    shared_legend(figure, 4 if len(axes) > 1 else 3)
+    return Picture(
+        name,
+        "Error against dimension",
+        figure,
+        f"Bands are 95% bootstrap intervals, from {LEAST_TRIALS} trials up.",
+    )

@@ -29,18 +29,22 @@ def findings(results: Results) -> Findings:
     for (cell, method), rows in estimators.groupby(["cell", "method"], sort=False):
         subject = f"{method} at {cell_title(results, cell)}"
         records = [results.records[index].get("calibration") for index in rows.index]
+        line = {
+            **varying_columns(results, cell),
+            "estimator": method,
+            "trials": len(rows),
+            "not ok": int((rows["status"] != "ok").sum()),
+        }
         if not any(records):
             headline.append(f"{subject} cannot be checked: it needs draws, and truth=prior.")
+            lines.append(line | {"mean error": rows["rel_error"].mean(), "verdict": "not checked"})
             continue
         found = assess([record for record in records if record])
         # Trials that gave no draws may be the very ones on which the estimator is wrong.
         verdict = found.verdict if all(records) or found.rejected else "incomplete"
         lines.append(
             {
-                **varying_columns(results, cell),
-                "estimator": method,
-                "trials": len(rows),
-                "not ok": int((rows["status"] != "ok").sum()),
+                **line,
                 **{
                     f"covers {level:.0%}": share
                     for level, share in zip(LEVELS, found.coverage, strict=True)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from irlbench.report.findings import Findings, Table
 from irlbench.report.summary import varying_columns
+from irlbench.store.folder import YARDSTICKS
 from irlbench.store.results import Results
 
 EXACT = "bayes"
@@ -18,7 +19,7 @@ NOTE = (
 
 def findings(results: Results) -> Findings:
     """Each method's shift, spread and speed."""
-    drawn = results.estimates.dropna(subset="sd")
+    drawn = results.estimates[~results.estimates["method"].isin(YARDSTICKS)]
     keys = ["cell", "trial", "feature"]
     exact = drawn[drawn["method"] == EXACT][[*keys, "mean", "sd"]]
     drawn = drawn.merge(exact, on=keys, how="left", suffixes=("", "_exact"))
@@ -35,6 +36,7 @@ def findings(results: Results) -> Findings:
             "not ok": int((rows["status"] != "ok").sum()),
             "shift": float(np.sqrt((shift**2).mean())),
             "spread": spread,
+            "mean error": rows["rel_error"].mean(),
             "covers 90%": rows["coverage_90"].mean(),
             "ESS a second": speed.dropna().median(),
         }

@@ -17,7 +17,7 @@ NOTE = (
 
 def findings(results: Results) -> Findings:
     """The rates by fault and by learner, with and without the wider fit."""
-    rows = results.table[results.table["method"].isin(results.studied)]
+    rows = results.table[results.table["sees"] != "rewards"]
     logs = _judged(
         rows.reindex(
             columns=rows.columns.union(["fault", "scale_knowable", "direction_z", "doubt"])
@@ -27,7 +27,7 @@ def findings(results: Results) -> Findings:
     headline = []
     for method in results.studied:
         own, own_true = (x[x["method"] == method] for x in (wrong, true))
-        if len(own):
+        if own["far off"].notna().any():
             headline.append(
                 f"Of {len(own)} misstated logs, {method} is silently wrong on "
                 f"{_rate(own['silently wrong'])}. Without the wider fit, it would be on "
@@ -64,13 +64,17 @@ def _judged(rows: pd.DataFrame) -> pd.DataFrame:
         "silently wrong": far & ~flagged,
         "without the wider fit": far & ~otherwise,
     }
-    return rows[["method", "demonstrator", "instance"]].assign(**columns)
+    logs = rows[["method", "demonstrator", "instance"]].assign(**columns)
+    # A method that gives no draws has no standard deviation to be far off by.
+    by_draws = ["far off", "silently wrong", "without the wider fit"]
+    has_draws = rows.groupby("method")["max_z"].transform("count") > 0
+    return logs.assign(**logs[by_draws].astype("boolean").where(has_draws, axis=0))
 
 
 def _counts(logs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     keys = ["method", *keys] if logs["method"].nunique() > 1 else keys
     groups = logs.groupby(keys, sort=False)
-    counts = groups[list(logs.columns[4:])].sum().astype(int)
+    counts = groups[list(logs.columns[4:])].sum(min_count=1).astype("Int64")
     return pd.concat([groups.size().rename("logs"), counts], axis=1).reset_index()
 
 

@@ -1,43 +1,63 @@
 """Everything that is made from a store's records: the merged files, tables, figures and page."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pkgutil import resolve_name
 
 from irlbench.catalog import EXPERIMENTS
 from irlbench.core import InputError
-from irlbench.core.checks import check_choice
+from irlbench.report.axes import tidy_sweep
 from irlbench.report.comparison import paired_table, summary_table
 from irlbench.report.export import export
-from irlbench.report.findings import Findings
+from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.runs import run_findings
 from irlbench.report.style import styled
+from irlbench.report.sweep_figure import sweep_picture
+from irlbench.report.sweep_table import tests_table, wide_table
 from irlbench.store.folder import Store
 from irlbench.store.results import Results, load_results, write_results
 
 # Keys that leave a study's numbers as they are, or that it cannot do without.
-NEUTRAL_KEYS = re.compile(r"\+*(hydra|(experiment|workers|keep|replays|instance\.path)=)|-m$")
+NEUTRAL_KEYS = re.compile(
+    r"\+*(hydra|report\.|(experiment|workers|keep|replays|recompute|instance\.path)=)|[^=]*$"
+)
+Axes = Mapping[str, str | None]
 
 
-def publish(store: Store) -> tuple[Results, Findings]:
-    """Returns the study's own findings. The files also hold the tables that every run has."""
-    name = store.manifest()["experiment"]
-    with store.locked(), styled():
+def publish(store: Store, axes: Axes | None = None) -> tuple[Results, Findings]:
+    """Write all files. Returns the labelled results, and the findings that are the study's own."""
+    with store.locked():
         results = load_results(store)
         if results.table.empty:
             raise InputError(f"{store.folder} holds no finished trial yet")
         write_results(results)
-        if name is None:
-            findings = run_findings(results)
+        own, whole = findings_of(results, axes)
+        export(results.labelled(), whole)
+    return results.labelled(), own
+
+
+def findings_of(results: Results, axes: Axes | None = None) -> tuple[Findings, Findings]:
+    """The study's own, and the whole report's. `axes` win over those that the run was given."""
+    results, name = results.labelled(), results.manifest["experiment"]
+    asked = {**results.manifest.get("report", {}), **(axes or {})}
+    has_truth = results.table["rel_error"].notna().any()
+    is_plain = name not in EXPERIMENTS
+    with styled():
+        sweep, swept = None, list[Table | Picture]()
+        if any(asked.values()) or (is_plain and has_truth and results.manifest["is_sweep"]):
+            sweep = tidy_sweep(results, **asked)
+            swept = [sweep_picture(sweep), wide_table(sweep)]
+        if is_plain:
+            own = run_findings(results, sweep)
+            own = replace(own, title=name or own.title)
         else:
-            check_choice("experiment", name, EXPERIMENTS)
-            findings = resolve_name(f"irlbench.experiments.{name}:findings")(results)
-            findings = replace(findings, headline=[*findings.headline, *_departures(results)])
-        summary, paired = summary_table(results), paired_table(results)
-        first = name is None and results.table["rel_error"].notna().any()
-        blocks = [summary, *findings.blocks] if first else [*findings.blocks, summary]
-        export(results, replace(findings, blocks=[*blocks, paired]))
-    return results, findings
+            own = resolve_name(f"irlbench.experiments.{name}:findings")(results)
+            own = replace(own, headline=[*own.headline, *_departures(results)])
+    summary = summary_table(results)
+    blocks = [summary, *own.blocks] if is_plain and has_truth else [*own.blocks, summary]
+    blocks = [*swept, *blocks, *([tests_table(sweep)] if sweep else []), paired_table(results)]
+    return replace(own, blocks=[*own.blocks, *swept]), replace(own, blocks=blocks)
 
 
 def _departures(results: Results) -> list[str]:

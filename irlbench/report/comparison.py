@@ -8,11 +8,14 @@ from irlbench.report.summary import summarise, varying_columns
 from irlbench.store.results import Results
 
 SUMMARY_NOTE = (
-    "The mean and the median are of the relative error; low and high bound the mean by a 95% "
-    "bootstrap interval, from five trials up. Every trial that gave an estimate counts, whether or "
-    "not it was ok. An estimator that sees the oracle is told the best arm and its mean; the rows "
-    "that see rewards are yardsticks."
+    "The mean and the median are of the relative error, over every trial that gave an estimate, "
+    "whether or not it was ok."
 )
+BOUNDS_NOTE = "low and high bound the mean by a 95% bootstrap interval."
+SEES_NOTES = {
+    "oracle": "An estimator that sees the oracle is told the best arm and its mean.",
+    "rewards": "The rows that see rewards are yardsticks.",
+}
 PAIRED_NOTE = (
     "The other method's relative error less this one's, on the trials where both gave one."
 )
@@ -34,7 +37,11 @@ def summary_table(results: Results) -> Table:
         "ess_bulk": "min ESS",
     }
     frame = frame.drop(columns="cell").dropna(axis=1, how="all").rename(columns=names)
-    return Table("summary", "Every estimator", frame, SUMMARY_NOTE if "mean" in frame else "")
+    notes = [
+        note for column, note in (("mean", SUMMARY_NOTE), ("low", BOUNDS_NOTE)) if column in frame
+    ]
+    notes += [note for sees, note in SEES_NOTES.items() if sees in set(frame["sees"])]
+    return Table("summary", "Every estimator", frame, " ".join(notes))
 
 
 def paired_table(results: Results) -> Table:
@@ -64,7 +71,7 @@ def paired_table(results: Results) -> Table:
 
 def top_ten_table(results: Results) -> Table:
     """How well each method ranks the arms."""
-    lines = []
+    lines, of_users = [], (results.table["instance"] == "movielens").all()
     for cell, rows in results.cells():
         guesses = (
             pd.DataFrame(
@@ -79,14 +86,14 @@ def top_ten_table(results: Results) -> Table:
             lines.append(
                 {
                     **varying_columns(results, cell),
-                    "users": rows["trial"].nunique(),
+                    "users" if of_users else "trials": rows["trial"].nunique(),
                     **shares,
                     **guesses,
                 }
             )
-    note = (
-        "Each trial's θ stands for a user. The mean share of their ten best arms that each method "
-        "ranks in its own top ten. The guesses take the arms most pulled in the log and, for "
-        "MovieLens, the most rated of all."
-    )
-    return Table("top_ten", "The ten best arms", pd.DataFrame(lines), note)
+    frame = pd.DataFrame(lines)
+    whose = "each user's ten best movies" if of_users else "each trial's ten best arms"
+    note = f"The mean share of {whose} that a method ranks in its own top ten."
+    if "most pulled" in frame:
+        note += " The most pulled are a guess from the log's counts alone."
+    return Table("top_ten", "The ten best arms", frame, note)

@@ -1,29 +1,75 @@
 """What a study found, apart from the form in which it is shown."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 import pandas as pd
 
+from irlbench.report import formats
+from irlbench.report.style import tidy_ticks
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """`name` is the stem of its files."""
+    """`name` is the stem of its files.
+
+    `bold` and `marks` pick cells by row number and column name. A line is drawn above each row in `rules`.
+    """
 
     name: str
     title: str
     frame: pd.DataFrame
     note: str = ""
+    bold: Collection[tuple[int, str]] = ()
+    marks: Mapping[tuple[int, str], str] = field(default_factory=dict)
+    rules: Collection[int] = ()
 
     def text(self, most: int | None = None) -> list[list[str]]:
         """The cells of the first `most` rows."""
         rows = self.frame.iloc[:most].astype(object).itertuples(index=False)
-        return [list(map(as_cell, row)) for row in rows]
+        return [
+            [
+                as_cell(value) + self.marks.get((index, name), "")
+                for name, value in zip(self.frame.columns, row, strict=True)
+            ]
+            for index, row in enumerate(rows)
+        ]
+
+    def cells(self, most: int | None = None) -> list[list[tuple[str, bool]]]:
+        """Each cell's text, and whether it is bold."""
+        return [
+            [(text, (index, name) in self.bold) for name, text in zip(self.frame, row, strict=True)]
+            for index, row in enumerate(self.text(most))
+        ]
 
     def numeric(self) -> list[bool]:
         """Which columns hold numbers."""
         return [dtype.kind in "iuf" for dtype in self.frame.dtypes]
+
+    def to_latex(self) -> str:
+        """A tabular that needs no package, unless a comment at its top names one."""
+        return formats.latex(self._grid(), self.note)
+
+    def to_markdown(self) -> str:
+        """A table in which users' text stays text."""
+        return formats.markdown(self._grid())
+
+    def to_html(self, most: int | None = None) -> str:
+        """The first `most` rows."""
+        return formats.html(self._grid(most))
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{pd.DataFrame(self.text(), columns=self.frame.columns).to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.to_html()}<p>{escape(self.note)}</p>"
+
+    def _grid(self, most: int | None = None) -> formats.Grid:
+        return formats.Grid(
+            list(map(str, self.frame)), self.cells(most), self.numeric(), self.rules
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +80,9 @@ class Picture:
     title: str
     figure: Any
     note: str = ""
+
+    def __post_init__(self) -> None:
+        tidy_ticks(self.figure)
 
 
 @dataclass(frozen=True, eq=False)

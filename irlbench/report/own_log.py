@@ -16,34 +16,34 @@ NO_SCALE = (
     "The log cannot show θ's scale, only its direction. To learn the scale too, state noise_sd or "
     "a setting of the learner that is in the rewards' unit, such as alpha."
 )
+INTERVAL = "low and high bound a 90% interval."
 WIDER = (
-    " The wider columns, if any, are from an approximate model that takes the stated settings, prior "
-    "and learner for guesses."
+    "The wider columns are from an approximate model that takes the stated settings, prior and "
+    "learner for guesses."
 )
 NOTES = {
     "direction": (
         "θ's direction",
-        "θ less any part that is common to all of a round's offers, scaled to the norm 1. "
-        "With 90% intervals." + WIDER,
+        "θ less any part that is common to all of a round's offers, scaled to the norm 1.",
     ),
     "difference": (
         "What tells the arms apart",
         "θ less the part that is common to all of a round's offers, which no choice shows. With a "
-        "model for each arm, that is each arm's θ less the mean over the arms. With 90% intervals.",
+        "model for each arm, that is each arm's θ less the mean over the arms.",
     ),
-    "population": ("The population's θ", "The posterior mean, and a 90% interval."),
+    "population": ("The population's θ", ""),
     "drivers": (
         "Which features drive the choices",
         "A feature's weight times its spread among a round's offers, over the spread of their mean "
-        "rewards, with a 90% interval. It depends on no unit.",
+        "rewards. It depends on no unit.",
     ),
     "learners": (
         "Which learner fits",
         "The evidence is the chance of the choices, with θ and the settings integrated out by "
         "Laplace's method. The probabilities are among these learners alone.",
     ),
-    "settings": ("The inferred settings", "The posterior median, and a 90% interval."),
-    "theta": ("θ by feature", "The posterior mean, and a 90% interval." + WIDER),
+    "settings": ("The inferred settings", "The posterior's medians."),
+    "theta": ("θ by feature", ""),
     "unidentified": (
         "Directions that the log cannot identify",
         "Along these, the posterior keeps most of the prior's spread, so the answer is the prior's.",
@@ -91,12 +91,20 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
         lines["suspects"] += [place | {"row": text} for text in record.get("suspects", [])]
         if len(summary.get("growth", ())) > 1:
             growths[" ".join(map(str, place.values()))] = summary["growth"]
-    tables: list[Table | Picture] = [
-        Table(name, NOTES[name][0], pd.DataFrame(lines[name]), NOTES[name][1]) for name in NOTES
-    ]
+    tables: list[Table | Picture] = [_table(name, pd.DataFrame(lines[name])) for name in NOTES]
     records = results.records_of(rows)
     headline = _many(rows, records) if len(rows) > 1 else _one(rows.iloc[0], records[0])
     return headline, tables + ([_growth(growths, "scale_known" in rows)] if growths else [])
+
+
+def _table(name: str, frame: pd.DataFrame) -> Table:
+    title, note = NOTES[name]
+    notes = [note]
+    if "low" in frame and frame["low"].notna().any():
+        notes.append(INTERVAL)
+    if "wider mean" in frame:
+        notes.append(WIDER)
+    return Table(name, title, frame, " ".join(notes).strip())
 
 
 def _wider(values: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -114,6 +122,10 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
         return [f"{row['method']} ended as {row['status']}, for the reason below."]
     learner = record["learners"][0]["learner"] if record.get("learners") else row["demonstrator"]
     sentences = [f"The log of {row['rounds']:,} rounds passes the checks against {learner}."]
+    if record.get("unchecked"):
+        sentences = [
+            f"{row['method']} does not check the log of {row['rounds']:,} rounds against {learner}."
+        ]
     if record.get("suspects"):
         sentences = [
             f"The log fits {row['demonstrator']} without its suspect rows ({len(record['suspects'])})."

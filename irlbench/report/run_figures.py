@@ -1,6 +1,8 @@
-"""Figures of a run's first trials, and of a sweep."""
+"""Figures of a run's first trials."""
 
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from irlbench.store.results import Results
 
 MOST_FEATURES = 6
 MOST_TRIALS = 30
+NAME_WIDTH, NAME_LINES = 28, 3
 RANK_BINS = 10
 
 
@@ -40,7 +43,8 @@ def learner_picture(results: Results, cell: str) -> list[Picture]:
         )
     axis.set(xlabel="phase", ylabel="arms in play", yscale="log")
     axis.xaxis.get_major_locator().set_params(integer=True)
-    return [Picture("arms", "The arms shrink by phase", figure, "One line a trial.")]
+    note = f"One line for each of {len(summaries)} runs." if len(summaries) > 1 else ""
+    return [Picture("arms", "The arms shrink by phase", figure, note)]
 
 
 def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
@@ -50,8 +54,8 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
         turned = estimates.reindex(
             columns=["direction", "direction_low", "direction_high", "direction_truth"]
         )
-        names = ["mean", "low", "high", "truth"]
-        estimates, subject = estimates.assign(**turned.set_axis(names, axis=1)), "θ's direction"
+        turned = turned.set_axis(["mean", "low", "high", "truth"], axis=1)
+        estimates, subject = estimates.assign(**turned), "θ's direction"
     estimates = estimates[
         ~estimates["method"].isin(["prior", "forward"]) | (estimates["method"] == studied)
     ]
@@ -59,7 +63,10 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
         return []
     known, features = estimates["truth"].notna().all(), list(estimates["feature"].unique())
     methods = list(estimates["method"].unique())
-    figure, (axis,) = panels(1, height=1.2 + (0.4 if len(features) <= 8 else 0.25) * len(features))
+    names = [_wrapped(name) for name in features]
+    lines = max(name.count("\n") + 1 for name in names)
+    row_height = max(0.4 if len(features) <= 8 else 0.25, 0.17 * lines)
+    figure, (axis,) = panels(1, height=1.2 + row_height * len(features))
     figure.set_figwidth(6.4)
     for index, (method, own) in enumerate(estimates.groupby("method", sort=False)):
         heights = np.arange(len(own)) + 0.7 * ((index + 0.5) / len(methods) - 0.5)
@@ -69,29 +76,41 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     for row in range(0, len(features), 2):
         axis.axhspan(row - 0.5, row + 0.5, color="#F4F4F4", zorder=0)
     axis.axvline(0, color="grey", linewidth=0.8, zorder=1)
-    axis.set_yticks(range(len(features)), [literal(name[:30]) for name in features])
+    axis.set_yticks(range(len(features)), names)
     axis.set(
         ylim=(len(features) - 0.5, -0.5),
         xlabel=f"estimate of {subject} less the truth" if known else subject,
     )
-    note = "Bars are 90% intervals."
+    notes = ["Bars are 90% intervals."] if estimates["low"].notna().any() else []
     if known:
-        own = estimates[estimates["method"] == studied]
-        reach = np.nanmax(
-            abs(own[["mean", "low", "high"]].to_numpy() - own[["truth"]].to_numpy()), initial=1e-6
-        )
-        axis.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(reach)), linscale=2)
-        axis.margins(x=0.05)
-        note += " The axis is linear near zero and logarithmic beyond."
-    shared_legend(figure, 3)
-    return [
-        Picture(
-            "estimates",
-            "The posterior against the truth" if known else f"Each estimate of {subject}",
-            figure,
-            note,
-        )
-    ]
+        errors = abs(estimates[["mean", "low", "high"]].sub(estimates["truth"], axis=0)).max(axis=1)
+        notes += _scale_errors(axis, errors[estimates["method"] == studied].max(), errors.max())
+    shared_legend(figure, 3 if max(map(len, methods)) < 24 else 1)
+    title = f"Each estimate of {subject}" + (" against the truth" if known else "")
+    return [Picture("estimates", title, figure, " ".join(notes))]
+
+
+def _wrapped(name: str) -> str:
+    """Long names tend to differ at their ends, so it is the middle that gives way."""
+    half = NAME_WIDTH * NAME_LINES // 2 - 8
+    short = name if len(name) <= 2 * half else f"{name[:half]}…{name[-half:]}"
+    return literal(textwrap.fill(short, NAME_WIDTH))
+
+
+def _scale_errors(axis: Any, own: float, greatest: float) -> list[str]:
+    """Leave room for the errors of the method under study. Returns what the caption must say of that."""
+    if not 0 < 10 * own < greatest:
+        axis.locator_params(axis="x", nbins=5)
+        return []
+    first = int(np.ceil(np.log10(own)))
+    last = max(first, int(np.ceil(np.log10(greatest))))
+    axis.set_xscale("symlog", linthresh=10.0**first, linscale=max(1, (last - first) / 2))
+    sizes = 10.0 ** np.arange(first, last + 1, max(1, -(-(last - first) // 2)))
+    ticks = [*-sizes[::-1], 0, *sizes]
+    axis.set_xticks(ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
+    axis.set_xticks([], minor=True)
+    axis.set_xlim(-1.3 * max(greatest, sizes[0]), 1.3 * max(greatest, sizes[0]))
+    return [f"The axis is linear within ±{sizes[0]:g}, and logarithmic beyond."]
 
 
 def chains_picture(path: Path) -> list[Picture]:
@@ -118,33 +137,13 @@ def chains_picture(path: Path) -> list[Picture]:
                 color=colour,
                 baseline=None,
             )
-        trace.set_ylabel(literal(feature[:14]))
+        trace.set_ylabel(
+            literal(feature if len(feature) <= 14 else f"{feature[:6]}…{feature[-7:]}")
+        )
         ranks.set(ylim=(0, 2))
     axes[0].set_title("trace")
     axes[1].set_title("density of each chain's ranks")
-    note = f"The first {len(features)} features. Chains that agree overlap, and have flat ranks."
+    note = "Chains that agree overlap, and have flat ranks."
+    if len(features) < theta.sizes["feature"]:
+        note += f" These are the first {len(features)} features."
     return [Picture("chains", "Trace and rank plots", figure, note)]
-
-
-def sweep_picture(results: Results) -> list[Picture]:
-    """Each method's mean error in each cell."""
-    means = results.table.pivot_table("rel_error", "cell", "method", sort=False)
-    if not 1 < len(means) <= 60:
-        return []
-    labels = [
-        " ".join(
-            f"{key}={results.settings(cell)[key]}"[-40:]
-            for key in results.varying[:3]
-            if key in results.settings(cell)
-        )
-        for cell in means.index
-    ]
-    figure, (axis,) = panels(1, height=1.1 + 0.25 * len(labels))
-    figure.set_figwidth(6.8)
-    for method in means:
-        axis.plot(means[method], range(len(labels)), linestyle="", **look(method, list(means)))
-    axis.set_yticks(range(len(labels)), list(map(literal, labels)))
-    axis.set(xscale="log", xlabel="mean relative error", ylim=(len(labels) - 0.5, -0.5))
-    axis.grid(axis="y", color="#EEEEEE")
-    shared_legend(figure, 3)
-    return [Picture("sweep", "Error in each cell", figure)]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from irlbench.report.axes import Sweep
 from irlbench.report.comparison import top_ten_table
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.own_log import own_log_findings
@@ -11,9 +12,9 @@ from irlbench.report.run_figures import (
     chains_picture,
     estimates_picture,
     learner_picture,
-    sweep_picture,
 )
-from irlbench.report.summary import cell_title, learner_summary
+from irlbench.report.summary import cell_title, learner_summary, varying_columns
+from irlbench.report.sweep_table import sweep_headline
 from irlbench.store.folder import is_whole
 from irlbench.store.results import Results
 
@@ -24,11 +25,11 @@ PEERS = {
 }
 
 
-def run_findings(results: Results) -> Findings:
+def run_findings(results: Results, sweep: Sweep | None = None) -> Findings:
     """The detailed figures are of the first cell's first trial."""
-    cell, studied = results.table["cell"].iloc[0], results.studied[0]
+    cell = results.table["cell"].iloc[0]
     rows = results.rows(cell)
-    own = rows[rows["method"] == studied]
+    studied = next((x for x in results.studied if x in set(rows["method"])), results.studied[0])
     estimates = results.estimates[
         (results.estimates["cell"] == cell) & (results.estimates["trial"] == 0)
     ]
@@ -36,25 +37,43 @@ def run_findings(results: Results) -> Findings:
         *estimates_picture(estimates, studied),
         *learner_picture(results, cell),
     ]
-    kept = own["posterior"].dropna()
+    kept = rows[rows["method"] == studied]["posterior"].dropna()
     if len(kept) and is_whole(results.folder, results.records[kept.index[0]]):
         details += chains_picture(results.folder / kept.iloc[0])
-    if "data.log" in results.settings(cell):
+    is_own = "data.log" in results.settings(cell)
+    if not is_own:
+        details.insert(0, _theta_table(estimates, studied))
+    places = [" ".join(f"{k}={v}" for k, v in varying_columns(results, cell).items())]
+    places += [rows["group"].iloc[0]] if "group" in rows else []
+    if place := ", ".join(filter(None, places)):
+        details = [replace(x, title=f"{x.title} ({place})") for x in details]
+    if is_own:
         headline, blocks = own_log_findings(results)
-        if "group" in rows:
-            details = [replace(x, title=f"{x.title} ({rows['group'].iloc[0]})") for x in details]
         return Findings(TITLE, headline, [*blocks, *details])
-    headline = [_errors(results.table, name) for name in results.studied]
-    if results.varying:
-        headline.append(
-            f"That is over {results.table['cell'].nunique()} cells. "
-            f"The detailed figures are of {cell_title(results, cell)}."
-        )
+    if results.table["cell"].nunique() > 1:
+        headline = _troubles(results) + (sweep_headline(sweep) if sweep else [])
     else:
+        headline = [_errors(results.table, name) for name in results.studied]
         headline.append(
             f"{learner_summary(results, cell)} The settings were {cell_title(results, cell)}."
         )
-    return Findings(TITLE, headline, [*sweep_picture(results), *details, top_ten_table(results)])
+    return Findings(TITLE, headline, [*details, top_ten_table(results)])
+
+
+def _theta_table(estimates: pd.DataFrame, studied: str) -> Table:
+    own = estimates[estimates["method"] == studied].dropna(subset="mean")
+    frame = own[["feature", "truth", "mean", "low", "high"]].dropna(axis=1, how="all")
+    note = "The posterior mean, and a 90% interval." if "low" in frame else ""
+    return Table("theta", f"θ by {studied}, in the first trial", frame, note)
+
+
+def _troubles(results: Results) -> list[str]:
+    own = results.table[results.table["method"].isin(results.studied)]
+    return [
+        f"Of the {len(rows)} trials of {method}, {troubled} were not ok."
+        for method, rows in own.groupby("method", sort=False)
+        if (troubled := int((rows["status"] != "ok").sum()))
+    ]
 
 
 def _errors(table: pd.DataFrame, studied: str) -> str:
@@ -67,7 +86,7 @@ def _errors(table: pd.DataFrame, studied: str) -> str:
     name = f"{studied} (approximate)" if own["approximate"].any() else studied
     sentences = [
         f"From {seen}, {name} recovers θ with a "
-        f"mean relative error of {errors[studied].mean():.2g} over {len(errors)} trials."
+        f"mean relative error of {errors[studied].mean():.2g} over {len(errors)} {'trials' if len(errors) > 1 else 'trial'}."
     ]
     if troubled := int((own["status"] != "ok").sum()):
         sentences.append(f"Of its {len(own)} trials, {troubled} were not ok.")

@@ -37,6 +37,18 @@ def styled() -> Any:
     return matplotlib.rc_context(SETTINGS)
 
 
+class StyledFigure(Figure):
+    """It keeps irlbench's look when it is saved, and shows in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with styled(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
 def literal(text: object) -> str:
     """A user's text, whose dollar signs Matplotlib would take for mathematics."""
     return str(text).replace("$", r"\$")
@@ -48,7 +60,9 @@ def panels(
     """A figure, and so many axes in a grid."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure((max(4.8, min(7.6, 3.2 * columns)), height * rows + 0.5), layout="constrained")
+    figure = StyledFigure(
+        (max(4.8, min(7.6, 3.2 * columns)), height * rows + 0.5), layout="constrained"
+    )
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -78,8 +92,14 @@ def shared_legend(figure: Figure, columns: int = 4) -> None:
 def rendered(figure: Figure, kind: str) -> bytes:
     """The content of a `png` or `pdf` file."""
     content = io.BytesIO()
+    figure.savefig(content, format=kind, dpi=150)
+    return content.getvalue()
+
+
+def tidy_ticks(figure: Figure) -> None:
+    """Make logarithmic axes legible, unless their ticks were chosen by hand."""
     # Over a decade or two, Matplotlib's labels of minor ticks run into each other.
-    for axis in (axis for axis in figure.axes if axis.get_xscale() == "log"):
+    for axis in (axis for axis in figure.axes if _is_plain_log(axis.xaxis)):
         low, high = axis.get_xlim()
         if 10 < high / low < 100:
             axis.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
@@ -89,11 +109,11 @@ def rendered(figure: Figure, kind: str) -> bytes:
     # Where a log axis spans less than a decade, 40 reads better than 4×10¹.
     for ruler in (ruler for axis in figure.axes for ruler in (axis.xaxis, axis.yaxis)):
         low, high = sorted(ruler.get_view_interval())
-        if ruler.get_scale() == "log" and low > 1e-3 and high < min(10 * low, 1e4):
+        if _is_plain_log(ruler) and low > 1e-3 and high < min(10 * low, 1e4):
             ruler.set_major_locator(MaxNLocator(5))
             ruler.set_major_formatter("{x:g}")
             ruler.set_minor_locator(NullLocator())
-    with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(content, format=kind, dpi=150)
-    return content.getvalue()
+
+
+def _is_plain_log(ruler: Any) -> bool:
+    return ruler.get_scale() == "log" and isinstance(ruler.get_major_locator(), LogLocator)

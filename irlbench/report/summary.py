@@ -8,17 +8,14 @@ from irlbench.store.results import Results
 def summarise(results: Results) -> pd.DataFrame:
     """Errors are over every trial that gave an estimate, converged or not."""
     lines = []
-    for (cell, method), rows in results.table.groupby(["cell", "method"], sort=False):
+    for (cell, _), rows in results.table.groupby(["cell", "method"], sort=False):
+        name = rows["estimator"].iloc[0]
         lines.append(
             {
                 "cell": cell,
                 **varying_columns(results, cell),
-                "method": method,
-                "settings": " ".join(
-                    f"{k.partition('.')[2] or k}={v}"
-                    for k, v in results.method_settings(cell, method).items()
-                )
-                or None,
+                "method": name,
+                "settings": rows["label"].iloc[0].removeprefix(name).strip() or None,
                 "sees": rows["sees"].iloc[0],
                 "approximate": bool(rows["approximate"].any()),
                 "trials": len(rows),
@@ -98,6 +95,11 @@ def warnings(results: Results) -> list[str]:
         lines.append(
             f"{missing} rows are missing; repeat the command on this folder to compute them"
         )
+    lines += [
+        f"the cells of this folder were computed with different versions of {name}; "
+        f"repeat their commands with recompute={name}"
+        for name in _mixed_plugins(results)
+    ]
     versions = dict.fromkeys(x["versions"]["irlbench"] for x in results.manifest["commands"])
     if len(versions) > 1:
         lines.append(
@@ -105,6 +107,17 @@ def warnings(results: Results) -> list[str]:
             "computed again; choose a new folder for the results of one version"
         )
     return lines
+
+
+def _mixed_plugins(results: Results) -> list[str]:
+    """Those whose file has had several contents."""
+    contents: dict[tuple[str, str], set[str]] = {}
+    for cell in results.manifest["cells"].values():
+        for entry in (cell, *cell["estimators"].values()):
+            for key in (key for key in entry["inputs"] if key.endswith("_file")):
+                plugin = entry["settings"][key.removesuffix("_file")], entry["settings"][key]
+                contents.setdefault(plugin, set()).add(entry["inputs"][key])
+    return [name for (name, _), hashes in contents.items() if len(hashes) > 1]
 
 
 def _rows_asked_for(results: Results) -> int:

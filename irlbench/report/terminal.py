@@ -8,6 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from irlbench.catalog import EXPERIMENTS
 from irlbench.report.findings import Findings
 from irlbench.report.own_log import NO_SCALE, has_common_part
 from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
@@ -24,12 +25,19 @@ def show_results(results: Results, findings: Findings) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
-    if results.manifest["experiment"] is None:
+    if results.manifest["experiment"] not in EXPERIMENTS:
         _show_cells(console, results)
         for table in findings.tables:
-            if table.name in ("learners", "settings", "population"):
+            if table.name in ("learners", "settings", "population", "sweep"):
                 console.print(table.title, style="bold")
-                console.print(_table(list(table.frame.columns), table.text(MOST_LINES)))
+                console.print(
+                    _table(
+                        list(table.frame.columns),
+                        table.text(None if table.name == "sweep" else MOST_LINES),
+                    )
+                )
+                if table.name == "sweep":
+                    console.print(table.note, soft_wrap=True)
     else:
         _show_findings(console, findings)
     for warning in warnings(results):

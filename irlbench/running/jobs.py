@@ -153,6 +153,11 @@ class Cell:
         """The hash of each file that it reads, by the key that names the file."""
         return self.source.inputs() | self.demonstrator.inputs()
 
+    def choices(self) -> list[Choice]:
+        """The demonstrator and, of a simulation, the instance."""
+        instances = [self.source.instance] if isinstance(self.source, Simulation) else []
+        return [self.demonstrator, *instances]
+
     @classmethod
     def from_flat(cls, flat: Settings) -> "Cell":
         """The inverse of `flat`."""

@@ -127,7 +127,9 @@ def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[st
         return {"facts": summarise_run(trial.run)} if label == "pooled" else {}
     if choice is None or label not in task.studied:
         return {}
-    assumed, extras = Assumptions.of(choice.build()), {}
+    assumed, extras = Assumptions.of(choice.build()), dict[str, Any]()
+    if assumed.ignores_learner or assumed.tolerates_errors:
+        extras["unchecked"] = True
     with suppress(Mismatch, Unsupported):
         if not assumed.ignores_learner and (
             lines := learner_table(trial.demonstration, assumed.prior)

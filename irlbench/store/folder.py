@@ -114,6 +114,18 @@ class Store:
         records = [_read_json(x) for x in paths if label in (None, x.stem.partition("-")[2])]
         return {record["row"]["status"] for record in records if record} != {"failed"}
 
+    def discard(self, cell: str, label: str | None = None) -> None:
+        """Delete a method's records and posteriors in a cell or, with no label, all that the cell has."""
+        for path in list((self.folder / "records" / cell).glob("*.json")):
+            trial, _, own = path.stem.partition("-")
+            if label not in (None, own):
+                continue
+            kept = self.trial_folder(cell, int(trial))
+            (kept / f"{own}.nc").unlink(missing_ok=True)
+            for name in ("arms.csv", "log.csv", "log.csv.gz") if label is None else ():
+                (kept / name).unlink(missing_ok=True)
+            path.unlink()
+
     def log(self, text: str) -> None:
         """Add to `irlbench.log`."""
         with self.log_path.open("a", encoding="utf-8") as file:

@@ -1,7 +1,8 @@
 """A store's records, merged into tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,16 @@ from irlbench.core import InputError
 from irlbench.core.estimate import WARNING_SEPARATOR
 from irlbench.io.writing import write_table
 from irlbench.store.folder import Store, is_whole, settings_of, varying_keys
+from irlbench.store.labels import method_labels, relabelled, telling_keys
 from irlbench.store.migrations import migrated
 
 COLUMNS = (
     *("cell", "instance", "demonstrator", "view", "d", "n_arms", "phases", "seed", "trial"),
     *("rounds", "estimator", "sees", "status", "detail", "rel_error", "seconds", "method"),
     *("approximate", "noise_sd", "regret", "abs_error", "coverage_90", "max_z", "r_hat"),
-    *("ess_bulk", "posterior", "ess_tail", "warnings"),
+    *("ess_bulk", "posterior", "ess_tail", "warnings", "label"),
 )
+MOST_SHOWN = 60
 ESTIMATES = ("feature", "mean", "low", "high", "truth", "sd")
 WHOLE = ("d", "n_arms", "phases", "rounds")
 MEASURED = (
@@ -34,7 +37,7 @@ MEASURED = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """`table` is `results.csv` and `estimates` is `estimates.csv`. `records` follows `table`.
 
@@ -68,14 +71,32 @@ class Results:
                 )
         return pd.DataFrame(lines).drop_duplicates()
 
-    def method_settings(self, cell: str, method: str) -> dict[str, Any]:
-        """The settings that tell a method from others of the same estimator."""
-        entries = {
-            x["label"]: x["settings"] for x in self.manifest["cells"][cell]["estimators"].values()
-        }
-        own = entries.get(method, {})
-        alike = [other for other in entries.values() if other["estimator"] == own.get("estimator")]
-        return {key: own.get(key) for key in varying_keys(alike)}
+    def labelled(self) -> "Results":
+        """The same results, with each method under its label, as a report shows them."""
+        table = self.table.assign(method=self.table["label"])
+        estimates = self.estimates.assign(method=self.estimates["label"])
+        return replace(self, manifest=relabelled(self.manifest), table=table, estimates=estimates)
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self._overview().to_string(max_rows=MOST_SHOWN)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._heading())}</p>{self._overview().to_html(max_rows=MOST_SHOWN)}"
+
+    def _heading(self) -> str:
+        return f"{len(self.table):,} rows of results in {self.folder}"
+
+    def _overview(self) -> pd.DataFrame:
+        keys = [*telling_keys(self.manifest), "label"]
+        rows = self.table.assign(
+            ok=self.table["status"] == "ok", warned=self.table["warnings"] != ""
+        )
+        columns = {"trials": ("trial", "size"), "ok": ("ok", "sum"), "warned": ("warned", "sum")}
+        columns["mean error"] = ("rel_error", "mean")
+        lines = rows.groupby(["cell", "label"], sort=False).agg(**columns).reset_index()
+        for key in keys[:-1]:
+            lines[key] = [str(self.settings(cell).get(key)) for cell in lines["cell"]]
+        return lines.set_index(keys).drop(columns="cell").dropna(axis=1, how="all")
 
     def cells(self) -> Iterator[tuple[str, pd.DataFrame]]:
         """Each cell's hash, with its rows."""
@@ -123,7 +144,8 @@ class Results:
     ) -> pd.Series:
         """One row. The defaults are as for `posterior`."""
         rows, method = self.table if cell is None else self.rows(cell), estimator or self.studied[0]
-        rows = rows[(rows["trial"] == trial) & (rows["method"] == method)]
+        named = rows["method"] == method
+        rows = rows[(rows["trial"] == trial) & (named if named.any() else rows["label"] == method)]
         if len(rows) != 1:
             found = f"rows in {len(rows)} cells; name one with cell=" if len(rows) else "no row"
             raise InputError(f"trial {trial} of {method} has {found}")
@@ -164,7 +186,7 @@ def load_results(store: Store) -> Results:
     table = _frame(rows, COLUMNS).astype(
         dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
     )
-    by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method"))
+    by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method", "label"))
     turned = [key for key in by_feature if key.startswith(("direction", "difference", "wider"))]
     by_feature = by_feature.astype(dict.fromkeys([*ESTIMATES[1:], *turned], float))
     return Results(store.folder, manifest, table, by_feature, records, varying)
@@ -185,6 +207,7 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
 
 
 def _records(store: Store, manifest: Mapping[str, Any]) -> Iterator[tuple[dict, dict, Mapping]]:
+    shown = method_labels(manifest)
     for key, cell in manifest["cells"].items():
         methods = {entry["label"]: settings_of(entry) for entry in cell["estimators"].values()}
         methods |= {name: {"estimator": name} for name in cell["yardsticks"]}
@@ -193,6 +216,7 @@ def _records(store: Store, manifest: Mapping[str, Any]) -> Iterator[tuple[dict, 
                 record = store.read_record(key, trial, label)
                 if record is not None:
                     names = {"estimator": settings["estimator"], "method": label}
+                    names["label"] = shown.get((key, label), label)
                     yield (
                         {"cell": key, "trial": trial, **names},
                         cell["settings"] | settings,

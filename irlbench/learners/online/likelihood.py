@@ -39,7 +39,7 @@ BASELINE = (
 LONG = 3000
 LONG_CONES = (
     "on so long a log of Thompson sampling among many fixed arms, the filter's intervals are too "
-    "narrow: at 10,000 rounds, 90% intervals cover about 80%"
+    "narrow: at 10,000 rounds, 90% intervals cover about 85%"
 )
 Rows = tuple[Rounds, Choices]
 

@@ -1,0 +1,8 @@
+# What data.arms becomes when there is no data.log.
+name: arms
+path: null
+columns: null
+features: null
+categories: null
+encoding: null
+decimal: null
