@@ -1,5 +1,6 @@
 """All that irlbench takes from the private parts of Hydra, which is why Hydra is pinned below 1.4."""
 
+import logging
 from collections.abc import Sequence
 
 from hydra._internal.callbacks import Callbacks
@@ -30,7 +31,14 @@ def combinations(overrides: list[Override]) -> list[list[str]]:
 
 def show_info(loader: ConfigLoader, topic: str, config_name: str, overrides: list[str]) -> None:
     """Print what Hydra's `--info` does."""
-    Hydra("irlbench", loader).show_info(topic, config_name, overrides)
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    try:
+        Hydra("irlbench", loader).show_info(topic, config_name, overrides)
+    finally:
+        # Hydra prints through the root logger, and leaves it at the level DEBUG.
+        root.setLevel(level)
+        root.handlers = handlers
 
 
 def launcher_context(loader: ConfigLoader, config: DictConfig) -> HydraContext:

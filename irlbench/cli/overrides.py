@@ -32,7 +32,7 @@ def parse(words: Sequence[str], sweep: bool, loader: ConfigLoader | None) -> lis
     overrides = []
     for word in words:
         try:
-            overrides.append(OverridesParser.create(loader).parse_override(_protected(word, sweep)))
+            overrides += OverridesParser.create(loader).parse_overrides([_protected(word, sweep)])
         except HydraException as error:
             key, equals, value = word.partition("=")
             hint = f"; to pass it as text, write \"{key}='{value}'\"" if equals else ""

@@ -74,6 +74,7 @@ def tidy_sweep(
     rows = pd.DataFrame(
         {
             "series": _series(results, shown),
+            "estimator": table["estimator"],
             "sees": table["sees"],
             "approximate": table["approximate"].astype(bool),
             "pair": table["cell"] + table["trial"].astype(str),
@@ -95,7 +96,16 @@ def tidy_sweep(
         for line in rows[[f"={key}" for key in split]].itertuples()
     ]
     answered = rows.groupby("series")["value"].transform("count") > 0
-    return Sweep(x, y, split, levels, rows[answered])
+    return Sweep(x, y, split, levels, _in_order(rows[answered]))
+
+
+def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
+    """In each panel, those under study come first, and an estimator's variants stand together."""
+    places = {name: pd.factorize(rows[name])[0] for name in ("panel", "estimator", "series")}
+    is_peer = ~rows.groupby("estimator")["studied"].transform("any")
+    has_rewards = rows["sees"] == "rewards"
+    order = (places["series"], places["estimator"], is_peer, has_rewards, places["panel"])
+    return rows.iloc[np.lexsort(order)]
 
 
 def _result(results: Results, y: str | None) -> str:

@@ -96,4 +96,6 @@ def top_ten_table(results: Results) -> Table:
     note = f"The mean share of {whose} that a method ranks in its own top ten."
     if "most pulled" in frame:
         note += " The most pulled are a guess from the log's counts alone."
+    if "most popular" in frame:
+        note += " The most popular are those with the most ratings."
     return Table("top_ten", "The ten best arms", frame, note)

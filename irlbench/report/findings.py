@@ -16,6 +16,7 @@ class Table:
     """`name` is the stem of its files.
 
     `bold` and `marks` pick cells by row number and column name. A line is drawn above each row in `rules`.
+    With `padded`, numbers keep their trailing zeros.
     """
 
     name: str
@@ -25,13 +26,14 @@ class Table:
     bold: Collection[tuple[int, str]] = ()
     marks: Mapping[tuple[int, str], str] = field(default_factory=dict)
     rules: Collection[int] = ()
+    padded: bool = False
 
     def text(self, most: int | None = None) -> list[list[str]]:
         """The cells of the first `most` rows."""
         rows = self.frame.iloc[:most].astype(object).itertuples(index=False)
         return [
             [
-                as_cell(value) + self.marks.get((index, name), "")
+                as_cell(value, self.padded) + self.marks.get((index, name), "")
                 for name, value in zip(self.frame.columns, row, strict=True)
             ]
             for index, row in enumerate(rows)
@@ -104,7 +106,7 @@ class Findings:
         return [block for block in self.blocks if isinstance(block, Picture)]
 
 
-def as_cell(value: Any) -> str:
+def as_cell(value: Any, padded: bool = False) -> str:
     """Three significant digits, and whole numbers in full."""
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -112,5 +114,7 @@ def as_cell(value: Any) -> str:
         return ""
     if isinstance(value, float):
         digits = 4 if 1 <= value < 1.1 else 3  # R̂ shows in the third decimal
-        return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.{digits}g}"
+        if 100 <= abs(value) < 1e15:
+            return f"{value:,.0f}"
+        return format(value, f"#.{digits}g" if padded else f".{digits}g").rstrip(".")
     return f"{value:,}" if isinstance(value, int) and abs(value) >= 10_000 else str(value)

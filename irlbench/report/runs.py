@@ -84,9 +84,10 @@ def _errors(table: pd.DataFrame, studied: str) -> str:
     errors = errors.dropna(subset=studied)
     seen = "behaviour and the oracle" if own["sees"].iloc[0] == "oracle" else "behaviour alone"
     name = f"{studied} (approximate)" if own["approximate"].any() else studied
+    count = f"{len(errors)} trials" if len(errors) > 1 else "1 trial"
     sentences = [
-        f"From {seen}, {name} recovers θ with a "
-        f"mean relative error of {errors[studied].mean():.2g} over {len(errors)} {'trials' if len(errors) > 1 else 'trial'}."
+        f"From {seen}, {name} recovers θ with a mean relative error of "
+        f"{errors[studied].mean():.2g} over {count}."
     ]
     if troubled := int((own["status"] != "ok").sum()):
         sentences.append(f"Of its {len(own)} trials, {troubled} were not ok.")

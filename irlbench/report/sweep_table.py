@@ -86,7 +86,8 @@ def wide_table(sweep: Sweep) -> Table:
             lines.append(line)
     frame = pd.DataFrame(lines, columns=[*sweep.panels, "method", *heads])
     title = f"Mean {sweep.result} by {sweep.x or 'method'}"
-    return Table("sweep", title, frame, _note(sweep, found, marks), bold, marks, rules[1:])
+    note = _note(sweep, found, marks)
+    return Table("sweep", title, frame, note, bold, marks, rules[1:], padded=True)
 
 
 def tests_table(sweep: Sweep) -> Table:

@@ -7,9 +7,11 @@ import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from irlbench.catalog import EXPERIMENTS
 from irlbench.report.findings import Findings
+from irlbench.report.findings import Table as FoundTable
 from irlbench.report.own_log import NO_SCALE, has_common_part
 from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
 from irlbench.store.results import Results
@@ -29,14 +31,9 @@ def show_results(results: Results, findings: Findings) -> None:
         _show_cells(console, results)
         for table in findings.tables:
             if table.name in ("learners", "settings", "population", "sweep"):
-                console.print(table.title, style="bold")
-                console.print(
-                    _table(
-                        list(table.frame.columns),
-                        table.text(None if table.name == "sweep" else MOST_LINES),
-                    )
-                )
-                if table.name == "sweep":
+                is_sweep = table.name == "sweep"
+                _show_table(console, table, None if is_sweep else MOST_LINES)
+                if is_sweep:
                     console.print(table.note, soft_wrap=True)
     else:
         _show_findings(console, findings)
@@ -76,10 +73,18 @@ def _show_cells(console: Console, results: Results) -> None:
 
 def _show_findings(console: Console, findings: Findings) -> None:
     for table in findings.tables:
-        console.print(f"\n{table.title}", style="bold")
-        console.print(_table(list(table.frame.columns), table.text()))
+        _show_table(console, table)
     for sentence in findings.headline:
         console.print(sentence, soft_wrap=True)
+
+
+def _show_table(console: Console, table: FoundTable, most: int | None = None) -> None:
+    rows = [
+        [Text(text, style="bold" if bold else "") for text, bold in row]
+        for row in table.cells(most)
+    ]
+    console.print(f"\n{table.title}", style="bold")
+    console.print(_table(list(table.frame.columns), rows, table.numeric()))
 
 
 def _cells(line: Any) -> list[str]:
@@ -142,11 +147,15 @@ def _show_suspects(console: Console, results: Results, cell: str) -> None:
         console.print(f"Set aside: {'; '.join(rows[:MOST_SUSPECTS])}{more}", soft_wrap=True)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+def _table(
+    header: Sequence[str], rows: Sequence[Sequence[str | Text]], numeric: Sequence[bool] = ()
+) -> Table:
+    """Without its empty columns. Unless `numeric` says, all but the first hold numbers."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     filled = [index for index in range(len(header)) if any(row[index] for row in rows)]
     for index in filled:
-        table.add_column(header[index], justify="right" if index else "left", overflow="fold")
+        is_number = numeric[index] if numeric else index > 0
+        table.add_column(header[index], justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         table.add_row(*(row[index] for index in filled))
     return table

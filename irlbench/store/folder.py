@@ -4,7 +4,7 @@ import errno
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -174,7 +174,7 @@ def settings_of(entry: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def varying_keys(cells: list[Mapping[str, Any]]) -> list[str]:
+def varying_keys(cells: Sequence[Mapping[str, Any]]) -> list[str]:
     """A key that only some cells have varies if it differs among those."""
     keys = dict.fromkeys(key for cell in cells for key in cell)
     return [key for key in keys if len({str(cell[key]) for cell in cells if key in cell}) > 1]
