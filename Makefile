@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint launchers benchmarks
+.PHONY: demo test lint docs pictures launchers benchmarks
 
 demo: $(VENV)/.test
 	$(BIN)/python -m irlbench estimator=bayes d=6
@@ -16,6 +16,12 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
+pictures: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python docs/draw.py
 
 # With these installed, `make test` runs the launchers' tests too.
 launchers: $(VENV)/.joblib $(VENV)/.submitit $(VENV)/.ray

@@ -60,6 +60,7 @@ def run_examples(page):
     assert blocks
     for file, language, code in blocks:
         if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
             Path(file).write_text(code)
             importlib.invalidate_caches()
         elif language == "python":

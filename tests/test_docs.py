@@ -1,32 +1,72 @@
-"""The guides' examples run, and every other command in the docs is a valid one."""
+"""The docs' examples run, their links lead somewhere, and they leave out no key and no name."""
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
-from helpers import run_examples
+import yaml
+from helpers import BLOCK, CHEAP, run_examples
 
+import irlbench
+from irlbench.catalog import CATALOG, default_settings
+from irlbench.cli.composing import PLAIN_KEYS
+from irlbench.cli.main import main
 from irlbench.cli.planning import plan_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GUIDES = (
-    "your-log.md",
-    "real-systems.md",
-    "python.md",
-    "your-model.md",
-    "plug-ins.md",
-    "sweeps.md",
-)
 COMMAND = re.compile(r"python -m irlbench ([^`\n]*=[^`\n]*)")
 
 
-@pytest.mark.parametrize("name", GUIDES)
-def test_a_guides_examples_run(name, tmp_path, monkeypatch):
+def blocks(page, *languages):
+    found = BLOCK.findall(page.read_text().replace("\\\n", ""))
+    return [code for _, language, code in found if language in languages]
+
+
+GUIDES = [page for page in PAGES if blocks(page, "python", "bash")]
+# Commands in `sh` blocks are of full size. One for a cluster is the launchers' tests' to run.
+LONG_COMMANDS = {
+    " ".join(shlex.split(line, comments=True)): shlex.split(line, comments=True)
+    for page in PAGES
+    for line in COMMAND.findall("".join(blocks(page, "sh")))
+    if "hydra/launcher" not in line
+}
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guides_examples_run_and_draw_its_pictures(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    run_examples(ROOT / "docs" / name)
+    run_examples(page)
+    for name in re.findall(r"\]\(figures/(.+?)\)", page.read_text()):
+        assert list(tmp_path.rglob(name)), name
+
+
+@pytest.mark.parametrize("command", LONG_COMMANDS)
+def test_a_long_command_runs_when_shrunk(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tests").symlink_to(ROOT / "tests")
+    if "data.arms" in command:
+        assert main([*CHEAP, "trials=1", "workers=1", "hydra.run.dir=made"]) == 0
+        shutil.copytree("made/trials/0", ".", dirs_exist_ok=True)
+    users, movies = np.indices((20, 40)).reshape(2, -1)
+    scores = np.random.default_rng(0).integers(1, 6, len(users))
+    Path("ml-latest-small").mkdir()
+    ratings = pd.DataFrame({"userId": users, "movieId": movies, "rating": scores})
+    ratings.to_csv("ml-latest-small/ratings.csv", index=False)
+
+    smaller = ["keep=0", "compare=[]", "workers=1"]
+    if "data." not in command:
+        smaller += ["trials=1", "d=3"]
+        smaller += [] if "demonstrator=" in command else ["n_arms=40", "demonstrator.phases=3"]
+    assert main([*LONG_COMMANDS[command], *smaller]) == 0
+    if "demonstrator=auto" in command:
+        best = pd.read_csv(next(Path().glob("outputs/*/*/learners.csv"))).iloc[0]
+        assert best["learner"] == "linucb" and "batch=50" in best["settings"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -38,7 +78,24 @@ def test_links_lead_somewhere_and_commands_compose(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
-    for command in COMMAND.findall(text) if page.name not in GUIDES else []:
+    for command in COMMAND.findall(text) if page not in GUIDES else []:
         words = shlex.split(command, comments=True)
         if not re.search(r"data\.|instance\.path|…", command):
             assert plan_command([word for word in words if word != "-m"], "-m" in words).plan.jobs
+    # A block in any other language would go unrun.
+    assert {x for _, x, _ in BLOCK.findall(text)} <= {"python", "bash", "sh", "yaml", "latex"}
+
+
+def test_the_reference_has_every_key_and_no_other():
+    config = yaml.safe_load((ROOT / "conf/config.yaml").read_text())
+    keys = set(config) - {"defaults", "hydra", "data", "report"} | set(PLAIN_KEYS)
+    keys |= {f"{group}.{key}" for group in ("data", "report") for key in config[group]}
+    for group, names in CATALOG.items():
+        keys |= {f"{group}.{key}" for name in names for key in default_settings(group, name)}
+    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/keys.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`(?!hydra)([\w.]+)`", " ".join(first_cells))) == keys
+
+
+def test_the_reference_has_every_public_name():
+    listed = set(re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
+    assert {*irlbench.__all__, *irlbench.core.__all__} <= listed

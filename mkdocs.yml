@@ -1,0 +1,31 @@
+site_name: irlbench
+strict: true
+use_directory_urls: false
+exclude_docs: "*.py"
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from elsewhere
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+            show_signature_annotations: true
+            filters: ["!^_"]
+            members_order: source
+nav:
+  - index.md
+  - Learn: [tutorial.md, your-study.md, first-model.md, first-audit.md]
+  - Guides: [your-log.md, real-systems.md, python.md, your-model.md, plug-ins.md, sweeps.md]
+  - Reference: [command-line.md, keys.md, api.md, files.md, methods.md]
+  - Evidence: [results.md, validation.md]
+  - Contributing: [architecture.md]
