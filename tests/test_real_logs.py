@@ -150,6 +150,15 @@ def test_what_may_be_missing_from_a_log_is_a_warning_on_every_estimate(read):
     assert "gaps, the first before line 4" in read(CONTEXT.replace("3,B", "9,B"), AGE).caveats[0]
 
 
+@pytest.mark.parametrize("spelling", ["NEWS", "news.", "ｎｅｗｓ"])
+def test_a_second_spelling_of_an_arm_is_a_warning(spelling):
+    log = pd.DataFrame({"arm": ["news", "sport", spelling, "news"], "age": [1, 2, 3, 4]})
+    (caveat,) = irlbench.read_demonstration(None, log, "softmax", layout=AGE).caveats
+    assert spelling in caveat and "two arms" in caveat
+    listed = log[["arm"]].drop_duplicates()
+    assert not irlbench.read_demonstration(listed, log, "softmax", layout=AGE).caveats
+
+
 def test_a_column_that_only_chosen_offers_have_is_not_a_feature():
     log = pd.DataFrame({"round": np.arange(40) // 2, "arm": [0, 1] * 20, "chosen": [0, 1] * 20})
     with pytest.raises(InputError, match="revenue is 0 on every row that was not chosen"):

@@ -1,5 +1,6 @@
 """Demonstrations from a user's arms and log, and back to files."""
 
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -71,6 +72,8 @@ def read_demonstrations(
     ids = known.ids if known is not None else _ids(arms, whole, layout)
     if known is None and not changing:
         known = _plain_arms(whole, ids, learner)
+    # Where the ids alone say which arm has which θ, a second spelling makes an arm that never was.
+    misspelt = _lookalikes(ids) if arms is None and (layout.context or not changing) else ()
     found = []
     for notes, table in _groups(whole):
         if changing:
@@ -82,7 +85,7 @@ def read_demonstrations(
         else:
             assert known is not None
             seen = _demonstration(table, known, layout, learner, stated, noise_sd)
-        caveats = source.caveats + _gaps(table, "group" in whole)
+        caveats = source.caveats + misspelt + _gaps(table, "group" in whole)
         found.append(learner.facing(replace(seen, notes={**notes, **seen.notes}, caveats=caveats)))
     peers = tuple(found)
     return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
@@ -116,6 +119,18 @@ def _ids(arms: Any, table: Table, layout: Layout) -> tuple[str, ...]:
     if all(map(str.isdecimal, ids)):
         return tuple(sorted(ids, key=lambda arm: (len(arm), arm)))
     return tuple(sorted(ids))
+
+
+def _lookalikes(ids: Sequence[str]) -> tuple[str, ...]:
+    spellings: dict[str, str] = {}
+    for arm in ids:
+        plain = unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;: \0")
+        if (other := spellings.setdefault(plain, arm)) != arm:
+            return (
+                f"{other!r} and {arm!r} are taken as two arms. If they are one, spell them alike; "
+                "if not, list the arms in data.arms",
+            )
+    return ()
 
 
 def _plain_arms(table: Table, ids: Sequence[str], learner: Learner) -> Arms:
