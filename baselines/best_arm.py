@@ -17,5 +17,8 @@ class BestArm:
     assumptions: ClassVar[Assumptions] = Assumptions(ignores_learner=True)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        favourite = demonstration.arms.ordinary[demonstration.log.final_counts.argmax()]
-        return Estimate(favourite / (np.linalg.norm(favourite) or 1.0) / demonstration.arms.units)
+        arms = demonstration.arms
+        favourite = arms.ordinary[demonstration.log.final_counts.argmax()]
+        rescaled = ", ".join(np.array(arms.features)[arms.units != 1])
+        detail = f"points at the arm with {rescaled} rescaled to unit size" if rescaled else ""
+        return Estimate(favourite / (np.linalg.norm(favourite) or 1.0) / arms.units, detail=detail)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from irlbench.core import InputError
 from irlbench.core.checks import check_choice
 from irlbench.learners.own import DEFAULT_HORIZON, OwnLearner
 from irlbench.plugins import is_plugin, load_plugin, make_plugin
@@ -107,6 +108,11 @@ def default_settings(kind: str, name: str) -> dict[str, Any]:
 def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:
     """The object of that name, with these settings checked and filled in."""
     defaults = default_settings(kind, name)
+    if settings and not defaults and is_plugin(name):
+        raise InputError(
+            f"unknown setting of {short_name(name)}: {next(iter(settings))!r}. It has none; "
+            "a plug-in's settings are the fields of its @dataclass"
+        )
     for key in settings:
         check_choice(f"setting of {short_name(name)}:", key, defaults)
     if not is_plugin(name):

@@ -10,7 +10,7 @@ import numpy as np
 
 from irlbench import api
 from irlbench.core import PhaseLog
-from irlbench.plugins import kind_of, load_plugin
+from irlbench.plugins import describe, kind_of, load_plugin
 from irlbench.simulation.instances import Instance
 
 CASES = (
@@ -35,7 +35,7 @@ def check_plugin(path: str | PathLike[str]) -> list[str]:
         try:
             first, second = compute(), compute()
         except Exception as error:
-            problems.append(f"on {case}: {type(error).__name__}: {error}")
+            problems.append(f"on {case}: {describe(file, error)}")
             continue
         answered |= first is not None
         if not np.array_equal(first, second):

@@ -1,5 +1,6 @@
 """The report's figures and tables, from Python. Each takes `load`'s results, or their folder."""
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from irlbench.stored import load
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from irlbench.report.axes import Sweep
     from irlbench.report.findings import Table
     from irlbench.store.results import Results
 
@@ -18,17 +20,18 @@ def plot_sweep(
     x: str | None = None,
     y: str | None = None,
     panels: str | None = None,
+    methods: Sequence[str] = (),
 ) -> "Figure":
     """The mean of the column `y` against the swept key `x`, with a line and a band for each method.
 
     `panels`, and every other swept key, part the figure. What is not given is chosen as in the report.
+    `methods` picks estimators or labels to show, in place of all.
     """
-    from irlbench.report.axes import tidy_sweep
     from irlbench.report.style import styled
     from irlbench.report.sweep_figure import sweep_picture
 
     with styled():
-        return sweep_picture(tidy_sweep(_labelled(results), x, y, panels)).figure
+        return sweep_picture(_sweep(_labelled(results), x, y, panels, methods)).figure
 
 
 def sweep_table(
@@ -36,12 +39,12 @@ def sweep_table(
     x: str | None = None,
     y: str | None = None,
     panels: str | None = None,
+    methods: Sequence[str] = (),
 ) -> "Table":
     """The means of `plot_sweep` as methods by values, with the best in bold and paired tests."""
-    from irlbench.report.axes import tidy_sweep
     from irlbench.report.sweep_table import wide_table
 
-    return wide_table(tidy_sweep(_labelled(results), x, y, panels))
+    return wide_table(_sweep(_labelled(results), x, y, panels, methods))
 
 
 def plot_estimates(
@@ -71,6 +74,15 @@ def tables(results: "Results | str | PathLike[str]") -> dict[str, "Table"]:
     return {table.name: table for table in _report(results).tables}
 
 
+def _sweep(
+    results: "Results", x: str | None, y: str | None, panels: str | None, methods: Sequence[str]
+) -> "Sweep":
+    from irlbench.report.axes import tidy_sweep
+
+    sweep = tidy_sweep(results, x, y, panels)
+    return sweep.only([methods] if isinstance(methods, str) else methods) if methods else sweep
+
+
 def _report(results: "Results | str | PathLike[str]") -> Any:
     from irlbench.experiments.publish import findings_of
 
@@ -78,7 +90,14 @@ def _report(results: "Results | str | PathLike[str]") -> Any:
 
 
 def _labelled(results: "Results | str | PathLike[str]") -> "Results":
+    from irlbench.store.results import Results
+
     results = load(results) if isinstance(results, str | PathLike) else results
+    if not isinstance(results, Results):
+        raise InputError(
+            f"this needs what `load` gives, or a folder, and not a {type(results).__name__}; "
+            "to leave out a sweep's lines, pass `methods`"
+        )
     if results.table.empty:
         raise InputError(f"{results.folder} holds no finished trial yet")
     return results.labelled()

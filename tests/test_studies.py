@@ -126,7 +126,7 @@ def test_a_study_finds_the_files_beside_it_and_yields_to_the_command_line(cli):
     write(
         "study/mine.yaml",
         "common: instance=ring.py estimator=ones.py compare=[lp] n_arms=20 trials=9\n"
-        "parts:\n  sizes: d=2,3 demonstrator.phases=2\n",
+        "parts:\n  sizes: d=2, 3 demonstrator.phases=2\n",
     )
     rows = cli("experiment=study/mine.yaml", "trials=2")
     assert rows.groupby(["d", "estimator"]).size().loc[:, "ones"].to_dict() == {2: 2, 3: 2}
@@ -230,5 +230,8 @@ def test_table_1_shows_the_estimators_of_compare(cli):
     write("ones.py", CONSTANT.format(1))
     cli("experiment=table1", *CHEAP, "instance=l2", "compare=[paper,ones.py]", "trials=2", "keep=0")
     assert {"lp", "paper", "ones"} < set(cli.read("tables/table1.csv"))
+    assert "not the study's own" in " ".join(
+        (cli.folder / "tables/table1.tex").read_text().replace("%", "").split()
+    )
     legend = irlbench.figures(cli.folder)["table1"].legends[0]
     assert "ones" in [text.get_text() for text in legend.get_texts()]

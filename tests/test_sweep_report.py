@@ -143,3 +143,12 @@ def test_no_two_tick_labels_of_the_estimates_overlap(cli, tmp_path, d):
         boxes = [label.get_window_extent() for label in labels]
         assert len({label.get_text() for label in labels}) == len(labels) > 1
         assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_python_shows_the_methods_asked_for_in_their_usual_colours(folder):
+    whole, few = (irlbench.plot_sweep(folder, methods=x).axes[0] for x in ((), ["prior", "lp"]))
+    assert set(lines_of(few)) == {"lp", "prior"}
+    assert lines_of(few)["lp"].get_color() == lines_of(whole)["lp"].get_color()
+    assert set(irlbench.sweep_table(folder, methods=["lp"]).frame["method"]) == {"lp"}
+    with pytest.raises(irlbench.InputError, match="methods"):
+        irlbench.plot_sweep(irlbench.load(folder).table)

@@ -36,6 +36,8 @@ def parse(words: Sequence[str], sweep: bool, loader: ConfigLoader | None) -> lis
         except HydraException as error:
             key, equals, value = word.partition("=")
             hint = f"; to pass it as text, write \"{key}='{value}'\"" if equals else ""
+            if word.endswith(","):
+                hint = "; write a list of values with no space after its commas"
             raise InputError(f"cannot read {word!r} as key=value{hint}") from error
         if overrides[-1].is_sweep_override() and not sweep:
             raise InputError(f"{word} has several values; add -m to sweep over them")

@@ -63,7 +63,12 @@ def _study(content: Any, name: str, path: Path | None = None) -> Study:
 def _words(text: Any, place: str, path: Path | None) -> list[str]:
     """A file that lies beside the study's own is taken from there."""
     try:
-        words = shlex.split(text or "") if isinstance(text, str | None) else text
+        # In a file, people write a space after a comma.
+        words = (
+            shlex.split(re.sub(r"(?<=[\w.]),\s+(?![\w./+]+=)", ",", text))
+            if isinstance(text, str)
+            else text or []
+        )
     except ValueError as error:
         raise InputError(f"{place} cannot be read: {error}") from error
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):

@@ -22,6 +22,7 @@ from irlbench.store.results import Results, load_results, write_results
 NEUTRAL_KEYS = re.compile(
     r"\+*(hydra|report\.|(experiment|workers|keep|replays|recompute|instance\.path)=)|[^=]*$"
 )
+DEPARTED = "This is not the study's own setting"
 Axes = Mapping[str, str | None]
 
 
@@ -53,14 +54,19 @@ def findings_of(results: Results, axes: Axes | None = None) -> tuple[Findings, F
             own = replace(own, title=name or own.title)
         else:
             own = resolve_name(f"irlbench.experiments.{name}:findings")(results)
-            own = replace(own, headline=[*own.headline, *_departures(results)])
+            own = _with_departures(own, results)
     summary = summary_table(results)
     blocks = [summary, *own.blocks] if is_plain and has_truth else [*own.blocks, summary]
     blocks = [*swept, *blocks, *([tests_table(sweep)] if sweep else []), paired_table(results)]
     return replace(own, blocks=[*own.blocks, *swept]), replace(own, blocks=blocks)
 
 
-def _departures(results: Results) -> list[str]:
+def _with_departures(findings: Findings, results: Results) -> Findings:
+    """Each table and figure says so too, since it may travel without the report."""
     words = (word for command in results.manifest["commands"] for word in command["arguments"])
     changed = " ".join(dict.fromkeys(word for word in words if not NEUTRAL_KEYS.match(word)))
-    return [f"This is not the study's own setting: it was run with {changed}."] if changed else []
+    if not changed:
+        return findings
+    headline = [*findings.headline, f"{DEPARTED}: it was run with {changed}."]
+    blocks = [replace(x, note=f"{x.note} {DEPARTED}.".strip()) for x in findings.blocks]
+    return replace(findings, headline=headline, blocks=blocks)

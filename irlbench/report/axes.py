@@ -1,6 +1,7 @@
 """A sweep as tidy data: one result, against one key, for each method, in panels of the other keys."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -52,6 +53,15 @@ class Sweep:
         """Whether the values of `x` lie on a scale."""
         return all(map(_is_number, self.levels))
 
+    def only(self, methods: Collection[str]) -> "Sweep":
+        """The series with these labels, and all those of these estimators."""
+        for name in methods:
+            check_choice(
+                "method", name, dict.fromkeys([*self.rows["estimator"], *self.rows["series"]])
+            )
+        kept = self.rows["estimator"].isin(methods) | self.rows["series"].isin(methods)
+        return replace(self, rows=self.rows[kept])
+
 
 def tidy_sweep(
     results: Results, x: str | None = None, y: str | None = None, panels: str | None = None
@@ -96,15 +106,16 @@ def tidy_sweep(
         for line in rows[[f"={key}" for key in split]].itertuples()
     ]
     answered = rows.groupby("series")["value"].transform("count") > 0
-    return Sweep(x, y, split, levels, _in_order(rows[answered]))
+    return Sweep(x, y, split, levels, _in_order(rows[answered], split))
 
 
-def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
+def _in_order(rows: pd.DataFrame, split: list[str]) -> pd.DataFrame:
     """In each panel, those under study come first, and an estimator's variants stand together."""
-    places = {name: pd.factorize(rows[name])[0] for name in ("panel", "estimator", "series")}
+    places = {name: pd.factorize(rows[name])[0] for name in ("estimator", "series")}
+    panels = [pd.factorize(rows[f"={key}"])[0] for key in reversed(split)]
     is_peer = ~rows.groupby("estimator")["studied"].transform("any")
     has_rewards = rows["sees"] == "rewards"
-    order = (places["series"], places["estimator"], is_peer, has_rewards, places["panel"])
+    order = (places["series"], places["estimator"], is_peer, has_rewards, *panels)
     return rows.iloc[np.lexsort(order)]
 
 
@@ -118,6 +129,8 @@ def _result(results: Results, y: str | None) -> str:
     ]
     if y is None:
         return next((key for key in USUAL_RESULTS if key in numbers), "trial")
+    if y in table and y not in numbers:
+        raise InputError(f"report.y={y} names a column that holds no number in these results")
     check_choice("report.y", y, numbers)
     return y
 

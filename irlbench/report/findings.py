@@ -52,7 +52,7 @@ class Table:
 
     def to_latex(self) -> str:
         """A tabular that needs no package, unless a comment at its top names one."""
-        return formats.latex(self._grid(), self.note)
+        return formats.latex(self._grid(), f"{self.title}. {self.note}")
 
     def to_markdown(self) -> str:
         """A table in which users' text stays text."""

@@ -81,13 +81,13 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
         ylim=(len(features) - 0.5, -0.5),
         xlabel=f"estimate of {subject} less the truth" if known else subject,
     )
-    notes = ["Bars are 90% intervals."] if estimates["low"].notna().any() else []
+    note = "Bars are 90% intervals." if estimates["low"].notna().any() else ""
     if known:
         errors = abs(estimates[["mean", "low", "high"]].sub(estimates["truth"], axis=0)).max(axis=1)
-        notes += _scale_errors(axis, errors[estimates["method"] == studied].max(), errors.max())
+        _scale_errors(axis, errors[estimates["method"] == studied].max(), errors.max())
     shared_legend(figure, 3 if max(map(len, methods)) < 24 else 1)
     title = f"Each estimate of {subject}" + (" against the truth" if known else "")
-    return [Picture("estimates", title, figure, " ".join(notes))]
+    return [Picture("estimates", title, figure, note)]
 
 
 def _wrapped(name: str) -> str:
@@ -97,11 +97,11 @@ def _wrapped(name: str) -> str:
     return literal(textwrap.fill(short, NAME_WIDTH))
 
 
-def _scale_errors(axis: Any, own: float, greatest: float) -> list[str]:
-    """Leave room for the errors of the method under study. Returns what the caption must say of that."""
+def _scale_errors(axis: Any, own: float, greatest: float) -> None:
+    """Leave room for the errors of the method under study."""
     if not 0 < 10 * own < greatest:
         axis.locator_params(axis="x", nbins=5)
-        return []
+        return
     first = int(np.ceil(np.log10(own)))
     last = max(first, int(np.ceil(np.log10(greatest))))
     axis.set_xscale("symlog", linthresh=10.0**first, linscale=max(1, (last - first) / 2))
@@ -109,8 +109,8 @@ def _scale_errors(axis: Any, own: float, greatest: float) -> list[str]:
     ticks = [*-sizes[::-1], 0, *sizes]
     axis.set_xticks(ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
     axis.set_xticks([], minor=True)
-    axis.set_xlim(-1.3 * max(greatest, sizes[0]), 1.3 * max(greatest, sizes[0]))
-    return [f"The axis is linear within ±{sizes[0]:g}, and logarithmic beyond."]
+    axis.set_xlim(-1.3 * max(greatest, sizes[-1]), 1.3 * max(greatest, sizes[-1]))
+    axis.set_xlabel(f"{axis.get_xlabel()} (logarithmic beyond ±{sizes[0]:g})")
 
 
 def chains_picture(path: Path) -> list[Picture]:

@@ -20,6 +20,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "osD^vPX<>"
 BAND = "#DDDDDD"
 YARDSTICK_LOOKS = {"pooled": ("#000000", "x"), "forward": ("#888888", "+")}
+# These have the first colours in every figure.
+USUAL = ("bayes", "paper", "lp")
 SETTINGS: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -74,7 +76,13 @@ def look(name: str, names: Sequence[str]) -> dict[str, Any]:
     if name in YARDSTICK_LOOKS:
         colour, marker = YARDSTICK_LOOKS[name]
         return {"color": colour, "marker": marker, "label": f"{name} (sees rewards)"}
-    index = [other for other in names if other not in YARDSTICK_LOOKS].index(name)
+    if name in USUAL:
+        index = USUAL.index(name)
+    else:
+        taken = {USUAL.index(other) for other in names if other in USUAL}
+        others = [other for other in names if other not in (*YARDSTICK_LOOKS, *USUAL)]
+        free = [place for place in range(len(names) + len(USUAL)) if place not in taken]
+        index = free[others.index(name)]
     colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
     return {"color": colour, "marker": marker, "label": literal(name)}
 

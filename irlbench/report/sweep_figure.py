@@ -23,12 +23,13 @@ def sweep_picture(sweep: Sweep) -> Picture:
     """Of the first `MOST_PANELS` panels."""
     groups = list(sweep.rows.groupby("panel", sort=False))
     shown, names = groups[:MOST_PANELS], series_names(sweep)
-    figure, axes = panels(len(shown), 2 if len(shown) == 4 else 3, sharey=True, height=2.6)
-    for axis, (title, rows) in zip(axes, shown, strict=True):
+    figure, axes = panels(len(shown), _columns(sweep, len(shown)), sharey=True, height=2.6)
+    for axis, (_, rows) in zip(axes, shown, strict=True):
         for name, own in rows.groupby("series", sort=False):
             style = look(name, list(names)) | {"label": literal(names[name])}
             _draw(axis, sweep, own, style, (list(names).index(name) + 0.5) / len(names) - 0.5)
-        axis.set_title(literal(textwrap.fill(title, 36)))
+        settings = (f"{key}={rows[f'={key}'].iloc[0]}" for key in sweep.panels)
+        axis.set_title(literal("\n".join(textwrap.fill(setting, 32) for setting in settings)))
         _lay_out_x(axis, sweep)
         if axis.get_subplotspec().is_first_col():
             axis.set_ylabel(literal(f"mean {sweep.result}"))
@@ -46,6 +47,13 @@ def sweep_picture(sweep: Sweep) -> Picture:
         note += f" These are the first {len(shown)} of {len(groups)} panels; the table has all."
     against = f"against {sweep.x}" if sweep.x else "of each method"
     return Picture("sweep", f"Mean {sweep.result} {against}", figure, note)
+
+
+def _columns(sweep: Sweep, count: int) -> int:
+    """Where two keys make the panels, a row has one value of the first."""
+    if len(sweep.panels) > 1 and 1 < (last := sweep.rows[f"={sweep.panels[-1]}"].nunique()) <= 4:
+        return int(last)
+    return 2 if count == 4 else 3
 
 
 def _draw(

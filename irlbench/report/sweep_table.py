@@ -85,6 +85,9 @@ def wide_table(sweep: Sweep) -> Table:
                 marks[place] += _shortfall(point, trials[level])
             lines.append(line)
     frame = pd.DataFrame(lines, columns=[*sweep.panels, "method", *heads])
+    short = {key: key.rpartition(".")[2] for key in sweep.panels}
+    if len({*short.values(), "method"}) == len(short) + 1:
+        frame = frame.rename(columns=short)
     title = f"Mean {sweep.result} by {sweep.x or 'method'}"
     note = _note(sweep, found, marks)
     return Table("sweep", title, frame, note, bold, marks, rules[1:], padded=True)
@@ -152,8 +155,8 @@ def sweep_headline(sweep: Sweep) -> list[str]:
         clear = sum(x.best == [name] and all(p < LEVEL for _, p in x.gaps.values()) for x in found)
         sentences.append(
             f"Of the methods that see no rewards, {names[name]} has the {BETTER[sweep.y][0]} mean "
-            f"{sweep.result} at {wins} of {len(found)} points. At {clear}, paired tests tell it from "
-            "every other."
+            f"{sweep.result} at {wins} of {len(found)} points. Paired tests tell it from every "
+            f"other at {clear or 'none'} of them."
         )
     for name, rows in sweep.rows[sweep.rows["studied"]].groupby("series", sort=False):
         means = rows.groupby(["panel", "level"], sort=False)["value"].mean().dropna()
