@@ -8,8 +8,8 @@ parts:
   lingape_true: demonstrator=lingape n_arms=10 demonstrator.epsilon=0.2 truth.fault=none trials=30
   xy_static: demonstrator=xy_static n_arms=5 demonstrator.epsilon=0.3 trials=40
   xy_static_true: demonstrator=xy_static n_arms=5 demonstrator.epsilon=0.3 truth.fault=none trials=15
-  linucb: demonstrator=linucb n_arms=10 demonstrator.horizon=300 trials=84
-  linucb_true: demonstrator=linucb n_arms=10 demonstrator.horizon=300 truth.fault=none trials=30
+  linucb: demonstrator=linucb n_arms=10 trials=84
+  linucb_true: demonstrator=linucb n_arms=10 truth.fault=none trials=30
   linucb_offers: demonstrator=linucb instance=contextual n_arms=4 demonstrator.alpha=1 demonstrator.horizon=300 trials=84
   linucb_offers_true: demonstrator=linucb instance=contextual n_arms=4 demonstrator.alpha=1 demonstrator.horizon=300 truth.fault=none trials=30
   lints: demonstrator=lints n_arms=10 demonstrator.scale=1 demonstrator.horizon=300 trials=84
@@ -22,7 +22,7 @@ parts:
   gradient_true: demonstrator=gradient instance=contextual n_arms=4 demonstrator.horizon=300 truth.fault=none trials=30
   vw: demonstrator=vw instance=contextual n_arms=4 demonstrator.explore=0.1 demonstrator.horizon=300 trials=84
   vw_true: demonstrator=vw instance=contextual n_arms=4 demonstrator.explore=0.1 demonstrator.horizon=300 truth.fault=none trials=30
-  ucb1: demonstrator=ucb1 instance=plain n_arms=4 demonstrator.horizon=300 trials=84
-  ucb1_true: demonstrator=ucb1 instance=plain n_arms=4 demonstrator.horizon=300 truth.fault=none trials=30
+  ucb1: demonstrator=ucb1 instance=plain n_arms=4 trials=84
+  ucb1_true: demonstrator=ucb1 instance=plain n_arms=4 truth.fault=none trials=30
   beta_ts: demonstrator=beta_ts instance=plain n_arms=4 demonstrator.horizon=300 trials=84
   beta_ts_true: demonstrator=beta_ts instance=plain n_arms=4 demonstrator.horizon=300 truth.fault=none trials=30

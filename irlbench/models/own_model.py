@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from irlbench.core import Demonstration, Effort, Estimate, InputError, Likelihood
+from irlbench.core import Demonstration, Effort, Estimate, InputError, Likelihood, progress
 from irlbench.core.computing import computing
 from irlbench.core.estimate import LogDraws
 from irlbench.core.likelihood import CHECK_LEVEL
@@ -16,9 +16,12 @@ from irlbench.models.batched import BatchedLikelihood
 from irlbench.models.estimates import Budget
 from irlbench.models.modality import mode_warnings
 from irlbench.models.outline import Log, Model, Outline, outline
-from irlbench.models.surrogate import Surrogate, surrogate
+from irlbench.models.surrogate import POOR, Surrogate, surrogate
 from irlbench.models.target import make_target
 from irlbench.samplers.chains import Chains
+
+# Chains on the filter itself cost some seconds for each round.
+FEW_ROUNDS = 20
 
 
 def model_posterior(
@@ -32,12 +35,12 @@ def model_posterior(
     found = outline(model, rng)
     if given is not None:
         _require_theta(found, given)
-    likelihoods = _affordable(found, make_likelihoods(found, effort), effort, rng)
-    estimate = _sample(model, found, likelihoods, budget, rng)
+    likelihoods = make_likelihoods(found, effort)
+    estimate = _sample_affordably(model, found, likelihoods, budget, effort, rng)
     if estimate.status != "ok" and any(each.may_not_mix for each in likelihoods.values()):
         with suppress(InputError):
             cautious = make_likelihoods(found, effort._replace(cautious=True))
-            estimate = _sample(model, found, _affordable(found, cautious, effort, rng), budget, rng)
+            estimate = _sample_affordably(model, found, cautious, budget, effort, rng)
     for site, prior in found.priors.items():
         estimate = estimate.warning(*mode_warnings(site, prior))
     if given is None or estimate.posterior is None:
@@ -53,15 +56,25 @@ def make_likelihoods(found: Outline, effort: Effort) -> dict[str, Likelihood]:
     }
 
 
-def _affordable(
-    found: Outline, likelihoods: dict[str, Likelihood], effort: Effort, rng: np.random.Generator
-) -> dict[str, Likelihood]:
-    """Beyond `exact_rounds` rounds in all, each filter gives way to a quadratic."""
+def _sample_affordably(
+    model: Model,
+    found: Outline,
+    likelihoods: dict[str, Likelihood],
+    budget: Budget,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Each filter gives way to a quadratic. If that fits poorly and the logs are short, it returns."""
     batched = {name: x for name, x in likelihoods.items() if isinstance(x, BatchedLikelihood)}
     rounds = sum(found.logs[name].observation.demonstration.log.rounds for name in batched)
-    if rounds <= effort.exact_rounds:
-        return likelihoods
-    return likelihoods | {name: surrogate(found.logs[name], x, rng) for name, x in batched.items()}
+    if rounds > min(FEW_ROUNDS, effort.exact_rounds):
+        quadratics = {name: surrogate(found.logs[name], x, rng) for name, x in batched.items()}
+        estimate = _sample(model, found, likelihoods | quadratics, budget, rng)
+        is_poor = any(warning.endswith(POOR) for warning in estimate.warnings)
+        if rounds > effort.exact_rounds or not is_poor:
+            return estimate
+        progress.report("sampling on the filter itself, which takes minutes")
+    return _sample(model, found, likelihoods, budget, rng)
 
 
 def validate(

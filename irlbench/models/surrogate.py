@@ -33,7 +33,7 @@ LEAST_BEND = 1e-3
 LEAST_SHARE = 0.5
 POOR = (
     "the quadratic that stands in for the filter fits it poorly, so the intervals may be wrong; "
-    "with exact_rounds above the logs' total length, the filter itself is used"
+    "with exact_rounds above the logs' total length, the filter itself is used, slowly"
 )
 
 
