@@ -98,7 +98,7 @@ def rough_fit(
     )[:, None]
     if task.free:
         starts[..., len(guess)] = SCORES
-    mode = find_mode(task.parts, starts.reshape(-1, starts.shape[2]))
+    mode = find_mode(task.parts, starts.reshape(-1, starts.shape[2]), worth)
     mean, factor = mode.gaussian
     points, sampled = mean + rng.normal(size=(DRAWS, len(mean))) @ factor.T, None
     if mode.log_evidence > worth:

@@ -18,6 +18,8 @@ DIFFERENCE = 1e-4
 # A step is tried at each of these lengths, with and without a part of the last two steps.
 LENGTHS = np.array([0.02, 0.1, 0.3, 0.6, 1.0, 1.6, 3.0, 8.0])
 LEAST_GAIN = 0.1
+# A search gives up when this many steps like its last two would not make it worth while.
+PATIENCE = 15
 
 
 class Parts(NamedTuple):
@@ -47,10 +49,10 @@ class Mode(NamedTuple):
         return float(self.log_density + volume + size / 2 * np.log(2 * np.pi))
 
 
-def find_mode(parts: Callable[[Floats], Parts], starts: Floats) -> Mode:
-    """From the best of the `starts`."""
+def find_mode(parts: Callable[[Floats], Parts], starts: Floats, worth: float = -np.inf) -> Mode:
+    """From the best of the `starts`. It may end unsettled if its log evidence stays far below `worth`."""
     point = starts[parts(starts).total.argmax()]
-    factor, earlier = np.eye(len(point)) / 10, point
+    factor, earlier, gains = np.eye(len(point)) / 10, point, [np.inf]
     for _ in range(MAX_STEPS):
         value, slope, curvature = _derivatives(parts, point, factor)
         if not (np.isfinite(curvature).all() and np.isfinite(slope).all() and curvature.any()):
@@ -68,8 +70,10 @@ def find_mode(parts: Callable[[Floats], Parts], starts: Floats) -> Mode:
         if not totals.max() > value:
             return Mode(Gaussian(point, factor), value, True)
         earlier, point = point, tried[totals.argmax()]
-        if totals.max() - value < LEAST_GAIN:
-            return Mode(Gaussian(point, factor), float(totals.max()), True)
+        gains.append(totals.max() - value)
+        found = Mode(Gaussian(point, factor), float(totals.max()), gains[-1] < LEAST_GAIN)
+        if found.settled or found.log_evidence + PATIENCE * max(*gains[-2:], 1) < worth:
+            return found
     return Mode(Gaussian(point, factor), value, False)
 
 
