@@ -51,7 +51,7 @@ def test_uniform_ranks_leave_the_band_as_often_as_it_says():
 
 def test_the_experiment_checks_any_estimator_with_draws(cli):
     cli("experiment=calibration", *SMALL, "estimator=prior", "compare=[lp]", "trials=100")
-    assert cli.read("tables/calibration.csv")["verdict"].tolist() == ["calibrated"]
+    assert cli.read("tables/calibration.csv")["verdict"].tolist() == ["calibrated", "not checked"]
     assert "lp at" in cli.out and "cannot be checked" in cli.out
     assert len(list((cli.folder / "figures").glob("ranks-*"))) == 2
 

@@ -1,6 +1,7 @@
 """Hydra's launchers: joblib, submitit in its local mode, and a Ray cluster that is already running."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -55,6 +56,7 @@ def ray(monkeypatch):
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setenv("RAY_TMPDIR", folder)
+        monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         options = ["--head", "--block", f"--port={port}", "--node-ip-address=127.0.0.1"]
         options += ["--num-cpus=2", "--include-dashboard=false", "--object-store-memory=100000000"]
