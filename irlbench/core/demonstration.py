@@ -70,6 +70,8 @@ class Learner:
     takes_offers: ClassVar[bool] = False
     # Its logs come from real systems, so the noise level of a user's log is unknown unless stated.
     infers_noise: ClassVar[bool] = False
+    # False if it only stands for whichever learner fits a log best.
+    is_stated: ClassVar[bool] = True
     # Some minutes of `play_many`.
     most_simulated_rounds: ClassVar[float] = 1e8
 

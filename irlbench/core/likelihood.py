@@ -118,3 +118,5 @@ class Loose(NamedTuple):
     likelihood: Likelihood
     settings: Mapping[str, float]
     anchor: tuple[str, float] | None = None
+    # The share of a gain in log evidence that is to be believed.
+    trust: float = 1.0

@@ -110,7 +110,7 @@ def next_steps(learner: Learner, tolerant: bool) -> dict[str, str]:
         steps["estimator=tolerant"] = "rows may be wrong or missing, at the start too"
     if learner.in_phases:
         steps["noise_sd=unknown"] = "the noise may be larger"
-    elif learner.name != "auto":
+    elif learner.is_stated:
         steps["demonstrator=auto"] = "the learner or its settings may differ"
     return steps
 

@@ -70,6 +70,7 @@ class Auto(Learner):
     name: ClassVar[str] = "auto"
     takes_offers: ClassVar[bool] = True
     infers_noise: ClassVar[bool] = True
+    is_stated: ClassVar[bool] = False
 
     _: KW_ONLY
     regularization: Setting = None

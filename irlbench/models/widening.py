@@ -118,7 +118,7 @@ def alternatives(
             free["baseline"] = sampled["baseline"]
         own = task._replace(likelihood=other.likelihood, free=free)
         found.append(_neighbour(stated, neighbour, other, *attempt(own, "the learner")))
-    return found
+    return [x._replace(log_odds=min(x.log_odds, loose.trust * x.log_odds)) for x in found]
 
 
 def by_simulation(stated: Stated, rng: np.random.Generator) -> list[Alternative]:

@@ -6,13 +6,16 @@ import numpy as np
 
 from irlbench.core import Arms, Demonstration, StepLog
 from irlbench.core.likelihood import Loose
-from irlbench.learners.online.likelihood import filter_likelihood
+from irlbench.learners.online.likelihood import REPEATS, FilterLikelihood, filter_likelihood
 from irlbench.learners.online.rule import OnlineRule
 
 # It takes this many rounds, or this share of the log if that is more.
 LEAST_ROUNDS, SHARE = 2000, 0.2
 # Beyond this many fixed arms, those that were never pulled are left out.
 MOST_ARMS = 50
+# Where the same walls come up again and again, the filter counts each meeting anew, and its log
+# odds are worth about those of this many rounds.
+TRUSTED_ROUNDS = 250
 WIDTHS = ("alpha", "scale", "temperature")
 
 
@@ -31,6 +34,11 @@ def loose_filter(learner: OnlineRule, demonstration: Demonstration) -> Loose:
     likelihood = filter_likelihood(learner, part)
     if learner.adds_bonus:
         likelihood = replace(likelihood, free=(*likelihood.free, "blur"))
+    trust = min(1.0, TRUSTED_ROUNDS / log.rounds) if REPEATS in likelihood.warnings else 1.0
+    return _anchored(learner, likelihood)._replace(trust=trust)
+
+
+def _anchored(learner: OnlineRule, likelihood: FilterLikelihood) -> Loose:
     settings = {"noise_sd": 0.0} | {
         key: x for key, x in likelihood.stated.items() if x or key == "explore"
     }
