@@ -19,6 +19,7 @@ plugins:
             show_root_heading: true
             show_source: false
             separate_signature: true
+            merge_init_into_class: true
             show_signature_annotations: true
             filters: ["!^_"]
             members_order: source
