@@ -120,3 +120,5 @@ class Loose(NamedTuple):
     anchor: tuple[str, float] | None = None
     # The share of a gain in log evidence that is to be believed.
     trust: float = 1.0
+    # Settings that are free in the stated model too, since they only absorb this likelihood's errors.
+    forgiving: tuple[str, ...] = ()

@@ -140,7 +140,7 @@ def by_simulation(stated: Stated, rng: np.random.Generator) -> list[Alternative]
 
 def _sampled(stated: Stated, loose: Loose) -> dict[str, Spread]:
     """An unknown anchor leaves the noise free in its place."""
-    sampled = dict(stated.sampled)
+    sampled = {key: around(key, 0.0) for key in loose.forgiving} | stated.sampled
     if loose.anchor is not None and loose.anchor[0] in sampled:
         del sampled[loose.anchor[0]]
         if "noise_sd" in loose.settings:

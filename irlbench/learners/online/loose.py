@@ -34,8 +34,16 @@ def loose_filter(learner: OnlineRule, demonstration: Demonstration) -> Loose:
     likelihood = filter_likelihood(learner, part)
     if learner.adds_bonus:
         likelihood = replace(likelihood, free=(*likelihood.free, "blur"))
-    trust = min(1.0, TRUSTED_ROUNDS / log.rounds) if REPEATS in likelihood.warnings else 1.0
-    return _anchored(learner, likelihood)._replace(trust=trust)
+    loose = _anchored(learner, likelihood)
+    if REPEATS not in likelihood.warnings:
+        return loose
+    # A filter that is too narrow is surprised by true pulls, and would take them for exploration.
+    settings = {key: x for key, x in loose.settings.items() if x or key != "explore"}
+    trust = min(1.0, TRUSTED_ROUNDS / log.rounds)
+    # On plain arms that is so strong that any neighbour that may explore would win.
+    is_plain = np.array_equal(part.arms.vectors, np.eye(len(part.arms)))
+    forgiving = ("explore",) if is_plain and trust < 1 and "explore" not in settings else ()
+    return loose._replace(settings=settings, trust=trust, forgiving=forgiving)
 
 
 def _anchored(learner: OnlineRule, likelihood: FilterLikelihood) -> Loose:
