@@ -1,93 +1,34 @@
 """What one run of a linear-bandit learner gives away about its reward parameter."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from irlbench import aliases
-from irlbench.api import (
-    compare_learners,
-    demonstrate,
-    estimate,
-    estimate_groups,
-    make_instance,
-    observe,
-    read_demonstration,
-    read_demonstrations,
-    sample,
-    to_arviz,
-)
-from irlbench.contract import check_plugin
-from irlbench.core import (
-    Arms,
-    Demonstration,
-    Estimate,
-    Estimator,
-    InputError,
-    Learner,
-    Mismatch,
-    Offers,
-    Oracle,
-    PhaseLog,
-    Posterior,
-    StepLog,
-    Unsupported,
-)
+from irlbench.aliases import install
 from irlbench.core.version import VERSION
-from irlbench.evaluation.answers import Answers, answers
-from irlbench.evaluation.directions import Directions, directions
-from irlbench.evaluation.model_check import check_fit
-from irlbench.evaluation.scores import relative_error
-from irlbench.io.layout import Layout
-from irlbench.plots import figures, plot_estimates, plot_sweep, sweep_table, tables
-from irlbench.simulation.instances import Instance
-from irlbench.simulation.run import Run
-from irlbench.stored import load, replay
 
 __version__ = VERSION
-__all__ = [
-    "Answers",
-    "Arms",
-    "Demonstration",
-    "Directions",
-    "Estimate",
-    "Estimator",
-    "InputError",
-    "Instance",
-    "Layout",
-    "Learner",
-    "Mismatch",
-    "Offers",
-    "Oracle",
-    "PhaseLog",
-    "Posterior",
-    "Run",
-    "StepLog",
-    "Unsupported",
-    "answers",
-    "check_fit",
-    "check_plugin",
-    "compare_learners",
-    "demonstrate",
-    "directions",
-    "estimate",
-    "estimate_groups",
-    "figures",
-    "load",
-    "make_instance",
-    "observe",
-    "plot_estimates",
-    "plot_sweep",
-    "read_demonstration",
-    "read_demonstrations",
-    "relative_error",
-    "replay",
-    "sample",
-    "sweep_table",
-    "tables",
-    "to_arviz",
-]
 
-aliases.install()
+if TYPE_CHECKING:
+    from irlbench.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """The interface is imported at its first use, so that the command line can answer at once."""
+        public = import_module("irlbench.public")
+        globals().update(
+            {key: getattr(public, key) for key in public.__all__}, __all__=public.__all__
+        )
+        if name not in globals():
+            raise AttributeError(f"module 'irlbench' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})
+
+
+install()
 
 # In a checkout, `conf` and `baselines` lie beside this package; a wheel has them inside it.
 if not (Path(__file__).parent / "conf").is_dir():
-    __path__.append(str(Path(__file__).parent.parent))
+    __path__.append(str(Path(__file__).parent.parent))  # noqa: F405

@@ -13,7 +13,7 @@ from helpers import BLOCK, CHEAP, run_examples
 
 import irlbench
 from irlbench.catalog import CATALOG, default_settings
-from irlbench.cli.composing import PLAIN_KEYS
+from irlbench.cli.keys import PLAIN_KEYS
 from irlbench.cli.main import main
 from irlbench.cli.planning import plan_command
 

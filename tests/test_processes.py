@@ -66,7 +66,11 @@ def test_a_home_that_cannot_be_written_to_serves(tmp_path):
     # Not even root can make a folder inside a file.
     (tmp_path / "home").touch()
     variables = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": "", "IRLBENCH_CACHE": ""}
-    done = python("-c", "from irlbench.samplers.convergence import az; az.rhat", **variables)
+    done = python(
+        "-c",
+        "from irlbench.core.arviz_import import import_arviz; import_arviz().rhat",
+        **variables,
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -1,6 +1,5 @@
 """Compose a job's config with Hydra, from irlbench's configs and the user's own."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,22 +11,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from irlbench.catalog import CATALOG, EXPERIMENTS, default_settings
+from irlbench.catalog import CATALOG, EXPERIMENTS
 from irlbench.cli.hydra_internals import make_loader
+from irlbench.cli.keys import GROUPS, SETTING, check_key
 from irlbench.cli.overrides import parse
 from irlbench.core import InputError
-from irlbench.core.checks import check_choice, suggestion
+from irlbench.core.checks import check_choice
 from irlbench.plugins import ENTRY_POINTS, is_plugin
-from irlbench.report.axes import REPORT_KEYS
-from irlbench.running.jobs import Data
 
-GROUPS = ("instance", "truth", "demonstrator", "estimator")
-PLAIN_KEYS = (
-    *("d", "n_arms", "noise_sd", "seed", "trials", "view", "compare", "keep", "replays"),
-    *("workers", "recompute", "experiment", *GROUPS, *REPORT_KEYS),
-    *(f"data.{name}" for name in Data.__dataclass_fields__),
-)
-SETTING = re.compile(rf"({'|'.join(GROUPS)}|estimators\.[^.]+|data\.columns)\.(?!name$)[^.]+")
 PRIMARY = "config"
 
 
@@ -102,10 +93,7 @@ class Composer:
             self._check_option(key, value)
         elif SETTING.fullmatch(key) or key == "data.columns":
             return f"++{key}={value}"
-        elif key not in PLAIN_KEYS:
-            known = [*PLAIN_KEYS, *_group_keys()]
-            meant = f"estimator.{key}" if f"estimator.{key}" in known else key
-            raise InputError(f"unknown key {key!r}.{suggestion(meant, known)} See --help")
+        check_key(key)
         return f"{key}={value}"
 
     def _check_option(self, group: str, name: str) -> None:
@@ -145,9 +133,3 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def _group_keys() -> Iterator[str]:
-    for group in GROUPS:
-        for name in CATALOG[group]:
-            yield from (f"{group}.{key}" for key in default_settings(group, name))

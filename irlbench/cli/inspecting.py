@@ -9,8 +9,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from irlbench.catalog import default_settings
 from irlbench.cli import hydra_internals
-from irlbench.cli.composing import GROUPS, Composer
+from irlbench.cli.composing import Composer
 from irlbench.cli.config import chosen
+from irlbench.cli.keys import GROUPS
 from irlbench.cli.planning import list_jobs
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice

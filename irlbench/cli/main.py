@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from irlbench.cli.keys import REPORT_KEYS, check_keys
 from irlbench.cli.usage import usage
 from irlbench.core import InputError
 from irlbench.core.version import VERSION
@@ -46,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
+    if not options.report:
+        check_keys(options.overrides)
     from irlbench.running.pool import prepare_process
 
     prepare_process()
@@ -83,7 +86,6 @@ def _check(path: str) -> int:
 
 def _report(folder: str, words: Sequence[str]) -> int:
     from irlbench.experiments.publish import publish
-    from irlbench.report.axes import REPORT_KEYS
     from irlbench.report.terminal import show_results
     from irlbench.store.folder import Store
 

@@ -35,6 +35,14 @@ class Arms:
                 raise InputError(f"these arms need {size} distinct {name}")
             object.__setattr__(self, name, names)
 
+    def __copy__(self) -> "Arms":
+        """It shares nothing that can be changed, and its ids need no second check."""
+        twin = object.__new__(Arms)
+        vars(twin).update(
+            vectors=frozen(self.vectors, np.float64), ids=self.ids, features=self.features
+        )
+        return twin
+
     def __len__(self) -> int:
         return len(self.vectors)
 
@@ -69,7 +77,7 @@ class Arms:
 
 def feature_units(vectors: Floats) -> Floats:
     """Each feature's greatest size if that is far from 1, or else 1. Tolerances apply in these units."""
-    sizes, (least, most) = np.abs(vectors).max(axis=0), ORDINARY
+    sizes, (least, most) = np.abs(vectors.T, order="C").max(axis=1), ORDINARY
     is_odd = (sizes > most) | ((sizes > 0) & (sizes < least / len(sizes) ** 0.5))
     return np.where(is_odd, sizes, 1.0)
 

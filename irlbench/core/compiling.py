@@ -5,7 +5,12 @@ from functools import cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
+from irlbench.core.arrays import Array
+
+# Beyond this many entries, a library's matrix product beats one that XLA fuses with its neighbours.
+FUSED_SIZE = 4096
 OPTIONS = {
     # XLA would hand small sums to a library, which takes almost twice as long.
     "xla_cpu_experimental_ynn_fusion_type": "",
@@ -32,3 +37,10 @@ def known_options() -> dict[str, Any]:
             continue
         known[key] = value
     return known
+
+
+def times(matrix: Array, vector: Array) -> jax.Array:
+    """matrix · vector, in the way that is fastest at its size."""
+    if matrix.size > FUSED_SIZE:
+        return jnp.matmul(matrix.reshape(-1, len(vector)), vector).reshape(matrix.shape[:-1])
+    return jnp.sum(matrix * vector, axis=-1)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import jax
@@ -42,6 +43,7 @@ def _first_process() -> int:
 
 @cache
 def _libraries() -> ThreadpoolController:
+    import_module("scipy.linalg")  # it has a BLAS of its own, which is found only once loaded
     return ThreadpoolController()
 
 

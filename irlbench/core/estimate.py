@@ -1,6 +1,7 @@
 """What an estimator is, and what it returns."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any, Literal, NamedTuple, Protocol, get_args
@@ -135,7 +136,7 @@ def apply_estimator(
         (oracle or demonstration.oracle) if getattr(estimator, "sees", None) == "oracle" else None
     )
     # Its own copies, so that not even a changed shape reaches the next estimator.
-    arms = replace(demonstration.arms)
+    arms = copy(demonstration.arms)
     log = replace(demonstration.log)
     notes = dict(demonstration.notes)
     try:

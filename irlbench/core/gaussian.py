@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from irlbench.core.arrays import Floats
 
@@ -20,6 +19,8 @@ class Gaussian(NamedTuple):
 
     def given(self, observations: Floats) -> "Gaussian":
         """Condition on rows [a, y], each saying that a · x is y with unit noise."""
+        from scipy.linalg import solve_triangular
+
         size = self.factor.shape[1]
         misses = observations @ np.append(-self.mean, 1)
         whitened = np.column_stack([observations[:, :-1] @ self.factor, misses])

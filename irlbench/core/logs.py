@@ -95,7 +95,10 @@ class PhaseLog:
     def active(self) -> Bools:
         """Which arms were in play at the start of each phase."""
         eliminated = self.require_eliminations()
-        return np.cumsum(eliminated, axis=0) - eliminated == 0
+        active = np.ones(eliminated.shape, dtype=bool)
+        for phase in range(1, len(active)):
+            active[phase] = active[phase - 1] & ~eliminated[phase - 1]
+        return active
 
     @property
     def survived(self) -> Bools:

@@ -11,7 +11,7 @@ import numpy as np
 from irlbench.core import InputError
 from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.arrays import Floats
-from irlbench.io.sources import column_key
+from irlbench.io.sources import column_key, is_arrow
 from irlbench.io.tables import (
     FLAGS,
     GROUPED,
@@ -43,6 +43,7 @@ class Numbers:
     def __call__(self, cells: Any) -> Floats:
         import pandas as pd
 
+        cells = cells.to_pylist() if is_arrow(cells) else cells
         if not self._mark.is_comma:
             with suppress(ValueError, TypeError):
                 values = np.asarray(cells, dtype=np.float64)

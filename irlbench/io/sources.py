@@ -12,7 +12,7 @@ CHUNK_ROWS = 50_000
 # A header is sought in this many first lines.
 HEADER_LINES = 50
 
-# The cells of the wanted columns, and each row's line.
+# The cells of the wanted columns, and each row's line. Text is a list or Arrow's, and a frame's a Series.
 Chunk = tuple[list[Any], np.ndarray]
 
 
@@ -48,6 +48,21 @@ def value_text(value: object) -> str:
     if isinstance(value, np.ndarray | list | tuple | dict):
         return json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
     return str(value)
+
+
+def is_arrow(cells: object) -> bool:
+    """Whether these cells are text that Arrow holds."""
+    return hasattr(cells, "dictionary_encode")
+
+
+def factorised(cells: Any) -> tuple[np.ndarray, Any]:
+    """Each cell's index into the distinct values, which are in order of appearance. A missing one's is −1."""
+    import pandas as pd
+
+    if is_arrow(cells):
+        coded = cells.combine_chunks().dictionary_encode()
+        return coded.indices.to_numpy(), coded.dictionary.to_pylist()
+    return pd.factorize(np.asarray(cells, dtype=object))
 
 
 def in_chunks(rows: Iterable[tuple[int, Sequence[object]]]) -> Iterator[Chunk]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Bools, Floats, Ints
-from irlbench.io.sources import Chunk, Source, value_text
+from irlbench.io.sources import Chunk, Source, factorised, value_text
 from irlbench.io.writing import unescaped
 
 FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "t"], True) | dict.fromkeys(
@@ -120,8 +120,6 @@ def read_table(
     converters: Mapping[str, Any] | None = None,
 ) -> Table:
     """`wanted` gives each column's position. A converter turns a chunk's cells into its codes."""
-    import pandas as pd
-
     converters, lines, count = converters or {}, [], 0
     known: dict[str, dict[str, int]] = {name: {} for name in wanted}
     parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
@@ -137,7 +135,7 @@ def read_table(
                     place = f"{source.label}, {source.unit} {numbers[fault.args[1]]}"
                     raise InputError(f"{place}: {name} {fault.args[0]}") from None
                 continue
-            codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
+            codes, distinct = factorised(cells)
             texts = list(map(cell_text, distinct))
             if (codes < 0).any():  # a missing value has the code −1
                 texts.append("")

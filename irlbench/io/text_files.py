@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, product
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -86,36 +86,63 @@ def text_source(path: Path, text: Iterator[str], find: Callable[[Sequence[str]],
     """`find` gives the header from the first lines. Its index is −1 if the names are not in the file."""
     head = [line.removeprefix("\ufeff") for line in islice(text, HEADER_LINES)]
     start, delimiter, names = find(head)
-    padded = re.compile(f'" +(?=[{re.escape(delimiter)}\\r\\n]|$)')
-    lines = (padded.sub(_unpadded, x) if '" ' in x else x for x in chain(head[start + 1 :], text))
-    if len(names) == 1:
-        # That is how a lone missing value is written, where a blank line is mere spacing.
-        lines = ("\ufeff" if x.rstrip() == '""' else x for x in lines)
-    # Unless strict, one stray quote would swallow all the rows after it.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rest, width = chain(head[start + 1 :], text), len(names)
 
     def chunks(wanted: list[int]) -> Iterator[Chunk]:
+        line, most = start + 2, max(CHUNK_CELLS // width, 1)
+        for block in iter(lambda: list(islice(rest, most)), []):
+            columns, used = None, len(block)
+            if len(block) == most:
+                from irlbench.io.plain_blocks import plain_columns
+
+                columns = plain_columns(block, delimiter, names, wanted)
+            if columns is None:
+                rows = _Rows(path, delimiter, names, line)
+                cells, numbers, used = rows.read(chain(block, rest), len(block))
+                columns = [cells[index::width] for index in wanted]
+            else:
+                numbers = np.arange(line, line + used, dtype=np.uint32)
+            if len(numbers):
+                yield columns, numbers
+            line += used
+
+    return Source(str(path), "line", delimiter, names, chunks)
+
+
+class _Rows(NamedTuple):
+    """The rows of a table from its line `first` on."""
+
+    path: Path
+    delimiter: str
+    names: list[str]
+    first: int
+
+    def read(self, text: Iterator[str], least: int) -> tuple[list[str], np.ndarray, int]:
+        """The cells of whole rows, each row's line, and how many lines that took."""
+        padded, width = re.compile(f'" +(?=[{re.escape(self.delimiter)}\\r\\n]|$)'), len(self.names)
+        lines = (padded.sub(_unpadded, x) if '" ' in x else x for x in text)
+        if width == 1:
+            # That is how a lone missing value is written, where a blank line is mere spacing.
+            lines = ("\ufeff" if x.rstrip() == '""' else x for x in lines)
+        # Unless strict, one stray quote would swallow all the rows after it.
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         # Cells go to one flat list: a list kept for each row would busy the garbage collector.
-        kept, numbers, width, line = list[str](), list[int](), len(names), start + 2
+        kept, numbers, line = list[str](), list[int](), self.first
         try:
             for cells in reader:
                 if len(cells) != width:
-                    cells = _fitted(cells, width, f"{path}, line {line}")
-                if cells != names and "".join(cells).strip():
+                    cells = _fitted(cells, width, f"{self.path}, line {line}")
+                if cells != self.names and "".join(cells).strip():
                     kept += cells
                     numbers.append(line)
-                if len(kept) >= CHUNK_CELLS:
-                    yield [kept[index::width] for index in wanted], np.array(numbers, np.uint32)
-                    kept, numbers = [], []
-                line = start + 2 + reader.line_num
+                if reader.line_num >= least:
+                    break
+                line = self.first + reader.line_num
         except csv.Error as error:
             raise InputError(
-                f"{path}, line {line}: a quote is not closed where its cell ends ({error})"
+                f"{self.path}, line {line}: a quote is not closed where its cell ends ({error})"
             ) from error
-        if numbers:
-            yield [kept[index::width] for index in wanted], np.array(numbers, np.uint32)
-
-    return Source(str(path), "line", delimiter, names, chunks)
+        return kept, np.array(numbers, np.uint32), reader.line_num
 
 
 def _fitted(cells: list[str], width: int, place: str) -> list[str]:

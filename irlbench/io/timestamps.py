@@ -1,12 +1,14 @@
 """Timestamps as numbers that sort in time order."""
 
 import warnings
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 
+from irlbench.io.sources import is_arrow
 from irlbench.io.tables import BadCell, Table
 
 NUMBERS, ISO = "numbers", "ISO8601"
@@ -32,10 +34,18 @@ class Clock:
     def __call__(self, cells: Any) -> np.ndarray:
         import pandas as pd
 
-        values = pd.Series(cells).reset_index(drop=True)
+        if is_arrow(cells) and self._format == ISO:
+            import pyarrow
+
+            # Arrow is far faster, but takes only the commonest forms.
+            with suppress(pyarrow.ArrowInvalid):
+                times = cells.cast(pyarrow.timestamp("ns", None if self.is_local else "UTC"))
+                return np.asarray(times.cast("int64"))
+        is_text = isinstance(cells, list) or is_arrow(cells)
+        values = pd.Series(cells.to_pandas() if is_arrow(cells) else cells).reset_index(drop=True)
         if values.empty:
             return np.zeros(0, dtype=np.int64)
-        if isinstance(cells, list):
+        if is_text:
             values = values.str.strip()
         if not self._format:
             first = str(values.iloc[0])
@@ -52,7 +62,7 @@ class Clock:
                     row,
                 )
             return times.dt.as_unit("ns").astype("int64").to_numpy()
-        text = values.str.replace(",", ".") if isinstance(cells, list) else values
+        text = values.str.replace(",", ".") if is_text else values
         times = pd.to_numeric(text, errors="coerce")
         # Counted from the first, nanoseconds since 1970 keep their order as floats.
         times = (times.astype("Int64") if times.dtype.kind == "u" else times) - self._origin
@@ -96,6 +106,8 @@ def _date_format(values: Any) -> str:
 def steady_times(table: Table) -> np.ndarray:
     """Local times, with an hour added after each place where the file shows the clocks going back."""
     times = table.columns["timestamp"].codes
+    if (times[1:] >= times[:-1]).all():
+        return times
     groups = table.columns["group"].codes if "group" in table else np.zeros(len(times), np.int8)
     order = np.argsort(groups, kind="stable")
     steps = np.diff(times[order]) * (np.diff(groups[order]) == 0)

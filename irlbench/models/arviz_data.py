@@ -5,11 +5,12 @@ from typing import Any
 
 import xarray as xr
 
-from irlbench.samplers.convergence import az
+from irlbench.core.arviz_import import import_arviz
 
 
 def as_arviz(groups: Mapping[str, xr.Dataset]) -> Any:
     """An `InferenceData` under ArviZ 0.23, and a `DataTree` under 1.x."""
+    az = import_arviz()
     if az.__version__.startswith("0."):
         return az.InferenceData(**groups)
     return xr.DataTree.from_dict(dict(groups))

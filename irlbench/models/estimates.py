@@ -13,8 +13,8 @@ from irlbench.core.arrays import Floats
 from irlbench.core.estimate import LogDraws
 from irlbench.models.priors import PRIOR_DRAWS, sample_prior
 from irlbench.models.target import ModelTarget
-from irlbench.samplers.chains import Draws
 from irlbench.samplers.convergence import diagnose, shortfall
+from irlbench.samplers.targets import Draws
 
 PRIOR_CONFLICT = (
     "the posterior lies far in the tail of the prior, so its intervals may be wrong: check the "

@@ -15,10 +15,11 @@ from jax.scipy.special import logsumexp
 
 from irlbench.core import Gaussian, Likelihood
 from irlbench.core.arrays import Array, Floats, Scalar, padded
+from irlbench.core.compiling import times
 from irlbench.core.likelihood import Settings
 from irlbench.samplers.polytope import Polytope
 from irlbench.samplers.propagation import Sites, log_chance
-from irlbench.samplers.walls import Enclosure, times
+from irlbench.samplers.walls import Enclosure
 
 # In units of reward.
 REACH = 100.0
@@ -65,6 +66,7 @@ class WalledLikelihood(Likelihood):
     """The `enclosure` holds the points loadings · hidden values.
 
     `approximation` is of θ and the hidden values together. A draw takes so many `trajectories`.
+    `exact_walls` promises that the enclosure holds just what the hidden values' own test allows.
     """
 
     hidden: Hidden
@@ -72,6 +74,7 @@ class WalledLikelihood(Likelihood):
     loadings: Floats
     approximation: Gaussian
     trajectories: int
+    exact_walls: bool = False
 
     def start(self, shift: Floats) -> Floats:
         """θ and hidden values that the log allows, near this point of the whitened approximation."""

@@ -24,8 +24,8 @@ from irlbench.models.outline import Outline
 from irlbench.models.recentring import find_recentring
 from irlbench.models.target import ModelTarget
 from irlbench.samplers.chains import Problem
+from irlbench.samplers.course import Confined
 from irlbench.samplers.nuts import nuts_chains
-from irlbench.samplers.walls import Confined
 
 WARMUP, DRAWS = 300, 200
 # The warm-up is too short to learn a dense mass matrix for more latent entries than this.
@@ -84,6 +84,7 @@ def pose(
         np.hstack(positions),
         size,
         min((each.trajectories for each in walled.values()), default=2),
+        all(each.exact_walls for each in walled.values()),
         WINDOWS,
         FINE_SHARE,
     )

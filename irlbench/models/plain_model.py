@@ -35,10 +35,11 @@ from irlbench.models.hidden import WalledLikelihood
 from irlbench.models.observe import observe
 from irlbench.models.target import ModelTarget, make_target
 from irlbench.samplers.barrier import as_observations
-from irlbench.samplers.chains import BLOCK, Chains, Draws, Problem
-from irlbench.samplers.leaders import Region, Regions
+from irlbench.samplers.chains import BLOCK, Chains, Problem
+from irlbench.samplers.course import Confined
 from irlbench.samplers.polytope import Polytope
-from irlbench.samplers.walls import Confined
+from irlbench.samplers.targets import Draws
+from irlbench.samplers.unions import Unions
 
 # The chains start this many times as far apart as the posterior's draws lie.
 OVERDISPERSION = 2.0
@@ -131,7 +132,7 @@ class PlainModel(NamedTuple):
         confined = [Confined(likelihood.enclosure, likelihood.loadings, target.columns()[LOG])]
         if len(bounds.offsets):
             target = replace(target, bounds=bounds)
-            confined.append(Confined(Regions([Region.of(bounds)]), np.eye(d)[None], slice(d)))
+            confined.append(Confined(Unions.of(bounds), np.eye(d)[None], slice(d)))
             for start in starts:
                 start[:d] += factor[:d] @ _inside(bounds, Gaussian(start[:d], factor[:d]))
         return Problem(
@@ -141,6 +142,7 @@ class PlainModel(NamedTuple):
             starts,
             target.program.size,
             likelihood.trajectories,
+            likelihood.exact_walls,
         )
 
     def posterior(

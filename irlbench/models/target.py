@@ -19,8 +19,8 @@ from irlbench.models.hidden import Hidden, WalledLikelihood, residuals
 from irlbench.models.observe import OBSERVATION, Observation, observing
 from irlbench.models.outline import Model
 from irlbench.models.recentring import Recentring, location_and_scale
-from irlbench.samplers.chains import Draws
 from irlbench.samplers.polytope import Polytope
+from irlbench.samplers.targets import Draws
 
 # By this much, rounding may carry θ past a bound.
 ROUNDING = 1e-8

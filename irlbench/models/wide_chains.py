@@ -93,6 +93,7 @@ def wide_chains(
         loadings=likelihood.loadings,
         approximation=Gaussian((mean - origin) / units, factor / units[:, None]),
         trajectories=likelihood.trajectories,
+        exact_walls=likelihood.exact_walls,
         original=likelihood,
         origin=origin,
         units=units,

@@ -13,7 +13,6 @@ from irlbench.core.checks import check_choice
 from irlbench.store.labels import as_written, method_differences, telling_keys, with_settings
 from irlbench.store.results import Results
 
-REPORT_KEYS = ("report.x", "report.y", "report.panels")
 # The first of these that has any value is the result to show.
 USUAL_RESULTS = ("rel_error", "ess_bulk", "seconds")
 NAMES = {

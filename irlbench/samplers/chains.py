@@ -1,21 +1,31 @@
-"""Chains of the reflective kernel: run in compiled blocks, tuned in between, until they agree."""
+"""Chains of the reflective kernel: run in blocks, tuned in between, until they agree."""
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax import lax
 
 from irlbench.core import Gaussian, progress
 from irlbench.core.arrays import Floats
-from irlbench.core.compiling import compiled
 from irlbench.samplers import kernel
 from irlbench.samplers.convergence import diagnose, shortfall
-from irlbench.samplers.walls import Confined, lay_course
+from irlbench.samplers.course import Confined, Grounds, scores
+from irlbench.samplers.flights import Flights
+from irlbench.samplers.jumps import MOST_UNKNOWNS, Jumps
+from irlbench.samplers.targets import (
+    ROUNDING,
+    Draws,
+    Shifted,
+    Target,
+    allowed,
+    log_densities,
+    recorded,
+)
 
-# Warm-up and sampling of any length repeat one compiled block of this many draws.
+# Warm-up and sampling of any length repeat a block of this many draws, so that one shape is compiled.
 BLOCK = 25
 BLOCKS_REMEMBERED = 40
 TARGET_ACCEPTANCE = 0.8
@@ -23,31 +33,18 @@ FIRST_STEP_SIZE, MAX_STEP_SIZE = 0.3, 0.7
 MISSES_TOLERATED = 0.1
 # Chains this far apart are still warming up, so their draws serve for tuning alone.
 RETUNE_R_HAT = 1.05
+# Chains this far apart may be in different modes.
+APART_R_HAT = 1.1
 # Chains give up if this share of their proposals fails, or on this R̂ after this many bounces.
 MOSTLY, FAR_R_HAT, PATIENCE = 0.95, 1.3, 2_000_000
-
-# Groups of named arrays, each starting with the axes (chain, draw).
-Draws = dict[str, dict[str, Any]]
-
-
-class Target(Protocol):
-    """What is sampled. It is a pytree, so one compilation serves all data of a shape."""
-
-    def smooth(self, position: jax.Array) -> jax.Array:
-        """The log density without its walls."""
-
-    def allows(self, position: jax.Array) -> jax.Array:
-        """Whether every wall, near or far, allows the position."""
-
-    def record(self, position: jax.Array) -> Draws:
-        """What is kept of a draw. The group `latent` must converge."""
 
 
 class Problem(NamedTuple):
     """A target, with all that the chains need to start.
 
     `approximation` is a Gaussian near it, whose first `leading` entries matter most. The metric is
-    fitted after each of the warm-up's `windows`. The rest is as in the kernel's `Tuning`.
+    fitted after each of the warm-up's `windows`. With `exact_walls`, the walls allow just what the
+    target does. A draw takes so many `trajectories`, of which the `fine_share` have shorter steps.
     """
 
     target: Target
@@ -56,21 +53,9 @@ class Problem(NamedTuple):
     starts: Floats
     leading: int
     trajectories: int
+    exact_walls: bool
     windows: tuple[int, ...] = (25, 50)
     fine_share: float = 0.0
-
-
-def _run_block(
-    target: Target, tuning: kernel.Tuning, noise: kernel.Noise, start: jax.Array
-) -> tuple[jax.Array, Draws]:
-    density = kernel.Density(target.smooth, target.allows)
-
-    def draw(state: kernel.State, noise: kernel.Noise) -> tuple[kernel.State, Any]:
-        state, statistics = kernel.step(density, tuning, state, noise)
-        return state, (state.position, statistics)
-
-    _, (positions, statistics) = lax.scan(draw, kernel.init(density, start), noise)
-    return positions, jax.vmap(target.record)(positions) | {"statistics": statistics}
 
 
 class Chains:
@@ -82,6 +67,10 @@ class Chains:
         self._positions, self._metric = problem.starts, problem.approximation
         self._visited: deque[Floats] = deque(maxlen=BLOCKS_REMEMBERED)
         self._step_size, self._effort, self._bounces = FIRST_STEP_SIZE, 0, 0
+        self._grounds = Grounds(problem.confined, problem.starts.shape[1])
+        # Both shortcuts are given up for good when the target is seen to differ.
+        self._exact_walls, self._is_quadratic = problem.exact_walls, True
+        self._jumps: Jumps | None = None
         self._place_walls(problem.starts)
 
     def warm_up(self) -> None:
@@ -92,25 +81,21 @@ class Chains:
 
     def run(self, length: int, adapt: bool = False) -> Draws:
         """Continue every chain by this many draws."""
-        problem, blocks, run_block = self._problem, [], compiled(_run_block, None)
+        blocks = []
         for _ in range(-(-length // BLOCK)):
-            tuning = kernel.Tuning(self._course, self._factor, self._step_size, problem.fine_share)
-            shape, size = (BLOCK, problem.trajectories), self._metric.factor.shape[1]
-            # In lockstep, every chain would wait for the longest trajectory.
-            found = [
-                run_block(self._target, tuning, kernel.draw_noise(self._rng, shape, size), start)
-                for start in self._positions
-            ]
-            positions, draws = jax.tree.map(lambda *parts: np.stack(parts), *found)
-            self._positions = positions[:, -1]
-            self._visited.append(positions)
-            blocks.append(draws)
-            self._bounces += int(draws["statistics"]["bounces"].sum())
+            blocks.append(self._run_block())
+            statistics = blocks[-1]["statistics"]
+            self._bounces += int(statistics["bounces"].sum())
             if adapt:
                 # Follow the worst chain, so that none is left stuck in a tight corner.
-                worst = draws["statistics"]["acceptance_rate"].mean(axis=1).min()
+                worst = statistics["acceptance_rate"].mean(axis=1).min()
                 change = np.exp(3 * (worst - TARGET_ACCEPTANCE))
                 self._step_size = float(min(self._step_size * change, MAX_STEP_SIZE))
+        if self._exact_walls and not adapt and not self._passes_audit():
+            self._exact_walls, self._positions = False, self._problem.starts
+            self._visited.clear()
+            self.warm_up()
+            return self.run(length)
         return jax.tree.map(lambda values: values[:, :length], _concatenate(blocks))
 
     def sample(self, least: int, most: int) -> tuple[Draws, dict[str, float]]:
@@ -126,11 +111,17 @@ class Chains:
             if diagnostics["r_hat"] <= RETUNE_R_HAT:
                 draws = _concatenate([draws, self.run(longer - length)])
             else:
+                if diagnostics["r_hat"] > APART_R_HAT:
+                    self._note_places(length)
                 self._fit(draws)
                 self.run(4 * BLOCK, adapt=True)
                 draws = self.run(longer)
             length = longer
         return draws, diagnostics
+
+    def _passes_audit(self) -> bool:
+        """Whether the target's own test allows where a random chain is. It costs a pass over every wall."""
+        return bool(allowed(self._target, self._rng.choice(self._positions, size=1)).all())
 
     def _is_hopeless(self, draws: Draws) -> bool:
         """Chains that the model's own test always refuses, or that cost much and still disagree widely."""
@@ -140,6 +131,15 @@ class Chains:
         return (
             self._bounces > PATIENCE and not diagnose(draws["latent"].values())["r_hat"] < FAR_R_HAT
         )
+
+    def _note_places(self, length: int) -> None:
+        """From now on, every chain may jump to where any has been in its latest draws."""
+        first = self._problem.approximation
+        if first.factor.shape[1] > MOST_UNKNOWNS:
+            return
+        visited = np.concatenate(self._visited, axis=1)[:, -length:]
+        places = [_refitted(first, own, own.shape[1]) for own in visited]
+        self._jumps = Jumps(places + (self._jumps.places if self._jumps else []))
 
     def _fit(self, draws: Draws) -> None:
         """Fit the metric and the walls to the latest draws, which must then be discarded."""
@@ -154,8 +154,49 @@ class Chains:
         self._place_walls(np.vstack([visited[:: -max(1, len(visited) // 100)], self._positions]))
 
     def _place_walls(self, visited: Floats) -> None:
-        course = lay_course(self._problem.confined, self._metric, visited, self._effort)
-        self._course, self._factor = jax.device_put((course, self._metric.factor))
+        """A quadratic's own axes make its gradient a product of two vectors."""
+        curvature = self._shifted().curvature(self._rng) if self._is_quadratic else None
+        self._is_quadratic = curvature is not None
+        if curvature is not None:
+            self._curvature, axes = np.linalg.eigh(curvature)
+            self._metric = Gaussian(self._metric.mean, self._metric.factor @ axes)
+        self._course, self._limits = self._grounds.lay(self._metric, visited, self._effort)
+
+    def _run_block(self) -> Draws:
+        """On a quadratic, the draws stand only if the target has that density at every one."""
+        if self._jumps is not None:
+            density = partial(log_densities, self._target)
+            self._positions = self._jumps.move(self._positions, density, self._rng)
+        shifted, problem = self._shifted(), self._problem
+        start, points = shifted.at(self._unmoved()), self._grounds.points(self._positions)
+        shape = BLOCK, problem.trajectories, *start.shift.shape
+        trace = kernel.run_plan(
+            kernel.make_plan(self._rng, shape, self._step_size, problem.fine_share),
+            self._course,
+            self._limits,
+            Flights.on(self._course, scores(self._course, points)),
+            points.reshape(len(points), -1),
+            start,
+            kernel.Quadratic(*start[1:], self._curvature)
+            if self._is_quadratic
+            else shifted.evaluate,
+            None if self._exact_walls else shifted.allows,
+        )
+        positions = self._positions[:, None] + trace.shift @ self._metric.factor.T
+        draws, densities = recorded(self._target, positions, self._is_quadratic)
+        if densities is not None and not np.abs(densities - trace.lp).max() < ROUNDING:
+            self._is_quadratic = False
+            return self._run_block()
+        self._positions = positions[:, -1]
+        self._visited.append(positions)
+        statistics = trace._replace(acceptance_rate=trace.acceptance_rate / problem.trajectories)
+        return draws | {"statistics": dict(zip(trace._fields[1:], statistics[1:], strict=True))}
+
+    def _shifted(self) -> Shifted:
+        return Shifted(self._target, self._positions, self._metric.factor)
+
+    def _unmoved(self) -> Floats:
+        return np.zeros((len(self._positions), self._metric.factor.shape[1]))
 
 
 def _refitted(metric: Gaussian, visited: Floats, size: int) -> Gaussian:

@@ -4,18 +4,21 @@ A draw takes a few Metropolis-adjusted trajectories that bounce off the nearby w
 end only if the whole target, with every constraint, allows it. That is a reversible proposal followed
 by its Metropolis test, so leaving distant walls out is exact. Now and then one short step ignores the
 walls, so that no state that the target allows is shut out.
+
+A chain's place is its shift from where it began, in coordinates in which the posterior is about
+standard normal. The C chains move abreast, so that one call gives the model's gradient for all.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from irlbench.core.arrays import Array, Scalar
-from irlbench.samplers.walls import MAX_BOUNCES, Course, Flight, fly, locate, times
+from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.samplers.course import Course
+from irlbench.samplers.flights import MAX_BOUNCES, Flights, fly, launch
+from irlbench.samplers.native import native
+from irlbench.samplers.walls import Limits, within
 
 MAX_LEAPFROG_STEPS = 256
 # A trajectory's duration, in units in which the posterior's standard deviation is one.
@@ -25,117 +28,234 @@ UNWALLED_SHARE = 1 / 64
 FINEST = 0.01
 
 
-class Density(NamedTuple):
-    """A log density: `smooth` where the hard constraints `allow` a position, and −∞ elsewhere."""
+class States(NamedTuple):
+    """Each chain's shift, with the smooth log density and its gradient there."""
 
-    smooth: Callable[[jax.Array], jax.Array]
-    allows: Callable[[jax.Array], jax.Array]
+    shift: Floats
+    lp: Floats
+    gradient: Floats
 
-
-class Tuning(NamedTuple):
-    """What makes the kernel fast. None of it changes the distribution that it samples.
-
-    The `fine_share` of the trajectories take shorter steps, which a funnel's neck needs.
-    """
-
-    course: Course
-    factor: Array  # a square root of the posterior's covariance
-    step_size: Scalar
-    fine_share: Scalar
+    def copied(self) -> "States":
+        """In arrays of its own."""
+        return States(*(np.array(values) for values in self))
 
 
-class State(NamedTuple):
-    """A position, with the smooth log density and its gradient there."""
+class Quadratic(NamedTuple):
+    """A log density, by its value and gradient at each chain's zero shift, and its diagonal curvature."""
 
-    position: jax.Array
-    lp: jax.Array
-    gradient: jax.Array
-
-
-class Noise(NamedTuple):
-    """The randomness of a draw of T trajectories. Drawing it beforehand, in bulk, is far cheaper."""
-
-    momenta: Array  # (T, n), standard normal
-    uniforms: Array  # (T, 5)
+    lp: Floats
+    gradient: Floats
+    curvature: Floats
 
 
-def draw_noise(rng: np.random.Generator, shape: tuple[int, ...], size: int) -> Noise:
-    """For draws whose trajectories have this shape, and momenta this size."""
-    return Noise(rng.normal(size=(*shape, size)), rng.random((*shape, 5)))
+class Plan(NamedTuple):
+    """The randomness of D draws of T trajectories. Drawing it beforehand, in bulk, is far cheaper."""
+
+    walled: Bools  # (D,)
+    sizes: Floats  # (D, T), as is the next
+    counts: Ints
+    momenta: Floats  # (D, T, C, n)
+    coins: Floats  # (D, T, C)
 
 
-def init(density: Density, position: jax.Array) -> State:
-    """The state at a position that the density allows."""
-    return State(position, *jax.value_and_grad(density.smooth)(position))
+class Trace(NamedTuple):
+    """What became of each chain in each draw."""
+
+    shift: Floats  # (C, D, n)
+    lp: Floats  # (C, D), as are the rest
+    acceptance_rate: Floats
+    bounces: Ints
+    missed_wall: Bools
 
 
-def step(
-    density: Density, tuning: Tuning, state: State, noise: Noise
-) -> tuple[State, dict[str, jax.Array]]:
-    """The next draw, and its statistics."""
+def make_plan(
+    rng: np.random.Generator, shape: tuple[int, ...], step_size: float, fine_share: float
+) -> Plan:
+    """For momenta of this shape. The `fine_share` take shorter steps, which a funnel's neck needs."""
     # Each trajectory's settings are drawn alike, so their sequence is reversible too.
-    jitter, length, kind, coins, escape = jnp.transpose(noise.uniforms)
-    unwalled = escape[0] < UNWALLED_SHARE
-    sizes = tuning.step_size * 2 ** (0.5 - 1.5 * jitter)
+    jitter, length, kind = rng.random((3, *shape[:2]))
+    walled = rng.random((shape[0], 1)) >= UNWALLED_SHARE
+    sizes = step_size * 2 ** (0.5 - 1.5 * jitter)
     durations = SHORTEST_PATH + (LONGEST_PATH - SHORTEST_PATH) * length
-    counts = jnp.clip(jnp.round(durations / sizes), 1, jnp.where(unwalled, 1, MAX_LEAPFROG_STEPS))
-    sizes = jnp.where(
-        unwalled | (kind < tuning.fine_share), tuning.step_size * FINEST**jitter, sizes
-    )
+    counts = np.clip(np.round(durations / sizes), 1, np.where(walled, MAX_LEAPFROG_STEPS, 1))
+    sizes = np.where(walled & (kind >= fine_share), sizes, step_size * FINEST**jitter)
+    momenta, coins = rng.standard_normal(shape), rng.random(shape[:3])
+    return Plan(walled[:, 0], sizes, counts.astype(np.int64), momenta, coins)
 
-    def metropolis(start: State, settings: Sequence[Array]) -> tuple[State, jax.Array]:
-        momentum, size, count, coin = settings
-        end, flight = _trajectory(density, tuning, start, momentum, size, count, unwalled)
-        gain = end.lp - start.lp + (momentum**2 - flight.momentum**2).sum() / 2
+
+def run_plan(
+    plan: Plan,
+    course: Course,
+    limits: Limits,
+    flights: Flights,
+    points: Floats,
+    start: States,
+    density: Quadratic | Callable[[States], None],
+    allows: Callable[[Floats], Bools] | None,
+) -> Trace:
+    """From zero shift, where the walls' `points` are as given.
+
+    `density` fills in the states at their shifts. Without `allows`, the walls alone judge each draw.
+    With a quadratic as well, the loop never leaves compiled code.
+    """
+    chains, size = start.shift.shape
+    shape = chains, len(plan.walled)
+    trace = Trace(
+        np.zeros((*shape, size)),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape, dtype=np.int64),
+        np.zeros(shape, dtype=bool),
+    )
+    states = start.copied(), start.copied(), start.copied()
+    quadratic, evaluate = (density, None) if isinstance(density, Quadratic) else (None, density)
+    loop = _draws if evaluate is None and allows is None else _draws.py_func
+    flags = np.zeros((2, chains), dtype=bool)
+    scratch = np.zeros(points.shape)
+    loop(
+        plan,
+        course,
+        limits,
+        flights,
+        points,
+        *states,
+        quadratic,
+        evaluate,
+        allows,
+        *flags,
+        scratch,
+        trace,
+    )
+    return trace
+
+
+@native
+def _draws(
+    plan: Plan,
+    course: Course,
+    limits: Limits,
+    flights: Flights,
+    points: Floats,
+    present: States,
+    proposal: States,
+    moving: States,
+    quadratic: Quadratic,
+    evaluate: Callable[[States], None] | None,
+    allows: Callable[[Floats], Bools] | None,
+    enclosed: Bools,
+    allowed: Bools,
+    moved: Floats,
+    trace: Trace,
+) -> None:
+    for draw in range(len(plan.walled)):
+        walled = plan.walled[draw]
+        for trajectory in range(plan.sizes.shape[1]):
+            size, momenta = plan.sizes[draw, trajectory], plan.momenta[draw, trajectory]
+            launch(course, flights, moving.shift)
+            if trajectory == 0:
+                for chain in range(len(enclosed)):
+                    enclosed[chain] = flights.enclosed[chain] or not walled
+            for step in range(plan.counts[draw, trajectory]):
+                before, time = (momenta, size / 2) if step == 0 else (flights.momentum, size)
+                _kick(flights.momentum, before, moving.gradient, time)
+                fly(course, flights, moving.shift, size, walled)
+                if evaluate is None:
+                    _evaluate(quadratic, moving)
+                else:
+                    evaluate(moving)
+            _kick(flights.momentum, flights.momentum, moving.gradient, size / 2)
+            coins = plan.coins[draw, trajectory]
+            _metropolis(proposal, moving, flights, momenta, coins, trace, draw)
+        if allows is None:
+            _judge(course.spread, limits, points, proposal.shift, moved, allowed)
+        else:
+            allowed[:] = allows(proposal.shift)
+        _commit(present, proposal, moving, enclosed, allowed, walled, trace, draw)
+
+
+@native
+def _kick(momentum: Floats, before: Floats, gradient: Floats, time: float) -> None:
+    for chain in range(len(momentum)):
+        for entry in range(momentum.shape[1]):
+            momentum[chain, entry] = before[chain, entry] + time * gradient[chain, entry]
+
+
+@native
+def _evaluate(quadratic: Quadratic, states: States) -> None:
+    (first_lp, first_gradient, curvature), (shift, lp, gradient) = quadratic, states
+    for chain in range(len(shift)):
+        rise = 0.0
+        for entry in range(len(curvature)):
+            first = first_gradient[chain, entry]
+            gradient[chain, entry] = first - curvature[entry] * shift[chain, entry]
+            rise += (first + gradient[chain, entry]) / 2 * shift[chain, entry]
+        lp[chain] = first_lp[chain] + rise
+
+
+@native
+def _metropolis(
+    start: States,
+    end: States,
+    flights: Flights,
+    momenta: Floats,
+    coins: Floats,
+    trace: Trace,
+    draw: int,
+) -> None:
+    """Both states become the one that is kept."""
+    for chain in range(len(coins)):
+        gain = end.lp[chain] - start.lp[chain]
+        for entry in range(momenta.shape[1]):
+            gain += (momenta[chain, entry] ** 2 - flights.momentum[chain, entry] ** 2) / 2
         # A flight that ran out of bounces cannot be retraced.
-        valid = (flight.bounces < MAX_BOUNCES) & jnp.isfinite(gain)
-        chance = jnp.where(valid, jnp.exp(jnp.minimum(gain, 0)), 0.0)
-        return _either(coin < chance, end, start), jnp.array([chance, flight.bounces])
-
-    settings: Sequence[Array] = noise.momenta, sizes, counts.astype(int), coins
-    proposal, outcomes = lax.scan(metropolis, state, settings)
-    _, enclosed = locate(tuning.course, times(tuning.course.loadings, state.position).T)
-    allowed = density.allows(proposal.position) & (enclosed | unwalled)
-    state = _either(allowed, proposal, state)
-    return state, {
-        "lp": state.lp,
-        "acceptance_rate": outcomes[:, 0].mean(),
-        "bounces": outcomes[:, 1].sum().astype(int),
-        "missed_wall": ~unwalled & ~allowed,
-    }
+        valid = flights.bounces[chain] < MAX_BOUNCES and -np.inf < gain < np.inf
+        chance = np.exp(min(gain, 0.0)) if valid else 0.0
+        trace.acceptance_rate[chain, draw] += chance
+        trace.bounces[chain, draw] += flights.bounces[chain]
+        if coins[chain] < chance:
+            _copy(end, start, chain)
+        else:
+            _copy(start, end, chain)
 
 
-def _trajectory(
-    density: Density,
-    tuning: Tuning,
-    start: State,
-    momentum: Array,
-    size: Array,
-    count: Array,
-    unwalled: Array,
-) -> tuple[State, Flight]:
-    """Leapfrog steps, whose drifts are flights among the walls."""
-
-    def kicked(flight: Flight, gradient: jax.Array, time: Array) -> Flight:
-        return flight._replace(momentum=flight.momentum + time * (gradient @ tuning.factor))
-
-    def position(flight: Flight) -> jax.Array:
-        return start.position + times(tuning.factor, flight.shift)
-
-    def leapfrog(index: int, carry: tuple[Flight, jax.Array]) -> tuple[Flight, jax.Array]:
-        flight = kicked(*carry, jnp.where(index == 0, size / 2, size))
-        flight = fly(tuning.course, flight, size, unwalled)
-        return flight, jax.grad(density.smooth)(position(flight))
-
-    points = times(tuning.course.loadings, start.position).T
-    places, _ = locate(tuning.course, points)
-    flight = Flight(
-        jnp.zeros_like(momentum), jnp.asarray(momentum), points, points, places, jnp.zeros((), int)
-    )
-    flight, gradient = lax.fori_loop(0, count, leapfrog, (flight, start.gradient))
-    end = State(position(flight), density.smooth(position(flight)), gradient)
-    return end, kicked(flight, gradient, size / 2)
+@native
+def _judge(
+    spread: Floats, limits: Limits, points: Floats, shift: Floats, moved: Floats, allowed: Bools
+) -> None:
+    np.dot(shift, spread.T, moved)
+    for chain in range(len(shift)):
+        for entry in range(moved.shape[1]):
+            moved[chain, entry] += points[chain, entry]
+        allowed[chain] = within(limits, moved[chain])
 
 
-def _either(first: Array, one: State, other: State) -> State:
-    return State(*(jnp.where(first, x, y) for x, y in zip(one, other, strict=True)))
+@native
+def _commit(
+    present: States,
+    proposal: States,
+    moving: States,
+    enclosed: Bools,
+    allowed: Bools,
+    walled: bool,
+    trace: Trace,
+    draw: int,
+) -> None:
+    """All three states become the next draw."""
+    for chain in range(len(allowed)):
+        if allowed[chain] and enclosed[chain]:
+            _copy(proposal, present, chain)
+        else:
+            _copy(present, proposal, chain)
+            _copy(present, moving, chain)
+            trace.missed_wall[chain, draw] = walled
+        trace.lp[chain, draw] = present.lp[chain]
+        for entry in range(present.shift.shape[1]):
+            trace.shift[chain, draw, entry] = present.shift[chain, entry]
+
+
+@native
+def _copy(source: States, target: States, chain: int) -> None:
+    target.lp[chain] = source.lp[chain]
+    for entry in range(source.shift.shape[1]):
+        target.shift[chain, entry] = source.shift[chain, entry]
+        target.gradient[chain, entry] = source.gradient[chain, entry]

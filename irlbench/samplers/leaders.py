@@ -7,18 +7,14 @@ them in all, in the space that the rows alone take.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from irlbench.core.arrays import Array, Bools, Floats, Ints
-from irlbench.core.gaussian import triangular
+from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.samplers.barrier import Frame
 from irlbench.samplers.polytope import Polytope, nearest_point
-from irlbench.samplers.walls import Hit, across
+from irlbench.samplers.walls import Survey, Walls, offsets_of
 
-MAX_WIDTH = 2048
+MAX_WIDTH = 1024
 
 
 class Region(NamedTuple):
@@ -29,17 +25,35 @@ class Region(NamedTuple):
     high: Floats
     contender: Bools
 
-    @classmethod
-    def of(cls, polytope: Polytope) -> "Region":
-        """A plain polytope, in which a row of zeros leads throughout."""
-        rows = np.vstack([np.zeros(polytope.normals.shape[1]), -polytope.normals])
-        low = np.append(0.0, polytope.offsets)
-        return cls(rows, low, np.full(len(rows), np.inf), np.arange(len(rows)) == 0)
+    def only(self, rows: Ints | Bools) -> "Region":
+        """Without the other rows."""
+        return Region(*(values[rows] for values in self))
 
     def ranking(self, point: Floats) -> Ints:
         """The contenders, best first."""
         contenders = np.flatnonzero(self.contender)
         return contenders[np.argsort(-(self.rows[contenders] @ point), kind="stable")]
+
+    def gaps(self, point: Floats) -> Floats:
+        """The leader's score less each row's."""
+        scores = self.rows @ point
+        return np.subtract(scores.max(where=self.contender, initial=-np.inf), scores, out=scores)
+
+    def holds(self, point: Floats) -> bool:
+        """Whether the point is inside."""
+        gaps = self.gaps(point)
+        return bool((gaps >= self.low).all() and (gaps <= self.high).all())
+
+    def tightest(self, point: Floats, count: int) -> Ints:
+        """Of each kind of bound, so many rows that come closest to it at the point, or are past it."""
+        gaps, found = self.gaps(point), []
+        kinds = (self.contender, gaps), (~self.contender, gaps), (self.high < np.inf, -gaps)
+        for kind, room in kinds:
+            rows = np.flatnonzero(kind)
+            found.append(
+                rows[np.argpartition(room[rows], count)[:count]] if len(rows) > count else rows
+            )
+        return np.unique(np.concatenate(found))
 
     def leaders(self, points: Floats) -> Ints:
         """The rows that lead at some of these points, the most frequent first."""
@@ -73,8 +87,26 @@ class Region(NamedTuple):
         point = nearest_point(Polytope(rows, np.zeros(len(rows))), margin=1.0)
         return None if point is None else point[:-1]
 
-    def distances(self, mean: Floats, factor: Floats, visited: Floats) -> Floats:
-        """How many standard deviations each row is from a bound. A row that led comes first."""
+    def within(self, mean: Floats, factor: Floats, radius: float) -> Ints:
+        """The rows that can lead or meet a bound within so many standard deviations of the mean."""
+        gaps = self.gaps(mean)
+        # No gap moves by more than this, which rules out most rows at little cost.
+        widest = (
+            2
+            * radius
+            * max(self.rows.max(), -self.rows.min())
+            * np.linalg.norm(factor, axis=1).sum()
+        )
+        rows = np.flatnonzero((gaps - widest <= self.low) | (gaps + 2 * widest >= self.high))
+        part, gaps = self.only(rows), gaps[rows]
+        moves = (part.rows[np.where(part.contender, gaps, np.inf).argmin()] - part.rows) @ factor
+        reach = radius * np.sqrt(np.einsum("ij,ij->i", moves, moves))
+        # By so much may another leader widen every gap.
+        lift = np.max(reach - gaps, where=part.contender, initial=0)
+        return rows[(gaps - reach <= part.low) | (gaps + reach + lift >= part.high)]
+
+    def nearest(self, mean: Floats, factor: Floats, visited: Floats, most: int) -> "Region":
+        """The rows fewest standard deviations from a bound. Those that led when visited come first."""
         leaders, distances = self.leaders(visited), np.full(len(self.rows), np.inf)
         for leader in leaders[:4]:
             ahead = self.rows[leader] - self.rows
@@ -82,47 +114,7 @@ class Region(NamedTuple):
             room = np.where(spread > 0, np.minimum(gap - self.low, self.high - gap), 1)
             distances = np.minimum(distances, room / np.maximum(spread, 1e-99))
         distances[leaders] = -np.inf
-        return distances
-
-
-class LeaderWalls(NamedTuple):
-    """The nearest rows of each of B regions, padded with rows that never bind."""
-
-    rows: Array  # (B, d, width)
-    low: Array  # (B, width), as are the next two
-    high: Array
-    contender: Array
-
-    @staticmethod
-    def padding() -> tuple[object, ...]:
-        return 0.0, -np.inf, np.inf, False
-
-    def locate(self, points: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The place is each region's leader."""
-        leaders = jnp.where(self.contender, self._scores(points), -jnp.inf).argmax(axis=1)
-        gaps = self._gaps(points, leaders)
-        return leaders, jnp.all((self.contender | (self.low <= gaps)) & (gaps <= self.high))
-
-    def first_hit(self, place: jax.Array, points: jax.Array, velocities: jax.Array) -> Hit:
-        """Where a contender overtakes the leader, it takes the lead and the motion goes on."""
-        gaps, rates = self._gaps(points, place), self._gaps(velocities, place)
-        bound = jnp.where(rates > 0, self.high, self.low)
-        times = jnp.where(rates == 0, jnp.inf, (bound - gaps) / rates).ravel()
-        first, width = times.argmin(), self.rows.shape[2]
-        block, row = lax.div(first, width), lax.rem(first, width)
-        overtakes = self.contender[block, row] & (rates[block, row] < 0)
-        normal = self.rows[block, :, place[block]] - self.rows[block, :, row]
-        return Hit(times[first], block, jnp.asarray(normal), ~overtakes, row)
-
-    def enter(self, place: jax.Array, hit: Hit, passes: jax.Array) -> jax.Array:
-        return jnp.where(passes & (jnp.arange(len(place)) == hit.block), hit.piece, place)
-
-    def _scores(self, points: jax.Array) -> jax.Array:
-        return across(self.rows.transpose(1, 0, 2), points[:, :, None])
-
-    def _gaps(self, points: jax.Array, leaders: jax.Array) -> jax.Array:
-        scores = self._scores(points)
-        return jnp.take_along_axis(scores, leaders[:, None], axis=1, mode="clip") - scores
+        return self.only(np.argsort(distances)[:most])
 
 
 class Regions(NamedTuple):
@@ -130,18 +122,29 @@ class Regions(NamedTuple):
 
     regions: Sequence[Region]
 
-    def nearest(self, frame: Frame, visited: Floats, effort: int) -> LeaderWalls:
-        """At no effort, as many rows a region as are enough for most posteriors."""
-        count, d = frame.base.shape
-        width = min(16 * max(2, round(d * d / 16)) * 2**effort, MAX_WIDTH)
-        shapes = [(count, d, width), *[(count, width)] * 3]
-        walls = list(map(np.full, shapes, LeaderWalls.padding()))
+    def walls(self) -> Walls:
+        """A piece for each region."""
+        parts, *others = zip(*self.regions, strict=True)
+        starts = offsets_of([len(part) for part in parts])
+        rows = np.concatenate(parts, out=np.empty((starts[-1], parts[0].shape[1])))
+        low, high, contender = map(np.concatenate, others)
+        return Walls(rows, low, high, contender, starts, np.arange(len(starts)))
+
+    def survey(self, frame: Frame, radius: float, visited: Floats, effort: int) -> Survey:
+        """At no effort, as many near rows a region as are enough for most posteriors."""
+        near, close = [], []
         for index, region in enumerate(self.regions):
-            nearest = np.arange(len(region.rows))
-            if len(nearest) > width:
-                factor = triangular(frame.loadings[index].T).T
-                distances = region.distances(frame.base[index], factor, visited[:, index])
-                nearest = np.argsort(distances)[:width]
-            for chosen, values in zip(walls, region, strict=True):
-                chosen[index, ..., : len(nearest)] = values[nearest].T
-        return LeaderWalls(*walls)
+            mean, factor, seen = frame.base[index], frame.loadings[index], visited[:, index]
+            rows = region.within(mean, factor, radius)
+            close.append(region.only(rows))
+            if (np.linalg.norm(np.linalg.solve(factor, (seen - mean).T), axis=0) > radius).any():
+                rows = np.union1d(rows, region.leaders(seen))
+            chosen = region.only(rows).nearest(mean, factor, seen, usual_width(len(mean), effort))
+            # Gaps are differences, which would lose their digits beside a large common part.
+            near.append(chosen._replace(rows=chosen.rows - chosen.rows[0]))
+        return Survey(Regions(near).walls(), Regions(close).walls())
+
+
+def usual_width(d: int, effort: int) -> int:
+    """How many of a region's rows are near."""
+    return int(min(16 * max(2, round(d * d / 16)) * 2**effort, MAX_WIDTH))

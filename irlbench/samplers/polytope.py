@@ -8,6 +8,8 @@ from scipy.optimize import nnls
 from irlbench.core.arrays import Floats, Ints
 
 MAX_CUTTING_ROUNDS = 200
+# So few rows are solved at once, which is quicker than finding those that matter.
+FEW_ROWS = 512
 # In standard deviations; a thin polytope leaves room only for the smaller one.
 MARGINS = (1e-2, 1e-6)
 RAYS = 2000
@@ -56,16 +58,19 @@ def nearest_point(polytope: Polytope, margin: float) -> Floats | None:
     """
     normals, offsets = polytope.normals, polytope.offsets + margin
     size = normals.shape[1]
-    point, rows = np.zeros(size), np.zeros(0, dtype=int)
+    point, used = np.zeros(size), np.zeros(len(offsets), dtype=bool)
     for _ in range(MAX_CUTTING_ROUNDS):
         shortfall = offsets - normals @ point
         violated = np.flatnonzero(shortfall > margin / 2)
         if len(violated) == 0:
             return point
-        if np.isin(violated, rows).any():
+        if used[violated].any():
             return None
-        worst = violated[np.argsort(-shortfall[violated])[: 4 * size + 8]]
-        rows = np.concatenate([rows, worst])
+        used[violated[np.argsort(-shortfall[violated])[: 4 * size + 8]]] = True
+        if len(offsets) <= FEW_ROWS:
+            # A far wall, or one with no normal, would set the scale and cost the rest their digits.
+            used |= shortfall > -100 * max(1.0, shortfall.max())
+        rows = np.flatnonzero(used)
         scale = max(1.0, np.abs(offsets[rows]).max(), float(np.linalg.norm(point)))
         system = np.vstack([normals[rows].T, offsets[rows] / scale])
         multipliers, _ = nnls(system, np.eye(size + 1)[-1], maxiter=100 * len(rows))

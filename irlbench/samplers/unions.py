@@ -2,77 +2,20 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from irlbench.core.arrays import Array, Bools, Floats, Ints
+from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.samplers.barrier import Frame, slacks, spreads
-from irlbench.samplers.walls import Hit, across
+from irlbench.samplers.polytope import Polytope
+from irlbench.samplers.walls import Survey, Walls, offsets_of
 
-# Pieces and walls farther than this many standard deviations are left to the model's own check.
-REACH = 6.0
+# Flights pass through walls farther than this many standard deviations, and never enter such pieces.
+WALL_REACH, PIECE_REACH = 4.0, 6.0
 MOST_PIECES = 4
-# The time by which a flight looks past a wall, to see whether another piece lies there.
-GLANCE = 1e-7
+# Near walls at no effort, of all the points together. Their number squared is held in memory.
+USUAL_WALLS, MOST_WALLS = 2048, 8192
 # A point that no reward moves may lie on its wall.
-ON_THE_WALL = 1e-9
-
-
-class Place(NamedTuple):
-    """Each point's piece, and that piece's walls, laid out so that all points are tested at once."""
-
-    pieces: jax.Array  # (B,)
-    normals: jax.Array  # (d, m, B)
-    offsets: jax.Array  # (m, B)
-
-
-class UnionWalls(NamedTuple):
-    """For each of B points, the m nearest walls of Q pieces."""
-
-    normals: Array  # (B, Q, d, m)
-    offsets: Array  # (B, Q, m)
-    real: Array  # (B, Q)
-
-    @staticmethod
-    def padding() -> tuple[object, ...]:
-        return 0.0, -np.inf, False
-
-    def locate(self, points: jax.Array) -> tuple[Place, jax.Array]:
-        """Each point is given the piece that it is deepest in."""
-        room = across(self.normals.transpose(2, 0, 1, 3), points[:, :, None, None]) - self.offsets
-        depth = jnp.where(self.real, room.min(axis=2), -jnp.inf)
-        pieces = depth.argmax(axis=1)
-        own = jnp.arange(len(pieces)), pieces
-        place = Place(
-            pieces, jnp.transpose(self.normals[own], (1, 2, 0)), jnp.transpose(self.offsets[own])
-        )
-        return place, (depth.max(axis=1) > -ON_THE_WALL).all()
-
-    def first_hit(self, place: Place, points: jax.Array, velocities: jax.Array) -> Hit:
-        """A wall reflects unless another piece lies behind it."""
-        rates, room = (
-            across(place.normals, velocities),
-            across(place.normals, points) - place.offsets,
-        )
-        times = jnp.where(rates < -1e-13, room / -rates, jnp.inf)
-        soonest = times.min(axis=0)
-        block = soonest.argmin()
-        time, normal = soonest[block], place.normals[:, times[:, block].argmin(), block]
-        if self.real.shape[1] == 1:
-            return Hit(time, block, normal, jnp.bool(True), jnp.zeros((), int))
-        beyond = points[:, block] + (jnp.maximum(time, 0) + GLANCE) * velocities[:, block]
-        behind = across(self.normals[block].transpose(1, 0, 2), beyond) - self.offsets[block]
-        others = self.real[block] & (jnp.arange(len(behind)) != place.pieces[block])
-        entered = others & (behind >= 0).all(axis=1)
-        return Hit(time, block, normal, ~entered.any(), entered.argmax())
-
-    def enter(self, place: Place, hit: Hit, passes: jax.Array) -> Place:
-        if self.real.shape[1] == 1:
-            return place
-        piece = jnp.where(passes, hit.piece, place.pieces[hit.block])
-        new = piece, self.normals[hit.block, piece], self.offsets[hit.block, piece]
-        return Place(*(old.at[..., hit.block].set(x) for old, x in zip(place, new, strict=True)))
+ON_THE_WALL = 1e-10
 
 
 class Unions(NamedTuple):
@@ -81,36 +24,52 @@ class Unions(NamedTuple):
     normals: Floats  # (pieces, m, d)
     offsets: Floats  # (pieces, m)
     owner: Ints  # in increasing order
+    n_points: int
+
+    @classmethod
+    def of(cls, polytope: Polytope) -> "Unions":
+        """One point in one piece."""
+        return cls(polytope.normals[None], polytope.offsets[None], np.zeros(1, dtype=int), 1)
 
     def only(self, pieces: Bools | Ints) -> "Unions":
         """The same unions, without the other pieces."""
-        return Unions(self.normals[pieces], self.offsets[pieces], self.owner[pieces])
+        return Unions(self.normals[pieces], self.offsets[pieces], self.owner[pieces], self.n_points)
 
     def distances(self, means: Floats, covariances: Floats) -> Floats:
         """How far inside each wall its point is, in standard deviations."""
         room = slacks(self.normals, self.offsets, means[self.owner])
-        return (room + 1e-12) / (spreads(self.normals, covariances[self.owner]) + 1e-15)
+        return (room + ON_THE_WALL) / (spreads(self.normals, covariances[self.owner]) + 1e-15)
 
-    def nearest(self, frame: Frame, visited: Floats, effort: int) -> UnionWalls:
-        """Sizes rise in steps, so that few shapes are compiled."""
-        reach, (count, d) = REACH * 2**effort, frame.base.shape
+    def walls(self, chosen: Bools | None = None) -> Walls:
+        """All of them, or the `chosen` ones of each piece."""
+        chosen = np.isfinite(self.offsets) if chosen is None else chosen
+        low = self.offsets[chosen] - ON_THE_WALL
+        return Walls(
+            -self.normals[chosen],
+            low,
+            np.full(len(low), np.inf),
+            np.zeros(len(low), dtype=bool),
+            offsets_of(chosen.sum(axis=1)),
+            offsets_of(np.bincount(self.owner, minlength=self.n_points)),
+        )
+
+    def survey(self, frame: Frame, radius: float, visited: Floats, effort: int) -> Survey:
+        """Each point keeps its deepest piece, which comes first."""
         distances = self.distances(frame.base, frame.covariances())
         depth = distances.min(axis=1)
-        for points in visited:
-            room = slacks(self.normals, self.offsets, points[self.owner])
-            depth[room.min(axis=1) > -ON_THE_WALL] = np.inf
+        place = np.arange(len(depth)) - np.searchsorted(self.owner, self.owner)
         order = np.lexsort([-depth, self.owner])
-        place = np.arange(len(order)) - np.searchsorted(self.owner, self.owner)
-        near = (place == 0) | ((depth[order] > -reach) & (place < MOST_PIECES))
-        order, place = order[near], place[near]
-        pieces = MOST_PIECES if place.any() else 1
-        needed = np.quantile((distances[order] < reach).sum(axis=1), 0.98) if len(order) else 1
-        width = min(int(4 * 2 ** np.ceil(np.log2(max(needed / 4, 1)))), distances.shape[1])
+        close = order[(place == 0) | (depth[order] > -radius)]
 
-        walls, at = np.argsort(distances[order], axis=1)[:, :width], (self.owner[order], place)
-        normals = np.zeros((count, pieces, d, width))
-        offsets = np.full((count, pieces, width), -np.inf)
-        real = np.tile(np.arange(pieces) == 0, (count, 1))
-        normals[at] = self.normals[order[:, None], walls].transpose(0, 2, 1)
-        offsets[at], real[at] = self.offsets[order[:, None], walls], True
-        return UnionWalls(normals, offsets, real)
+        if place.any():
+            room = self.normals @ visited.transpose(1, 2, 0)[self.owner] - self.offsets[..., None]
+            depth[(room.min(axis=1) > -ON_THE_WALL).any(axis=1)] = np.inf
+            order = np.lexsort([-depth, self.owner])
+        reachable = (depth[order] > -PIECE_REACH * 2**effort) & (place < MOST_PIECES * 2**effort)
+        near = order[(place == 0) | reachable]
+        ranked, most = np.sort(distances[near], axis=None), min(USUAL_WALLS * 2**effort, MOST_WALLS)
+        reach = min(WALL_REACH * 2**effort, ranked[most] if len(ranked) > most else np.inf)
+        return Survey(
+            self.only(near).walls(distances[near] < reach),
+            self.only(close).walls(distances[close] <= radius),
+        )

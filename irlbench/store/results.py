@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from irlbench.core import InputError
+from irlbench.core.arviz_import import import_arviz
 from irlbench.core.estimate import WARNING_SEPARATOR
 from irlbench.io.writing import write_table
 from irlbench.store.folder import Store, is_whole, settings_of, varying_keys
@@ -129,15 +130,13 @@ class Results:
         self, trial: int = 0, estimator: str | None = None, cell: str | None = None
     ) -> Any:
         """A kept posterior, opened by ArviZ. The defaults are the method under study and the only cell."""
-        from irlbench.samplers.convergence import az
-
         row = self.row(trial, estimator, cell)
         path = self.folder / self._kept(row)
         if not is_whole(self.folder, self.records[row.name]):
             raise InputError(
                 f"{path} is missing or damaged; repeat the run's command to make it again"
             )
-        return az.from_netcdf(path)
+        return import_arviz().from_netcdf(path)
 
     def row(
         self, trial: int = 0, estimator: str | None = None, cell: str | None = None

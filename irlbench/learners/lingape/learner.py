@@ -49,6 +49,7 @@ class LinGapE(RidgeLearner):
 
     name: ClassVar[str] = "lingape"
     keeps_to_setup: ClassVar[bool] = True
+    has_exact_walls: ClassVar[bool] = True
     identifies: ClassVar[bool] = True
     shows_pairs: ClassVar[bool] = True
 

@@ -1,63 +1,80 @@
 """A Gaussian near the posterior, for the sampler's metric and its starting points.
 
 The state is a stack of blocks of length d: θ, then each phase's fit. Each phase's region is replaced
-by a Gaussian factor, fitted given all the others, as in expectation propagation. Early phases go
+by a Gaussian factor, fitted given those before it, as in assumed density filtering. Early phases go
 first, because a late phase with few arms has feasible points far from the mass.
+
+The solvers see only the rows of a region that have been found tight, so the number of arms matters little.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from irlbench.core import Gaussian, Mismatch
-from irlbench.core.arrays import Floats
+from irlbench.core.arrays import Floats, Ints
 from irlbench.samplers.barrier import as_observations
 from irlbench.samplers.leaders import Region
 from irlbench.samplers.polytope import Polytope
 
-SWEEPS = 2
 LEADERS_TRIED = 3
+# Of each kind of bound, so many rows are added at a time, and at most so often.
+ROWS_A_FEATURE, MAX_ADDITIONS = 6, 100
 # The smooth likelihood sums over this many leaders a phase, out of those seen at random points.
 MOST_PIECES, MOST_RIVALS, POINTS = 6, 32, 400
 FACETS_A_FEATURE = 8
 
 
-def approximate(unconstrained: Gaussian, regions: Sequence[Region]) -> tuple[Gaussian, list[int]]:
-    """The Gaussian, and for each phase a leader whose polytope is not empty."""
-    d, size = regions[0].rows.shape[1], len(unconstrained.mean)
-    factors = [np.zeros((0, size + 1)) for _ in regions]
-    leaders = [_feasible_leader(index, region) for index, region in enumerate(regions)]
-    for _ in range(SWEEPS):
-        for index, region in enumerate(regions):
-            factors[index] = factors[index][:0]
-            cavity = unconstrained.given(np.vstack(factors)).marginal(_block(index, d))
-            leaders[index], start = _nearest_leader(index, region, cavity, leaders[index])
-            faces, hands_over = region.polytope(leaders[index])
-            rows = as_observations(faces, cavity, start, hands_over)
-            factors[index] = np.zeros((len(rows), size + 1))
-            factors[index][:, _block(index, d)], factors[index][:, -1] = rows[:, :-1], rows[:, -1]
-    return unconstrained.given(np.vstack(factors)), leaders
+class Guide(NamedTuple):
+    """The tight rows of a phase's region, and one under whose lead the decision is possible."""
+
+    rows: Ints
+    leader: int
 
 
-def inner_state(near: Gaussian, regions: Sequence[Region], leaders: Sequence[int]) -> Floats:
+def approximate(unconstrained: Gaussian, regions: Sequence[Region]) -> tuple[Gaussian, list[Guide]]:
+    """Raises `Mismatch` if a region is empty."""
+    d, near, guides = regions[0].rows.shape[1], unconstrained, []
+    for index, region in enumerate(regions):
+        guide, rows = _stand_in(index, region, near.marginal(_block(index, d)))
+        factor = np.zeros((len(rows), len(near.mean) + 1))
+        factor[:, _block(index, d)], factor[:, -1] = rows[:, :-1], rows[:, -1]
+        near = near.given(factor)
+        guides.append(guide)
+    return near, guides
+
+
+def inner_state(near: Gaussian, regions: Sequence[Region], guides: Sequence[Guide]) -> Floats:
     """The state nearest to this Gaussian's mean that meets every constraint."""
-    d, parts = regions[0].rows.shape[1], []
-    for index, (region, leader) in enumerate(zip(regions, leaders, strict=True)):
-        fit = near.marginal(_block(index, d))
-        if region.ranking(fit.mean)[0] != leader:
-            leader, _ = _nearest_leader(index, region, fit, leader, tried=1)
-        parts.append(region.polytope(leader)[0])
-    normals = block_diag(np.zeros((0, d)), *(part.normals for part in parts))
-    joint = Polytope(normals, np.concatenate([part.offsets for part in parts]))
-    point = joint.whitened(*near).inner_point()
-    if point is None:
-        raise RuntimeError("found no starting point that meets every constraint")
-    return near.mean + near.factor @ point
+    d, guides = regions[0].rows.shape[1], list(guides)
+    fits = [near.marginal(_block(index, d)) for index in range(len(regions))]
+    for _ in range(MAX_ADDITIONS):
+        parts = []
+        for index, (region, fit, guide) in enumerate(zip(regions, fits, guides, strict=True)):
+            part, leader = region.only(guide.rows), int(np.searchsorted(*guide))
+            if part.ranking(fit.mean)[0] != leader:
+                leader, _ = _nearest_leader(index, part, fit, leader, tried=1)
+            parts.append(part.polytope(leader)[0])
+        normals = block_diag(np.zeros((0, d)), *(part.normals for part in parts))
+        joint = Polytope(normals, np.concatenate([part.offsets for part in parts]))
+        point = joint.whitened(*near).inner_point()
+        if point is None:
+            break
+        state, outside = near.mean + near.factor @ point, False
+        for index, region in enumerate(regions):
+            if not region.holds(state[_block(index, d)]):
+                rows = _with_tightest(region, guides[index].rows, state[_block(index, d)])
+                outside |= len(rows) > len(guides[index].rows)
+                guides[index] = guides[index]._replace(rows=rows)
+        if not outside:
+            return state
+    raise RuntimeError("found no starting point that meets every constraint")
 
 
 def likely_pieces(
-    near: Gaussian, regions: Sequence[Region], leaders: Sequence[int]
+    near: Gaussian, regions: Sequence[Region], guides: Sequence[Guide]
 ) -> list[list[Polytope]]:
     """Each phase's region as a few polytopes, of facets alone, that lie within it and do not overlap.
 
@@ -65,7 +82,7 @@ def likely_pieces(
     the leader calls for a piece for each leader.
     """
     d, rng, parts = regions[0].rows.shape[1], np.random.default_rng(0), []
-    for index, (region, known) in enumerate(zip(regions, leaders, strict=True)):
+    for index, (region, (_, known)) in enumerate(zip(regions, guides, strict=True)):
         fit = near.marginal(_block(index, d))
         points = fit.mean + 2 * rng.normal(size=(POINTS, fit.factor.shape[1])) @ fit.factor.T
         seen = [*region.leaders(points).tolist(), known, *region.ranking(fit.mean).tolist()]
@@ -118,9 +135,28 @@ def _mismatch(index: int) -> Mismatch:
     return Mismatch(f"no θ could have made the eliminations of phase {index + 1}")
 
 
-def _feasible_leader(index: int, region: Region) -> int:
+def _with_tightest(region: Region, rows: Ints, point: Floats) -> Ints:
+    return np.union1d(rows, region.tightest(point, ROWS_A_FEATURE * len(point)))
+
+
+def _stand_in(index: int, region: Region, cavity: Gaussian) -> tuple[Guide, Floats]:
+    """Observations that stand in for the region. Rows are added until they hold a point that all do."""
     if not region.contender.any():
         raise _mismatch(index)
+    rows = region.tightest(cavity.mean, ROWS_A_FEATURE * len(cavity.mean))
+    for _ in range(MAX_ADDITIONS):
+        start = _nearest_leader(index, region.only(rows), cavity, None)[1]
+        point, count = cavity.mean + cavity.factor @ start, len(rows)
+        rows = _with_tightest(region, rows, point)
+        part = region.only(rows)
+        leader = part.ranking(point)[0]
+        if part.holds(point) or len(rows) == count:
+            faces, hands_over = part.polytope(leader)
+            return Guide(rows, int(rows[leader])), as_observations(faces, cavity, start, hands_over)
+    raise RuntimeError(f"found no fit that gives the eliminations of phase {index + 1}")
+
+
+def _feasible_leader(index: int, region: Region) -> int:
     if region.contender.all():
         # The longest row is a vertex of the hull, so it leads in its own direction.
         return int(np.linalg.norm(region.rows, axis=1).argmax())
@@ -131,16 +167,18 @@ def _feasible_leader(index: int, region: Region) -> int:
 
 
 def _nearest_leader(
-    index: int, region: Region, near: Gaussian, known: int, tried: int = LEADERS_TRIED
+    index: int, region: Region, near: Gaussian, known: int | None, tried: int = LEADERS_TRIED
 ) -> tuple[int, Floats]:
     """The leader whose polytope comes closest to the Gaussian, and a whitened point inside."""
-    found = []
-    for leader in dict.fromkeys([*region.ranking(near.mean)[:tried].tolist(), known]):
+    found, leaders = [], region.ranking(near.mean)[:tried].tolist()
+    for leader in dict.fromkeys(leaders if known is None else [*leaders, known]):
         point = region.polytope(leader)[0].whitened(*near).inner_point()
         if point is not None:
             found.append((leader, point))
             if not point.any():
                 break
-    if not found:
+    if found:
+        return min(found, key=lambda pair: pair[1] @ pair[1])
+    if tried == 0:
         raise _mismatch(index)
-    return min(found, key=lambda pair: pair[1] @ pair[1])
+    return _nearest_leader(index, region, near, _feasible_leader(index, region), tried=0)

@@ -62,22 +62,28 @@ class Eliminations(NamedTuple):
 
     def regions(self) -> list[Region]:
         """The rule as geometry. An arm of unseen fate is in each phase that may have dropped it."""
-        regions, in_play = [], self._first_copies()
+        fates = (100 * self.gone.sum(axis=0) - self.kept.sum(axis=0)).astype(np.int16)
+        # In the order of their fates, those in play are always the first so many.
+        order = self._first_copies(fates)
+        order = order[np.argsort(fates[order], kind="stable")]
+        regions, arms = [], self.arms.take(order, axis=1)
         for axes, epsilon, kept, gone in zip(
             self.axes, self.epsilon, self.kept, self.gone, strict=True
         ):
-            low = np.where(gone[in_play], 2 * epsilon, 0.0)
-            high = np.where(kept[in_play], 2 * epsilon, np.inf)
-            regions.append(Region(self.arms.T[in_play] @ axes, low, high, ~gone[in_play]))
-            in_play = in_play & ~gone
+            kept, gone = kept[order], gone[order]
+            low, high = np.where(gone, 2 * epsilon, 0.0), np.where(kept, 2 * epsilon, np.inf)
+            # Stored by column, many short rows are scored fastest.
+            regions.append(Region((axes.T @ arms[:, : len(order)]).T, low, high, ~gone))
+            order = order[~gone]
         return regions
 
-    def _first_copies(self) -> Bools:
+    def _first_copies(self, fates: Ints) -> Ints:
         """One of each set of arms that share both their features and their recorded fate."""
-        fate = self.kept.sum(axis=0) + 100 * self.gone.sum(axis=0)
-        keys = np.ascontiguousarray(np.vstack([self.arms + 0.0, fate]).T)
-        _, first = np.unique(keys.view(f"V{keys.strides[0]}").ravel(), return_index=True)
-        return np.isin(np.arange(len(keys)), first)
+        marks = np.sort(sum(np.sqrt(2 + index) * x for index, x in enumerate(self.arms)))
+        if np.diff(marks).all():
+            return np.arange(len(fates))
+        keys = np.ascontiguousarray(np.vstack([self.arms + 0.0, fates]).T)
+        return np.sort(np.unique(keys.view(f"V{keys.strides[0]}").ravel(), return_index=True)[1])
 
 
 def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, list[int]]:

@@ -7,6 +7,7 @@ import numpy as np
 from irlbench.core import Demonstration, Effort, Gaussian
 from irlbench.core.arrays import Floats
 from irlbench.learners.phased_elimination.approximation import (
+    Guide,
     approximate,
     inner_state,
     likely_pieces,
@@ -19,20 +20,20 @@ from irlbench.samplers.polytope import Polytope
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PhaseLikelihood(WalledLikelihood):
-    """`leaders` has, for each phase, an arm under whose lead the phase's decision is possible."""
+    """With a guide for each phase."""
 
     hidden: Eliminations
     enclosure: Regions
-    leaders: list[int]
+    guides: list[Guide]
 
     def start(self, shift: Floats) -> Floats:
         mean, factor = self.approximation
         return inner_state(
-            Gaussian(mean + factor @ shift, factor), self.enclosure.regions, self.leaders
+            Gaussian(mean + factor @ shift, factor), self.enclosure.regions, self.guides
         )
 
     def polytopes(self) -> list[list[Polytope]]:
-        return likely_pieces(self.approximation, self.enclosure.regions, self.leaders)
+        return likely_pieces(self.approximation, self.enclosure.regions, self.guides)
 
 
 def phase_likelihood(
@@ -57,14 +58,15 @@ def likelihood_of(
     """Raises `Mismatch` if no θ could have made the eliminations."""
     regions, size = eliminations.regions(), eliminations.error.size
     prior = within_reach(prior, eliminations.arms.T * eliminations.units, eliminations.noise_sd)
-    approximation, leaders = approximate(eliminations.unconstrained(prior), regions)
+    approximation, guides = approximate(eliminations.unconstrained(prior), regions)
     return PhaseLikelihood(
         hidden=eliminations,
         enclosure=Regions(regions),
         loadings=np.eye(size).reshape(len(regions), -1, size),
         approximation=approximation,
-        leaders=leaders,
+        guides=guides,
         trajectories=3,
+        exact_walls=True,
         free=("noise_sd",),
         fixed_because="the schedule's settings show in the counts alone",
         detail=detail,

@@ -15,12 +15,12 @@ from numpyro.infer.autoguide import AutoMultivariateNormal
 from numpyro.infer.util import potential_energy
 
 from irlbench.core import Assumptions, Demonstration, Effort
-from irlbench.core.arrays import Array, Floats, Scalar
+from irlbench.core.arrays import Array, Floats, Scalar, padded
 from irlbench.core.likelihood import PriorSpec
 from irlbench.learners.phased_elimination.eliminations import Eliminations
 from irlbench.learners.phased_elimination.likelihood import PhaseLikelihood, phase_likelihood
 from irlbench.models.plain_model import PlainModel
-from irlbench.samplers.barrier import Frame
+from irlbench.samplers.leaders import Region, usual_width
 from irlbench.samplers.nuts import nuts_chains
 
 PARTICLES = 16
@@ -60,22 +60,30 @@ def pose(
 def soft_phases(start: Start, width: float, prune: bool) -> list[SoftPhase]:
     """`width` is a share of each phase's ε. Pruning keeps the arms near the posterior alone."""
     likelihood = start.likelihood
-    walls: list[tuple[Array, ...]] = [
-        (x.rows.T.copy(), *x[1:]) for x in likelihood.enclosure.regions
-    ]
+    regions = list(likelihood.enclosure.regions)
     if prune:
-        (phases, d), (mean, factor) = likelihood.hidden.error.shape, likelihood.approximation
-        frame = Frame(mean[d:].reshape(phases, d), factor[d:].reshape(phases, d, -1))
-        visited = start.starts[:, d:].reshape(-1, phases, d)
-        walls = list(zip(*likelihood.enclosure.nearest(frame, visited, effort=1), strict=True))
+        regions = [_pruned(start, index, region) for index, region in enumerate(regions)]
     return [
         SoftPhase(
-            rows, contender, (low > 0) - 1.0 * np.isfinite(high), 2 * epsilon, width * epsilon
+            rows.T.copy(),
+            contender,
+            (low > 0) - 1.0 * np.isfinite(high),
+            2 * epsilon,
+            width * epsilon,
         )
         for (rows, low, high, contender), epsilon in zip(
-            walls, likelihood.hidden.epsilon, strict=True
+            regions, likelihood.hidden.epsilon, strict=True
         )
     ]
+
+
+def _pruned(start: Start, index: int, region: Region) -> Region:
+    """Padded to one width with rows that never bind, so that one shape is compiled."""
+    d = region.rows.shape[1]
+    own, width = slice((index + 1) * d, (index + 2) * d), usual_width(d, effort=1)
+    fit = start.likelihood.approximation.marginal(own)
+    near, padding = region.nearest(*fit, start.starts[:, own], width), (0, -np.inf, np.inf, False)
+    return Region(*(padded(x, (width,), value) for x, value in zip(near, padding, strict=True)))
 
 
 def soft_log(start: Start, width: float, prune: bool) -> SoftLog:

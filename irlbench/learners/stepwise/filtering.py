@@ -15,11 +15,11 @@ import numpy as np
 
 from irlbench.core import Likelihood
 from irlbench.core.arrays import Array, Floats, Scalar
+from irlbench.core.compiling import times
 from irlbench.core.likelihood import Settings
 from irlbench.learners.stepwise.checkpoints import Checkpoints
 from irlbench.samplers.propagation import BLUR, truncated
 from irlbench.samplers.unions import Unions
-from irlbench.samplers.walls import times
 
 Moments = tuple[jax.Array, jax.Array]
 

@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import solve_triangular
 
 from irlbench.core import Gaussian, Mismatch
 from irlbench.core.arms import feature_units
@@ -79,8 +79,8 @@ class StepLikelihood(WalledLikelihood):
     filtered: FilteredLikelihood
 
     def start(self, shift: Floats) -> Floats:
-        centre, size = self.centre, len(self.centre.u)
-        tilted = settle(centre, tilt=centre.root @ shift[:size])
+        centre = self.centre
+        tilted = settle(centre, tilt=centre.root @ shift)
         u = centre.u if tilted.broken.any() else tilted.u
         mean, factor = self.unconstrained
         return padded(mean + factor @ u, self.approximation.mean.shape)
@@ -118,10 +118,12 @@ def step_likelihood(
     frame = Frame(loadings @ unconstrained.mean[d:], loadings @ unconstrained.factor[d:])
     pieces = Pieces.of(points)
     chosen, used, centre = choose(points, pieces, frame)
+    enclosure = pieces.unions
     if rule.forgives_ties:
         _check_fixed_walls(points, pieces, frame, centre.live)
+        enclosure = enclosure._replace(offsets=np.where(centre.live, enclosure.offsets, -np.inf))
 
-    shape, spare = (_padded_size(count), d, _padded_size(size)), _padded_size(size) - size
+    shape = _padded_size(count), d, _padded_size(size)
     rows = np.minimum(np.arange(shape[0]), count - 1)
     gram, arm, pairs = jax.tree.map(lambda x: x[rows], (points.gram, points.arm, points.pairs))
     hidden = Decisions(
@@ -151,10 +153,11 @@ def step_likelihood(
     )
     return StepLikelihood(
         hidden=hidden,
-        enclosure=pieces.unions.only(used[pieces.unions.owner]),
-        loadings=hidden.loadings,
-        approximation=Gaussian(mean, block_diag(factor, np.eye(spare))),
+        enclosure=enclosure.only(used[enclosure.owner]),
+        loadings=hidden.loadings[:count],
+        approximation=Gaussian(mean, padded(factor, mean.shape)),
         trajectories=1,
+        exact_walls=rule.forgives_ties or vars(type(rule)).get("has_exact_walls", False),
         unconstrained=unconstrained,
         centre=centre,
         filtered=FilteredLikelihood(points=points, pieces=pieces.unions.only(chosen[used])),

@@ -28,7 +28,7 @@ class Pieces(NamedTuple):
         owner = np.repeat(np.arange(len(points)), [len(each) for each in possible])
         pairs = np.concatenate(possible)
         return cls(
-            Unions(*points.walls(pairs, owner), owner),
+            Unions(*points.walls(pairs, owner), owner, len(points)),
             pairs,
             np.searchsorted(owner, np.arange(len(points))),
         )

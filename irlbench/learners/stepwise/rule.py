@@ -162,6 +162,9 @@ class RidgeRule(StepRule):
     Its confidence radius is the self-normalised one of Abbasi-Yadkori, Pál and Szepesvári (2011).
     """
 
+    # A promise that `walls` hold just the points that `decide` would. No subclass inherits it.
+    has_exact_walls: ClassVar[bool] = False
+
     regularization: float = 1.0
     norm_bound: float = 2.0
 
