@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import Bounds, LinearConstraint, milp
 
 from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats
@@ -33,13 +33,13 @@ class LargestMargin:
         survived = log.survived[: len(eliminated)].sum(axis=0)
         gone, kept = survived < len(eliminated), survived > 0
 
-        def fit(leader: int) -> tuple[Floats, float]:
+        def fit(leader: int, guess: Floats | None) -> tuple[Floats, float]:
             """Each arm's gap is over 2ε where it fell, and under 2ε where it last survived."""
             ahead = vectors[leader] - vectors
             fell = ahead[gone] / accuracies(survived[gone, None] + 1)
             stood = ahead[kept] / accuracies(survived[kept, None])
             limits = np.concatenate([np.full(len(fell), 2.0), np.full(len(stood), -2.0)])
-            return largest_margin(np.vstack([fell, -stood]), limits)
+            return largest_margin(np.vstack([fell, -stood]), limits, guess=guess)
 
         # The best arm is unknown: try the survivors, the most promising by the best fit so far.
         untried, fits = np.flatnonzero(~gone), list[tuple[Floats, float]]()
@@ -47,7 +47,7 @@ class LargestMargin:
         for _ in range(min(LEADERS_TRIED, len(untried))):
             leader = untried[(vectors[untried] @ theta).argmax()]
             untried = untried[untried != leader]
-            fits.append(fit(leader))
+            fits.append(fit(leader, theta if fits else None))
             theta, margin = max(fits, key=lambda pair: pair[1])
         return Estimate(theta / demonstration.arms.units, diagnostics={"margin": margin})
 
@@ -68,8 +68,13 @@ def _over_intervals(demonstration: Demonstration) -> Estimate:
     return Estimate(theta / demonstration.arms.units, diagnostics={"margin": margin})
 
 
-def largest_margin(normals: Floats, limits: Floats, most: float = 1.0) -> tuple[Floats, float]:
-    """Maximise t ≤ `most` subject to normals · θ ≥ limits + t, adding rows as they are violated."""
+def largest_margin(
+    normals: Floats, limits: Floats, most: float = 1.0, guess: Floats | None = None
+) -> tuple[Floats, float]:
+    """Maximise t ≤ `most` subject to normals · θ ≥ limits + t, adding rows as they are violated.
+
+    A `guess` at θ only picks the first rows.
+    """
     d = normals.shape[1]
     theta, margin, rows = np.zeros(d), most, np.zeros(0, dtype=int)
     for _ in range(len(limits) + 1):
@@ -77,12 +82,17 @@ def largest_margin(normals: Floats, limits: Floats, most: float = 1.0) -> tuple[
         slack[rows] = 0
         if slack.min(initial=0) > -1e-9:
             break
+        if guess is not None and len(rows) == 0:
+            slack = normals @ guess - limits
         rows = np.union1d(rows, np.argsort(slack)[: 16 * d])
-        solution = linprog(
+        # With no integers this is `linprog`, less its slow checks.
+        solution = milp(
             np.append(np.full(2 * d, SHRINKAGE), -1.0),
-            A_ub=np.column_stack([-normals[rows], normals[rows], np.ones(len(rows))]),
-            b_ub=-limits[rows],
-            bounds=[(0, None)] * (2 * d) + [(None, most)],
+            constraints=LinearConstraint(
+                np.column_stack([normals[rows], -normals[rows], -np.ones(len(rows))]), limits[rows]
+            ),
+            bounds=Bounds([0] * (2 * d) + [-np.inf], [np.inf] * (2 * d) + [most]),
+            options={"presolve": False},
         )
         if not solution.success:
             raise RuntimeError(f"the linear programme failed: {solution.message}")

@@ -10,6 +10,7 @@ import pytest
 
 import irlbench
 from irlbench import InputError, Layout
+from irlbench.io import plain_blocks, text_files
 
 pytestmark = pytest.mark.quick
 ROWS = [{"arm": arm, "timestamp": f"2024-05-0{day} 10:00"} for arm, day in ((2, 3), (0, 1), (1, 2))]
@@ -142,3 +143,64 @@ def test_memory_does_not_grow_with_arms_times_groups():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(found) == 500 and peak < len(arms) * len(found)
+
+
+PLAIN_ROWS = [
+    "1,2024-01-01 10:00:00,a",
+    '"0","2024-01-01 09:00:00.5","b"',
+    " 2 , 2024-01-02 10:00:00,",
+]
+ODD_ROWS = [
+    *(
+        "",
+        ",,",
+        " , , ",
+        "arm,timestamp,note",
+        '"arm","timestamp","note"',
+        "1,2024-01-03",
+        "7,2024-01-03,",
+    ),
+    *(
+        '1,2024-01-03,"a,b"',
+        '1,2024-01-03,"a\nb"',
+        '1,2024-01-03,"a""b"',
+        '1,2024-01-03,"a',
+        '1,2024-01-03,"',
+    ),
+    *(
+        '"1" ,2024-01-03,a',
+        "1,2024-01-03,a,b",
+        "1,2024-01-03T10:00:00+02:00,a",
+        "1,2024-02-30,a",
+        "1,,a",
+    ),
+    *("1,1500-01-01,a", '"1,2024-01-03",a', "\ufeff1,2024-01-03,é"),
+]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("odd", [PLAIN_ROWS[0], *ODD_ROWS])
+def test_a_long_file_gives_what_a_short_one_would(tmp_path, monkeypatch, odd, ending):
+    def read():
+        try:
+            return irlbench.read_demonstration(np.eye(3), path, "linucb").log.pulled.tolist()
+        except irlbench.InputError as error:
+            return str(error)
+
+    path, blocks, split = tmp_path / "log.csv", [], plain_blocks.plain_columns
+    rows = [
+        "arm,timestamp,note",
+        *PLAIN_ROWS * 2,
+        *PLAIN_ROWS[:2] * 3,
+        PLAIN_ROWS[0],
+        odd,
+        *PLAIN_ROWS * 2,
+    ]
+    path.write_bytes(ending.join(rows).encode())
+    expected = read()
+    monkeypatch.setattr(text_files, "CHUNK_CELLS", 6)
+    monkeypatch.setattr(
+        plain_blocks, "plain_columns", lambda *x: blocks.append(split(*x)) or blocks[-1]
+    )
+    assert read() == expected
+    assert any(block is not None for block in blocks)

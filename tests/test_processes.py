@@ -15,6 +15,16 @@ prepare_process()
 import jax
 jax.jit(lambda x: x + 1)(1.0)
 """
+NATIVE = """
+from irlbench.samplers.native import native
+double = native(lambda x: 2 * x)
+print(double(3), sum(double.stats.cache_hits.values()))
+"""
+LIGHT = """
+import sys
+from irlbench.cli.main import main
+print(main(["--help"]), main(["draws=5"]), {"hydra", "jax", "pandas", "scipy"} & set(sys.modules))
+"""
 FORKING = """
 import multiprocessing, irlbench
 from irlbench.core.computing import computing
@@ -60,6 +70,22 @@ def test_a_truncated_kernel_is_replaced_without_a_word(tmp_path):
     entry.write_bytes(entry.read_bytes()[:100])
     assert python("-c", COMPILING, **variables).stderr == b""
     assert entry.stat().st_size > 100
+
+
+def test_a_truncated_loop_is_compiled_again_and_kept(tmp_path):
+    def run():
+        return python(tmp_path / "loop.py", IRLBENCH_CACHE=str(tmp_path)).stdout.split()
+
+    (tmp_path / "loop.py").write_text(NATIVE)
+    assert run() == [b"6", b"0"]
+    for entry in tmp_path.glob("numba/*/loop*"):
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert [run(), run()] == [[b"6", b"0"], [b"6", b"1"]]
+
+
+def test_the_help_and_a_wrong_key_wait_for_no_large_library():
+    done = python("-c", LIGHT)
+    assert done.stdout.endswith(b"0 2 set()\n") and b"estimator.draws" in done.stderr
 
 
 def test_a_home_that_cannot_be_written_to_serves(tmp_path):

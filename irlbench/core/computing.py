@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import jax
 import numpy as np
+from numba.core.event import install_recorder
 from threadpoolctl import ThreadpoolController
 
 from irlbench.core.errors import InputError
@@ -62,7 +64,7 @@ def timed(estimate: Callable[[], Estimate]) -> Estimate:
 
     jax.monitoring.register_event_time_span_listener(listen)
     try:
-        with computing():
+        with computing(), install_recorder("numba:compiler_lock") as native:
             started = time.perf_counter()
             result = estimate()
             seconds = time.perf_counter() - started
@@ -70,6 +72,9 @@ def timed(estimate: Callable[[], Estimate]) -> Estimate:
         jax.monitoring.unregister_event_time_span_listener(listen)
     if spans:
         make_room_for_kernels()
+    moments = [moment for moment, _ in native.buffer]
+    depths = np.cumsum([1 if each.is_start else -1 for _, each in native.buffer])
+    spans += [span for span, depth in zip(pairwise(moments), depths, strict=False) if depth]
     reached = 0.0
     for start, end in sorted(spans):  # tracing nests, so spans overlap
         seconds -= max(0.0, end - max(start, reached))

@@ -15,7 +15,7 @@ from irlbench.plugins import load_model
 
 @dataclass(frozen=True)
 class Bayes:
-    """`draws` is the least a chain; it doubles up to `max_draws` until the chains converge.
+    """`draws` is the least a chain; it grows up to `max_draws` until the chains converge.
 
     A prior is a NumPyro distribution or text such as "Laplace(0, 0.3)". `prior` defaults to
     N(0, I/d). With a `noise_prior`, the demonstration's noise level is treated as unknown.

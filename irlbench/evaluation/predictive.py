@@ -1,6 +1,7 @@
 """A log as labelled arrays, and replays of its learner in the same form."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,10 +9,19 @@ import xarray as xr
 from irlbench.core import Demonstration, PhaseLog, StepLog
 from irlbench.core.arrays import Floats, padded
 
+AXES = {
+    "arm_pulls": ("arm",),
+    "rounds": (),
+    "theta": ("feature",),
+    "survivors": ("phase",),
+    **dict.fromkeys(["pulls", "eliminated"], ("phase", "arm")),
+    **dict.fromkeys(["pulled", "leader", "challenger"], ("round",)),
+}
+
 
 def log_data(demonstration: Demonstration) -> xr.Dataset:
     """The log and its summaries."""
-    return _data(demonstration.log, demonstration)
+    return _labelled(_arrays(demonstration.log, demonstration), demonstration)
 
 
 def replay(
@@ -25,26 +35,30 @@ def replay(
         log = drawn.learner.replay(drawn, theta[index], rng).log
         log = log if demonstration.log.has_decisions else log.pulls_alone()
         own = theta[index, : demonstration.arms.d]
-        replays.append(_data(log, demonstration).assign(theta=("feature", own)))
-    joined = xr.concat(replays, "draw", data_vars="all").expand_dims(chain=[0])
-    return joined.assign_coords(draw=np.arange(count), feature=list(demonstration.features))
-
-
-def _data(log: PhaseLog | StepLog, like: Demonstration) -> xr.Dataset:
-    """Arrays by phase or round have the observed length: cut, or filled with 0 pulls or the arm −1."""
-    data = xr.Dataset(
-        {"arm_pulls": ("arm", log.counts), "rounds": log.rounds}, {"arm": list(like.arms.ids)}
+        replays.append(_arrays(log, demonstration) | {"theta": own})
+    joined = {name: np.array([[each[name] for each in replays]]) for name in replays[0]}
+    data = _labelled(joined, demonstration, "chain", "draw")
+    return data.assign_coords(
+        chain=[0], draw=np.arange(count), feature=list(demonstration.features)
     )
+
+
+def _arrays(log: PhaseLog | StepLog, like: Demonstration) -> dict[str, Any]:
+    """Those by phase or round have the observed length: cut, or filled with 0 pulls or the arm −1."""
     if isinstance(log, StepLog):
-        columns, rounds = {"pulled": log.pulled}, like.log.rounds
+        columns, length, filling = {"pulled": log.pulled}, like.log.rounds, -1
         if log.pairs is not None:
             columns |= {"leader": log.pairs[:, 0], "challenger": log.pairs[:, 1]}
-        return data.assign(
-            {name: ("round", padded(x[:rounds], (rounds,), -1)) for name, x in columns.items()}
-        )
-    data["pulls"] = ("phase", "arm"), log.pulls
-    if log.eliminated is not None:
-        data["eliminated"] = ("phase", "arm"), log.eliminated.astype(np.int8)
-        data["survivors"] = "phase", log.survived.sum(axis=1)
-    data = data.assign_coords(phase=1 + np.arange(log.phases))
-    return data.reindex(phase=1 + np.arange(like.phase_log.phases), fill_value=0)
+    else:
+        columns, length, filling = {"pulls": log.pulls}, like.phase_log.phases, 0
+        if log.eliminated is not None:
+            columns["eliminated"] = log.eliminated.astype(np.int8)
+            columns["survivors"] = log.survived.sum(axis=1)
+    fitted = {name: padded(x[:length], (length,), filling) for name, x in columns.items()}
+    return {"arm_pulls": log.counts, "rounds": log.rounds, **fitted}
+
+
+def _labelled(arrays: Mapping[str, Any], like: Demonstration, *leading: str) -> xr.Dataset:
+    variables = {name: ((*leading, *AXES[name]), values) for name, values in arrays.items()}
+    data = xr.Dataset(variables, {"arm": list(like.arms.ids)})
+    return data.assign_coords(phase=1 + np.arange(data.sizes["phase"])) if "pulls" in data else data

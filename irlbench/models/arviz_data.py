@@ -19,7 +19,9 @@ def as_arviz(groups: Mapping[str, xr.Dataset]) -> Any:
 def netcdf_bytes(groups: Mapping[str, xr.Dataset]) -> bytes:
     """Both versions open the file, whichever is installed here."""
     encoding = {
-        f"/{group}": {name: {"zlib": True} for name, values in data.items() if values.ndim}
+        f"/{group}": {
+            name: {"zlib": True, "complevel": 1} for name, values in data.items() if values.ndim
+        }
         for group, data in groups.items()
     }
     # HDF5 can crash the process when a disk fills under it, so it writes to memory.

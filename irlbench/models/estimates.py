@@ -28,7 +28,7 @@ PATIENCE = 4
 
 
 class Budget(NamedTuple):
-    """`draws` is the least a chain. It doubles up to `max_draws`, until the chains converge."""
+    """`draws` is the least a chain. It grows up to `max_draws`, until the chains converge."""
 
     chains: int = 4
     draws: int = 250

@@ -4,9 +4,10 @@ Given θ, the n hidden values are independent: design · θ, plus noise. The log
 learner's rule, applied to them, gives its decisions. Sampling them beside θ is therefore exact.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from jax.scipy.special import logsumexp
 
 from irlbench.core import Gaussian, Likelihood
 from irlbench.core.arrays import Array, Floats, Scalar, padded
-from irlbench.core.compiling import times
+from irlbench.core.compiling import compiled, times
 from irlbench.core.likelihood import Settings
 from irlbench.samplers.polytope import Polytope
 from irlbench.samplers.propagation import Sites, log_chance
@@ -55,10 +56,14 @@ def residuals(hidden: Hidden, values: jax.Array, theta: Array, settings: Setting
 class Facets(NamedTuple):
     """The hidden values fall into T independent parts, each within a union of some of P polytopes."""
 
-    normals: Array  # (P, m, n / T)
-    offsets: Array  # (P, m)
+    normals: Floats  # (P, m, n / T)
+    offsets: Floats  # (P, m)
     owns: Array  # (T, P)
     sites: Sites  # to start from
+
+    def of(self, pieces: Any) -> tuple[Polytope, Sites]:
+        """The walls and the sites at this index."""
+        return jax.tree.map(lambda x: x[pieces], (Polytope(*self[:2]), self.sites))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,7 +91,17 @@ class WalledLikelihood(Likelihood):
 
     def smooth(self, theta: Array, settings: Settings) -> jax.Array:
         """Approximate: each part's chance of lying in its region, by expectation propagation."""
-        return _log_chances(self.hidden, self._facets, theta, dict(settings))[0]
+        return _log_chances(self.hidden, self._facets, theta, dict(settings))
+
+    def terms(self, theta: Floats, settings: Mapping[str, Floats]) -> Floats:
+        """A polytope at a time, so that one compilation serves logs with any number of them."""
+        facets, found = self._facets, np.full((len(theta), len(self._facets.owns)), -np.inf)
+        for part, piece in zip(*np.nonzero(facets.owns), strict=True):
+            chances = compiled(_log_chance_by_row, None)(
+                self.hidden, part, *facets.of(piece), theta, dict(settings)
+            )
+            found[:, part] = np.logaddexp(found[:, part], chances)
+        return found
 
     @cached_property
     def _facets(self) -> Facets:
@@ -105,24 +120,38 @@ class WalledLikelihood(Likelihood):
         )
         theta = self.approximation.mean[: self.hidden.design.shape[1]]
         with jax.core.eval_context():
-            return facets._replace(
-                sites=jax.device_get(_log_chances(self.hidden, facets, theta, {})[1])
-            )
+            for part, piece in zip(*np.nonzero(facets.owns), strict=True):
+                sites = compiled(_log_chance, None)(
+                    self.hidden, part, *facets.of(piece), theta, {}
+                )[1]
+                facets.sites.precision[piece], facets.sites.shift[piece] = sites
+        return facets
+
+
+def _log_chance(
+    hidden: Hidden, part: Array, walls: Polytope, sites: Sites, theta: Array, settings: Settings
+) -> tuple[jax.Array, Sites]:
+    means, spread = (
+        jnp.reshape(values, (-1, walls.normals.shape[1]))[part]
+        for values in (hidden.design @ hidden.effective(theta, settings), hidden.spread(settings))
+    )
+    return log_chance(spread * walls.normals, walls.offsets - jnp.dot(walls.normals, means), sites)
+
+
+def _log_chance_by_row(
+    hidden: Hidden, part: Array, walls: Polytope, sites: Sites, theta: Array, settings: Settings
+) -> jax.Array:
+    return jax.vmap(partial(_log_chance, hidden, part, walls, sites))(theta, settings)[0]
 
 
 @jax.jit
-def _log_chances(
-    hidden: Hidden, facets: Facets, theta: Array, settings: Settings
-) -> tuple[jax.Array, Sites]:
-    part = facets.owns.argmax(axis=0)
-    means, spread = (
-        jnp.reshape(values, (len(facets.owns), 1, -1))[part]
-        for values in (hidden.design @ hidden.effective(theta, settings), hidden.spread(settings))
-    )
-    walls = facets.normals * spread, facets.offsets - (facets.normals * means).sum(axis=2)
+def _log_chances(hidden: Hidden, facets: Facets, theta: Array, settings: Settings) -> jax.Array:
+    def chance(piece: tuple[Array, Polytope, Sites]) -> jax.Array:
+        return _log_chance(hidden, *piece, theta, settings)[0]
+
     # In lockstep, every polytope would wait for the slowest to settle.
-    chances, sites = jax.lax.map(lambda each: log_chance(*each), (*walls, facets.sites))
-    return logsumexp(jnp.where(facets.owns, chances, -jnp.inf), axis=1), sites
+    chances = jax.lax.map(chance, (facets.owns.argmax(axis=0), *facets.of(slice(None))))
+    return logsumexp(jnp.where(facets.owns, chances, -jnp.inf), axis=1)
 
 
 def within_reach(prior: Gaussian, vectors: Array, noise_sd: Scalar) -> Gaussian:

@@ -19,6 +19,7 @@ def export(results: Results, findings: Findings) -> None:
         _write(folder / "tables" / f"{table.name}.tex", table.to_latex().encode())
     for picture in findings.pictures:
         images[picture.name] = rendered(picture.figure, "png")
+        picture.figure.set_layout_engine("none")  # laying it out is half of the work
         # A name may hold a method's settings.
         stem = re.sub(r"[^\w.=-]+", "_", picture.name)[:150]
         _write(folder / "figures" / f"{stem}.png", images[picture.name])

@@ -16,7 +16,9 @@ from irlbench.core.arrays import Bools, Floats
 from irlbench.core.gaussian import triangular
 from irlbench.samplers.polytope import Polytope
 
-MAX_STEPS, MAX_ATTEMPTS = 80, 10
+MAX_STEPS, MAX_ATTEMPTS, TILTED_STEPS = 80, 10, 3
+# A bold step is taken whole, and no slack or dual falls below this share of itself.
+BOLD_STEPS, LEAST_SHARE = 40, 0.3
 LEAST_WEIGHT = 1e-4
 # Standard deviations from the prior's mean, past which no point is worth seeking.
 FAR = 1000.0
@@ -85,7 +87,7 @@ class Centre:
     @property
     def broken(self) -> Bools:
         """Which polytopes do not hold their point."""
-        return np.min(slacks(self.normals, self.offsets, self.frame.at(self.u)), axis=1) <= 0
+        return ~(np.min(slacks(self.normals, self.offsets, self.frame.at(self.u)), axis=1) > 0)
 
     @property
     def refuted(self) -> bool:
@@ -97,9 +99,14 @@ class Centre:
 
 
 def find_centre(
-    frame: Frame, normals: Floats, offsets: Floats, u: Floats, caps: Floats | float = 1.0
+    frame: Frame,
+    normals: Floats,
+    offsets: Floats,
+    start: Floats | Centre,
+    caps: Floats | float = 1.0,
 ) -> Centre:
-    """Start from u. A wall whose offset is −∞ is none."""
+    """From a point u, or from the centre of some of these walls. A wall whose offset is −∞ is none."""
+    u = start.u if isinstance(start, Centre) else start
     scale = spreads(normals, frame.covariances())
     live = np.isfinite(offsets) & (scale > 1e-9 * scale.max())
     scale = np.where(live, scale, 1.0)
@@ -110,15 +117,30 @@ def find_centre(
     caps = np.broadcast_to(caps, slack.shape)
     weights = np.minimum(caps, min(0.1, 4 * len(u) / slack.size))
     duals = weights / np.maximum(slack, 1e-3)
-    start = Centre(frame, normals, offsets, live, caps, slack, duals, weights, u, np.eye(len(u)))
-    return settle(start)
+    if isinstance(start, Centre):
+        slack = np.where(start.live, start.slack, slack)
+        duals = np.where(start.live, start.duals, duals)
+        weights = np.where(start.live, start.weights, weights)
+    return settle(
+        Centre(frame, normals, offsets, live, caps, slack, duals, weights, u, np.eye(len(u)))
+    )
 
 
 def settle(centre: Centre, tilt: Floats | None = None) -> Centre:
-    """Minimise ‖u‖²/2 − tilt · u − Σ weight · log(slack). Under a tilt, the weights stay."""
+    """Minimise ‖u‖²/2 − tilt · u − Σ weight · log(slack). Under a tilt, the weights stay.
+
+    Bold steps need half as many, but can go astray.
+    """
+    with np.errstate(all="ignore"):
+        quick, settled = _descend(centre, tilt, bold=True)
+    return quick if settled and not quick.broken.any() else _descend(centre, tilt, bold=False)[0]
+
+
+def _descend(centre: Centre, tilt: Floats | None, bold: bool) -> tuple[Centre, bool]:
+    """And whether it settled."""
     frame, normals, offsets, live = centre.frame, centre.normals, centre.offsets, centre.live
     u, slack, duals, weights = centre.u, centre.slack, centre.duals, centre.weights
-    for number in range(MAX_STEPS):
+    for number in range(min(BOLD_STEPS, MAX_STEPS) if bold else MAX_STEPS):
         stiffness = live * duals / slack
         try:
             root = frame.root((normals * stiffness[..., None]).transpose(0, 2, 1) @ normals)
@@ -137,11 +159,18 @@ def settle(centre: Centre, tilt: Floats | None = None) -> Centre:
             weights = np.clip(weights * np.clip(reach, 0.25, 2), LEAST_WEIGHT, centre.caps)
         moving = max(np.abs(slack_step / slack).max(), np.abs(excess / slack).max())
         if number and moving < 0.3 and np.abs(weights - centre.weights).max() < 0.1:
-            break
+            return centre, True
+        # A chain's start needs no precision.
+        if tilt is not None and number >= TILTED_STEPS and not centre.broken.any():
+            return centre, True
+        if bold:
+            u, slack = u + step, np.maximum(slack + slack_step, LEAST_SHARE * slack)
+            duals = np.maximum(duals + dual_step, LEAST_SHARE * duals)
+            continue
         length = _longest_step(slack, slack_step)
         u, slack = u + length * step, slack + length * slack_step
         duals = duals + _longest_step(duals, dual_step) * dual_step
-    return centre
+    return centre, False
 
 
 def persevere(centre: Centre) -> Centre:
@@ -149,7 +178,7 @@ def persevere(centre: Centre) -> Centre:
     for _ in range(MAX_ATTEMPTS):
         if not centre.broken.any() or centre.refuted:
             break
-        centre = settle(centre)
+        centre = _descend(centre, None, bold=False)[0]
     return centre
 
 

@@ -1,5 +1,6 @@
 """Chains of the reflective kernel: run in blocks, tuned in between, until they agree."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
@@ -31,6 +32,8 @@ BLOCKS_REMEMBERED = 40
 TARGET_ACCEPTANCE = 0.8
 FIRST_STEP_SIZE, MAX_STEP_SIZE = 0.3, 0.7
 MISSES_TOLERATED = 0.1
+# Chains this close need only a few more draws.
+NEAR_R_HAT = 1.02
 # Chains this far apart are still warming up, so their draws serve for tuning alone.
 RETUNE_R_HAT = 1.05
 # Chains this far apart may be in different modes.
@@ -99,14 +102,15 @@ class Chains:
         return jax.tree.map(lambda values: values[:, :length], _concatenate(blocks))
 
     def sample(self, least: int, most: int) -> tuple[Draws, dict[str, float]]:
-        """Warm up, then double the chains from `least` draws until they converge or have `most`."""
+        """Warm up, then lengthen the chains from `least` draws until they converge or have `most`."""
         self.warm_up()
         draws, length = self.run(least), least
-        for _ in range(most.bit_length() + 1):
+        for _ in range(3 * most.bit_length()):
             diagnostics = diagnose(draws["latent"].values())
             if shortfall(diagnostics) is None or length >= most or self._is_hopeless(draws):
                 break
-            longer = min(2 * length, most)
+            growth = 1.4 if diagnostics["r_hat"] <= NEAR_R_HAT else 2
+            longer = min(math.ceil(growth * length / BLOCK) * BLOCK, most)
             progress.report(f"sampling {longer} draws a chain")
             if diagnostics["r_hat"] <= RETUNE_R_HAT:
                 draws = _concatenate([draws, self.run(longer - length)])

@@ -31,12 +31,13 @@ class Course(NamedTuple):
 
     walls: Walls
     slopes: Floats  # (W + 1, n)
+    columns: Floats  # (n, W + 1): the slopes again, as BLAS multiplies them three times as fast
     coupling: Floats  # (W + 1, W + 1)
     segments: Ints
     piece: Ints  # (W,), as are the next two
     point: Ints
     segment: Ints
-    spread: Floats  # (B · d, n): how the points move
+    spread: Floats  # (n, B · d): how the points move
 
 
 class Grounds:
@@ -104,6 +105,7 @@ def _course(walls: Walls, spread: Floats) -> Course:
     led = np.unique(piece[walls.contender])
     segments = np.unique([0, count, *walls.starts[led], *walls.starts[led + 1]])
     segment = np.repeat(np.arange(len(segments) - 1), np.diff(segments))
+    moves = spread.reshape(-1, size).T.copy()
     return Course(
-        walls, slopes, slopes @ slopes.T, segments, piece, point, segment, spread.reshape(-1, size)
+        walls, slopes, slopes.T.copy(), slopes @ slopes.T, segments, piece, point, segment, moves
     )

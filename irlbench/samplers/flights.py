@@ -6,7 +6,7 @@ import numpy as np
 
 from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.samplers.course import Course
-from irlbench.samplers.native import native
+from irlbench.samplers.native import inner, multiply
 
 MAX_BOUNCES = 50_000
 # The time by which a flight looks past a wall, to see whether another piece lies there.
@@ -43,13 +43,13 @@ class Flights(NamedTuple):
         )
 
 
-@native
+@inner
 def launch(course: Course, flights: Flights, shift: Floats) -> None:
     """Find each segment's leader, and give each point the piece that it is deepest in."""
     _, low, high, contender, starts, pieces = course.walls
     segments, scores, gaps = course.segments, flights.scratch, flights.gaps
     base, bounds, leaders = flights.base, flights.low, flights.leaders
-    np.dot(shift, course.slopes.T, scores)
+    multiply(shift, course.columns, scores)
     for chain in range(len(shift)):
         for segment in range(len(segments) - 1):
             leader = len(low)
@@ -81,7 +81,7 @@ def launch(course: Course, flights: Flights, shift: Floats) -> None:
         flights.enclosed[chain], flights.bounces[chain] = enclosed, 0
 
 
-@native
+@inner
 def fly(course: Course, flights: Flights, shift: Floats, duration: float, walled: bool) -> None:
     """Go straight. At a wall, pass into the piece behind it if there is one, or else reflect.
 
@@ -91,7 +91,7 @@ def fly(course: Course, flights: Flights, shift: Floats, duration: float, walled
     _, true_low, high, contender, starts, pieces = course.walls
     slopes, coupling, segments = course.slopes, course.coupling, course.segments
     momentum, leaders, times = flights.momentum, flights.leaders, flights.scratch
-    np.dot(momentum, slopes.T, times)
+    multiply(momentum, course.columns, times)
     for chain in range(len(shift)):
         for entry in range(shift.shape[1]):
             shift[chain, entry] += duration * momentum[chain, entry]
@@ -148,7 +148,7 @@ def fly(course: Course, flights: Flights, shift: Floats, duration: float, walled
                     gaps[row] += left * change
 
 
-@native
+@inner
 def _first_crossed(
     gaps: Floats, rates: Floats, low: Floats, high: Floats, times: Floats
 ) -> tuple[int, float]:

@@ -17,7 +17,7 @@ import numpy as np
 from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.samplers.course import Course
 from irlbench.samplers.flights import MAX_BOUNCES, Flights, fly, launch
-from irlbench.samplers.native import native
+from irlbench.samplers.native import calling_back, inner, multiply, native
 from irlbench.samplers.walls import Limits, within
 
 MAX_LEAPFROG_STEPS = 256
@@ -26,6 +26,8 @@ SHORTEST_PATH, LONGEST_PATH = 1.2, 2.6
 UNWALLED_SHARE = 1 / 64
 # The shortest steps, as a share of the usual ones.
 FINEST = 0.01
+# What the compiled loop may ask for.
+DENSITY, VERDICT = 0, 1
 
 
 class States(NamedTuple):
@@ -68,6 +70,17 @@ class Trace(NamedTuple):
     missed_wall: Bools
 
 
+class Work(NamedTuple):
+    """Room for a draw in the making: where it began, its last accepted point, and the point in flight."""
+
+    present: States
+    proposal: States
+    moving: States
+    enclosed: Bools  # (C,), as is the next: whether the near walls held its start
+    allowed: Bools  # whether the target allows the proposal
+    moved: Floats  # (C, B · d): the walls' points at the proposal
+
+
 def make_plan(
     rng: np.random.Generator, shape: tuple[int, ...], step_size: float, fine_share: float
 ) -> Plan:
@@ -107,25 +120,21 @@ def run_plan(
         np.zeros(shape, dtype=np.int64),
         np.zeros(shape, dtype=bool),
     )
-    states = start.copied(), start.copied(), start.copied()
-    quadratic, evaluate = (density, None) if isinstance(density, Quadratic) else (None, density)
-    loop = _draws if evaluate is None and allows is None else _draws.py_func
-    flags = np.zeros((2, chains), dtype=bool)
-    scratch = np.zeros(points.shape)
-    loop(
-        plan,
-        course,
-        limits,
-        flights,
-        points,
-        *states,
-        quadratic,
-        evaluate,
-        allows,
-        *flags,
-        scratch,
-        trace,
-    )
+    proposal, moving = start.copied(), start.copied()
+    enclosed, allowed = np.zeros((2, chains), dtype=bool)
+    work = Work(start.copied(), proposal, moving, enclosed, allowed, np.zeros(points.shape))
+    is_quadratic = isinstance(density, Quadratic)
+    quadratic = density if is_quadratic else Quadratic(*start[1:], np.zeros(size))
+    shortcuts = is_quadratic, allows is None
+
+    def answer(need: int) -> None:
+        if need == DENSITY and callable(density):
+            density(moving)
+        elif allows is not None:
+            allowed[:] = allows(proposal.shift)
+
+    with calling_back(answer) as ask:
+        _draws(plan, course, limits, flights, points, quadratic, *shortcuts, work, trace, ask)
     return trace
 
 
@@ -136,51 +145,54 @@ def _draws(
     limits: Limits,
     flights: Flights,
     points: Floats,
-    present: States,
-    proposal: States,
-    moving: States,
     quadratic: Quadratic,
-    evaluate: Callable[[States], None] | None,
-    allows: Callable[[Floats], Bools] | None,
-    enclosed: Bools,
-    allowed: Bools,
-    moved: Floats,
+    is_quadratic: bool,
+    exact_walls: bool,
+    work: Work,
     trace: Trace,
+    ask: Callable[[int], int],
 ) -> None:
+    """What only the target can tell is asked for, and the answer is written into `work`."""
     for draw in range(len(plan.walled)):
-        walled = plan.walled[draw]
         for trajectory in range(plan.sizes.shape[1]):
-            size, momenta = plan.sizes[draw, trajectory], plan.momenta[draw, trajectory]
-            launch(course, flights, moving.shift)
-            if trajectory == 0:
-                for chain in range(len(enclosed)):
-                    enclosed[chain] = flights.enclosed[chain] or not walled
+            _set_off(plan, course, flights, work, draw, trajectory)
             for step in range(plan.counts[draw, trajectory]):
-                before, time = (momenta, size / 2) if step == 0 else (flights.momentum, size)
-                _kick(flights.momentum, before, moving.gradient, time)
-                fly(course, flights, moving.shift, size, walled)
-                if evaluate is None:
-                    _evaluate(quadratic, moving)
-                else:
-                    evaluate(moving)
-            _kick(flights.momentum, flights.momentum, moving.gradient, size / 2)
-            coins = plan.coins[draw, trajectory]
-            _metropolis(proposal, moving, flights, momenta, coins, trace, draw)
-        if allows is None:
-            _judge(course.spread, limits, points, proposal.shift, moved, allowed)
-        else:
-            allowed[:] = allows(proposal.shift)
-        _commit(present, proposal, moving, enclosed, allowed, walled, trace, draw)
+                size = plan.sizes[draw, trajectory]
+                _kick(flights.momentum, work.moving.gradient, size if step else size / 2)
+                fly(course, flights, work.moving.shift, size, plan.walled[draw])
+                if is_quadratic:
+                    _evaluate(quadratic, work.moving)
+                elif ask(DENSITY):
+                    return
+            _kick(flights.momentum, work.moving.gradient, plan.sizes[draw, trajectory] / 2)
+            _metropolis(plan, flights, work, trace, draw, trajectory)
+        if exact_walls:
+            _judge(course.spread, limits, points, work)
+        elif ask(VERDICT):
+            return
+        _commit(work, plan.walled[draw], trace, draw)
 
 
-@native
-def _kick(momentum: Floats, before: Floats, gradient: Floats, time: float) -> None:
+@inner
+def _set_off(
+    plan: Plan, course: Course, flights: Flights, work: Work, draw: int, trajectory: int
+) -> None:
+    launch(course, flights, work.moving.shift)
+    for chain in range(len(work.enclosed)):
+        if trajectory == 0:
+            work.enclosed[chain] = flights.enclosed[chain] or not plan.walled[draw]
+        for entry in range(flights.momentum.shape[1]):
+            flights.momentum[chain, entry] = plan.momenta[draw, trajectory, chain, entry]
+
+
+@inner
+def _kick(momentum: Floats, gradient: Floats, time: float) -> None:
     for chain in range(len(momentum)):
         for entry in range(momentum.shape[1]):
-            momentum[chain, entry] = before[chain, entry] + time * gradient[chain, entry]
+            momentum[chain, entry] += time * gradient[chain, entry]
 
 
-@native
+@inner
 def _evaluate(quadratic: Quadratic, states: States) -> None:
     (first_lp, first_gradient, curvature), (shift, lp, gradient) = quadratic, states
     for chain in range(len(shift)):
@@ -192,17 +204,13 @@ def _evaluate(quadratic: Quadratic, states: States) -> None:
         lp[chain] = first_lp[chain] + rise
 
 
-@native
+@inner
 def _metropolis(
-    start: States,
-    end: States,
-    flights: Flights,
-    momenta: Floats,
-    coins: Floats,
-    trace: Trace,
-    draw: int,
+    plan: Plan, flights: Flights, work: Work, trace: Trace, draw: int, trajectory: int
 ) -> None:
-    """Both states become the one that is kept."""
+    """The proposal and the moving state both become the one that is kept."""
+    start, end = work.proposal, work.moving
+    momenta, coins = plan.momenta[draw, trajectory], plan.coins[draw, trajectory]
     for chain in range(len(coins)):
         gain = end.lp[chain] - start.lp[chain]
         for entry in range(momenta.shape[1]):
@@ -218,29 +226,20 @@ def _metropolis(
             _copy(start, end, chain)
 
 
-@native
-def _judge(
-    spread: Floats, limits: Limits, points: Floats, shift: Floats, moved: Floats, allowed: Bools
-) -> None:
-    np.dot(shift, spread.T, moved)
+@inner
+def _judge(spread: Floats, limits: Limits, points: Floats, work: Work) -> None:
+    shift, moved = work.proposal.shift, work.moved
+    multiply(shift, spread, moved)
     for chain in range(len(shift)):
         for entry in range(moved.shape[1]):
             moved[chain, entry] += points[chain, entry]
-        allowed[chain] = within(limits, moved[chain])
+        work.allowed[chain] = within(limits, moved[chain])
 
 
-@native
-def _commit(
-    present: States,
-    proposal: States,
-    moving: States,
-    enclosed: Bools,
-    allowed: Bools,
-    walled: bool,
-    trace: Trace,
-    draw: int,
-) -> None:
+@inner
+def _commit(work: Work, walled: bool, trace: Trace, draw: int) -> None:
     """All three states become the next draw."""
+    present, proposal, moving, enclosed, allowed, _ = work
     for chain in range(len(allowed)):
         if allowed[chain] and enclosed[chain]:
             _copy(proposal, present, chain)
@@ -253,7 +252,7 @@ def _commit(
             trace.shift[chain, draw, entry] = present.shift[chain, entry]
 
 
-@native
+@inner
 def _copy(source: States, target: States, chain: int) -> None:
     target.lp[chain] = source.lp[chain]
     for entry in range(source.shift.shape[1]):

@@ -1,31 +1,69 @@
 """Loops that Numba compiles once, for data of any shape, and keeps on disk."""
 
+import ctypes
 import hashlib
 import pickle
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
+from irlbench.core.arrays import Floats
 from irlbench.core.folders import cache_folder
 
 # Sums may be reordered, and infinities still count.
 ARITHMETIC = {"reassoc", "contract", "nsz"}
+# Without the runtime, no array can be made, and none is reference-counted: that halves the time.
+OPTIONS = {"fastmath": ARITHMETIC, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
+def inner(function: Callable[..., Any]) -> Any:
+    """For compiled callers alone, which spares compiling a way in from Python."""
+    return numba.njit(function, no_cpython_wrapper=True, **OPTIONS)
+
+
 def native(function: Callable[..., Any]) -> Any:
-    """Compiled at its first call. `py_func` is the function as written."""
-    compiled = numba.njit(function, fastmath=ARITHMETIC, error_model="numpy", no_cfunc_wrapper=True)
+    """Compiled at its first call from Python, and kept with all that it calls."""
+    compiled = numba.njit(function, **OPTIONS)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder("numba"))
     # Where nothing can be written, each process compiles.
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     numba.config.CACHE_DIR = usual
     return compiled
+
+
+@numba.njit(no_cpython_wrapper=True, **OPTIONS | {"_nrt": True})
+def multiply(left: Floats, right: Floats, product: Floats) -> None:
+    """By BLAS, whose wrapper needs the runtime."""
+    np.dot(left, right, product)
+
+
+@contextmanager
+def calling_back(answer: Callable[[int], None]) -> Iterator[Callable[[int], int]]:
+    """`answer`, as compiled code can call it. That returns 1 after an error, which is raised here later."""
+    errors: list[BaseException] = []
+
+    # A plain function would meet a Ctrl-C before its `try`, and ctypes would swallow that.
+    def serve() -> Generator[int, int, None]:
+        try:
+            while True:
+                answer((yield 0))
+        except (Exception, KeyboardInterrupt) as error:
+            errors.append(error)
+            yield 1
+
+    server = serve()
+    next(server)
+    yield CALLBACK(server.send)
+    if errors:
+        raise errors[0]
 
 
 class _Cache(FunctionCache):

@@ -10,7 +10,7 @@ from irlbench.samplers.polytope import Polytope
 from irlbench.samplers.walls import Survey, Walls, offsets_of
 
 # Flights pass through walls farther than this many standard deviations, and never enter such pieces.
-WALL_REACH, PIECE_REACH = 4.0, 6.0
+WALL_REACH, PIECE_REACH = 3.5, 6.0
 MOST_PIECES = 4
 # Near walls at no effort, of all the points together. Their number squared is held in memory.
 USUAL_WALLS, MOST_WALLS = 2048, 8192

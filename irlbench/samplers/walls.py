@@ -12,7 +12,7 @@ import numpy as np
 
 from irlbench.core.arrays import Bools, Floats, Ints, padded
 from irlbench.samplers.barrier import Frame
-from irlbench.samplers.native import native
+from irlbench.samplers.native import inner
 
 
 class Walls(NamedTuple):
@@ -81,7 +81,7 @@ def joined(parts: Sequence[Walls], d: int) -> Walls:
     )
 
 
-@native
+@inner
 def within(limits: Limits, points: Floats) -> bool:
     """Whether all the walls hold these points, laid end to end."""
     centres, whitening, d = limits.centres, limits.whitening, limits.centres.shape[1]
@@ -97,7 +97,7 @@ def within(limits: Limits, points: Floats) -> bool:
     return True
 
 
-@native
+@inner
 def _holds(walls: Walls, block: int, point: Floats) -> bool:
     rows, low, high, contender, starts, pieces = walls
     for piece in range(pieces[block], pieces[block + 1]):

@@ -1,6 +1,6 @@
 """What a step-by-step log says of θ: at each checkpoint, the learner's estimate lay within its walls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from irlbench.core import Gaussian, Mismatch
+from irlbench.core import Gaussian, Likelihood, Mismatch
 from irlbench.core.arms import feature_units
 from irlbench.core.arrays import Array, Bools, Floats, Ints, padded
 from irlbench.core.likelihood import Settings
@@ -100,6 +100,9 @@ class StepLikelihood(WalledLikelihood):
         if self.hidden.rule.perturbs:
             return self.filtered.smooth(theta, settings)
         return super().smooth(theta, settings)
+
+    def terms(self, theta: Floats, settings: Mapping[str, Floats]) -> Floats:
+        return Likelihood.terms(self, theta, settings)
 
     def pointwise(self) -> FilteredLikelihood:
         return self.filtered

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irlbench.core import Mismatch, NoLikelihood
-from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.core.arrays import Bools, Ints
 from irlbench.learners.stepwise.checkpoints import Checkpoints
 from irlbench.learners.stepwise.rule import STOP
 from irlbench.samplers.barrier import Centre, Frame, find_centre, persevere
@@ -33,11 +33,13 @@ class Pieces(NamedTuple):
             np.searchsorted(owner, np.arange(len(points))),
         )
 
-    def centre(self, frame: Frame, chosen: Ints, used: Bools, u: Floats | None = None) -> Centre:
-        """Of the chosen pieces of the checkpoints that are used."""
+    def centre(
+        self, frame: Frame, chosen: Ints, used: Bools, fewer: Centre | None = None
+    ) -> Centre:
+        """Of the chosen pieces of the checkpoints that are used. It may start from that of `fewer`."""
         offsets = np.where(used[:, None], self.unions.offsets[chosen], -np.inf)
-        u = np.zeros(frame.loadings.shape[2]) if u is None else u
-        return find_centre(frame, self.unions.normals[chosen], offsets, u)
+        start = fewer or np.zeros(frame.loadings.shape[2])
+        return find_centre(frame, self.unions.normals[chosen], offsets, start)
 
 
 class Choice(NamedTuple):
@@ -64,7 +66,7 @@ def _with_stop(points: Checkpoints, pieces: Pieces, choice: Choice) -> Choice:
     used = np.append(choice.used[:-1], True)
     for last in pieces.first[-1] + np.argsort(-depth[pieces.first[-1] :])[:LEADERS_TRIED]:
         chosen = np.append(choice.chosen[:-1], last)
-        centre = persevere(pieces.centre(frame, chosen, used, u))
+        centre = persevere(pieces.centre(frame, chosen, used, choice.centre))
         if not _contradictory(centre):
             return Choice(chosen, used, centre)
     raise Mismatch(
