@@ -17,6 +17,8 @@ NAMES = (
     "doubt",
     "tolerant",
     "sampler",
+    "peers",
+    "release",
     "smooth",
     "own_models",
     "contexts",

@@ -1,4 +1,4 @@
-"""A posterior's time as the arms grow tenfold, and its memory at d = 16 with 40,000 arms."""
+"""A posterior's time as the arms grow tenfold, and in many dimensions."""
 
 import resource
 import sys
@@ -7,6 +7,7 @@ import time
 import irlbench
 
 LOGS = 8
+LARGE = (("phased_elimination", 16, 40_000), ("phased_elimination", 32, 4000), ("linucb", 20, 20))
 
 
 def peak_gigabytes() -> float:
@@ -21,7 +22,7 @@ def demonstration(d: int, n_arms: int, trial: int) -> irlbench.Demonstration:
 
 def main() -> None:
     previous = None
-    for n_arms in (400, 4000, 40_000):
+    for n_arms in (400, 4000, 40_000, 400_000):
         logs = [demonstration(6, n_arms, trial) for trial in range(LOGS + 1)]
         irlbench.estimate(logs.pop())  # compiles
         started = time.process_time()
@@ -31,9 +32,15 @@ def main() -> None:
         ratio = f", {seconds / previous:.1f} times the last" if previous else ""
         print(f"  d=6, {n_arms} arms: {seconds:.2f} s{ratio}", flush=True)
         previous = seconds
-    large = irlbench.estimate(demonstration(16, 40_000, 0))
-    seconds = large.diagnostics["sampling_seconds"]
-    print(f"  d=16, 40000 arms: {large.status} in {seconds:.0f} s, peak {peak_gigabytes():.2f} GB")
+    for learner, d, n_arms in LARGE:
+        run = irlbench.demonstrate(irlbench.make_instance(d=d, n_arms=n_arms), learner)
+        started = time.perf_counter()
+        status = irlbench.estimate(run.demonstration).status
+        print(
+            f"  {learner}, d={d}, {n_arms} arms: {status} in {time.perf_counter() - started:.0f} s "
+            f"with its compilation, peak {peak_gigabytes():.2f} GB so far",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -29,6 +29,8 @@ from irlbench.samplers.targets import (
 # Warm-up and sampling of any length repeat a block of this many draws, so that one shape is compiled.
 BLOCK = 25
 BLOCKS_REMEMBERED = 40
+# With few walls and unknowns, so many blocks are run in one call, since a call costs more than a block.
+MOST_AT_ONCE, QUICK_SIZE = 20, 200_000
 TARGET_ACCEPTANCE = 0.8
 FIRST_STEP_SIZE, MAX_STEP_SIZE = 0.3, 0.7
 MISSES_TOLERATED = 0.1
@@ -40,6 +42,8 @@ RETUNE_R_HAT = 1.05
 APART_R_HAT = 1.1
 # Chains give up if this share of their proposals fails, or on this R̂ after this many bounces.
 MOSTLY, FAR_R_HAT, PATIENCE = 0.95, 1.3, 2_000_000
+
+Tree = TypeVar("Tree")
 
 
 class Problem(NamedTuple):
@@ -84,9 +88,14 @@ class Chains:
 
     def run(self, length: int, adapt: bool = False) -> Draws:
         """Continue every chain by this many draws."""
-        blocks = []
-        for _ in range(-(-length // BLOCK)):
-            blocks.append(self._run_block())
+        blocks, total = [], math.ceil(length / BLOCK)
+        most = max(
+            1,
+            min(MOST_AT_ONCE, QUICK_SIZE // (self._course.slopes.size + self._metric.factor.size)),
+        )
+        at_once = 1 if adapt or self._jumps is not None or not self._is_quadratic else most
+        for done in range(0, total, at_once):
+            blocks.append(self._run_blocks(min(at_once, total - done)))
             statistics = blocks[-1]["statistics"]
             self._bounces += int(statistics["bounces"].sum())
             if adapt:
@@ -166,14 +175,14 @@ class Chains:
             self._metric = Gaussian(self._metric.mean, self._metric.factor @ axes)
         self._course, self._limits = self._grounds.lay(self._metric, visited, self._effort)
 
-    def _run_block(self) -> Draws:
+    def _run_blocks(self, count: int) -> Draws:
         """On a quadratic, the draws stand only if the target has that density at every one."""
         if self._jumps is not None:
             density = partial(log_densities, self._target)
             self._positions = self._jumps.move(self._positions, density, self._rng)
         shifted, problem = self._shifted(), self._problem
         start, points = shifted.at(self._unmoved()), self._grounds.points(self._positions)
-        shape = BLOCK, problem.trajectories, *start.shift.shape
+        shape = count * BLOCK, problem.trajectories, *start.shift.shape
         trace = kernel.run_plan(
             kernel.make_plan(self._rng, shape, self._step_size, problem.fine_share),
             self._course,
@@ -187,12 +196,15 @@ class Chains:
             None if self._exact_walls else shifted.allows,
         )
         positions = self._positions[:, None] + trace.shift @ self._metric.factor.T
-        draws, densities = recorded(self._target, positions, self._is_quadratic)
+        blocks = np.split(positions, count, axis=1)
+        draws, densities = _concatenate(
+            [recorded(self._target, x, self._is_quadratic) for x in blocks]
+        )
         if densities is not None and not np.abs(densities - trace.lp).max() < ROUNDING:
             self._is_quadratic = False
-            return self._run_block()
+            return self._run_blocks(count)
         self._positions = positions[:, -1]
-        self._visited.append(positions)
+        self._visited.extend(blocks)
         statistics = trace._replace(acceptance_rate=trace.acceptance_rate / problem.trajectories)
         return draws | {"statistics": dict(zip(trace._fields[1:], statistics[1:], strict=True))}
 
@@ -216,5 +228,5 @@ def _refitted(metric: Gaussian, visited: Floats, size: int) -> Gaussian:
     return Gaussian(mean, metric.factor + metric.factor @ axes @ change @ axes.T)
 
 
-def _concatenate(blocks: list[Draws]) -> Draws:
+def _concatenate(blocks: list[Tree]) -> Tree:
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *blocks)

@@ -1,0 +1,86 @@
+"""This checkout beside version 0.2.0, which is taken from git. Both run on the same libraries."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+RELEASE = "de6cc44"
+CHECKOUT = Path(__file__).parent.parent
+# Each prints seconds of processor time, with its kernels compiled.
+TABLE_1 = """
+import tempfile, time
+from irlbench.cli.main import main
+with tempfile.TemporaryDirectory() as folder:
+    marks = []
+    for trials in (1, 1, 4):
+        main(["experiment=table1", f"trials={trials}", "workers=1", f"hydra.sweep.dir={folder}"])
+        marks.append(time.process_time())
+reporting = marks[1] - marks[0]
+print((marks[2] - marks[1] - reporting) / (18 * 3))
+"""
+POSTERIOR = """
+import time, irlbench
+instances = [irlbench.make_instance(n_arms={arms}, trial=t) for t in range(6)]
+logs = [irlbench.demonstrate(x, "{learner}", trial=t).demonstration for t, x in enumerate(instances)]
+for log in logs:
+    irlbench.estimate(log, draws=10, max_draws=10)
+started = time.process_time()
+assert all(irlbench.estimate(log).status == "ok" for log in logs)
+print((time.process_time() - started) / len(logs))
+"""
+PROGRAMS = {
+    "a trial of Table 1": TABLE_1,
+    "the default posterior": POSTERIOR.format(arms=4000, learner="phased_elimination"),
+    "LinGapE's": POSTERIOR.format(arms=20, learner="lingape"),
+    "LinUCB's": POSTERIOR.format(arms=20, learner="linucb"),
+}
+COMMANDS = {
+    "the main job on an empty cache": ["estimator=bayes", "d=6"],
+    "the main job again": ["estimator=bayes", "d=6"],
+    "--help": ["--help"],
+    "a wrong key": ["draws=5"],
+}
+
+
+def python(tree: Path, cache: Path, *words: str) -> subprocess.CompletedProcess[str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "PJRT_"))}
+    variables = inherited | {"PYTHONPATH": str(tree), "IRLBENCH_CACHE": str(cache)}
+    return subprocess.run(
+        [sys.executable, *words], cwd=tree, env=variables, capture_output=True, text=True
+    )
+
+
+def seconds(label: str, tree: Path, cache: Path) -> float:
+    if label in PROGRAMS:
+        done = python(tree, cache, "-c", PROGRAMS[label])
+        assert done.returncode == 0, done.stderr
+        return float(done.stdout.split()[-1])
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        done = python(tree, cache, "-m", "irlbench", *COMMANDS[label], f"hydra.run.dir={folder}")
+        assert done.returncode == (2 if label == "a wrong key" else 0), done.stderr
+        return time.perf_counter() - started
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        trees = {"old": folder / "release", "new": CHECKOUT}
+        trees["old"].mkdir()
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=trees["old"], check=True)
+        for tree in trees.values():
+            python(tree, folder, "-m", "compileall", "-q", "irlbench", "baselines")
+        for label in (*COMMANDS, *PROGRAMS):
+            old, new = (seconds(label, tree, folder / key) for key, tree in trees.items())
+            print(
+                f"  {label}: {new:.2f} s against {old:.2f} s, {old / new:.2f} times as fast",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
