@@ -24,7 +24,7 @@ LEADERS_TRIED = 3
 ROWS_A_FEATURE, MAX_ADDITIONS = 6, 100
 # The smooth likelihood sums over this many leaders a phase, out of those seen at random points.
 MOST_PIECES, MOST_RIVALS, POINTS = 6, 32, 400
-FACETS_A_FEATURE = 8
+FACETS_A_FEATURE, CANDIDATES_A_FEATURE = 8, 24
 
 
 class Guide(NamedTuple):
@@ -82,8 +82,10 @@ def likely_pieces(
     the leader calls for a piece for each leader.
     """
     d, rng, parts = regions[0].rows.shape[1], np.random.default_rng(0), []
-    for index, (region, (_, known)) in enumerate(zip(regions, guides, strict=True)):
+    for index, (whole, guide) in enumerate(zip(regions, guides, strict=True)):
         fit = near.marginal(_block(index, d))
+        rows = np.union1d(guide.rows, whole.tightest(fit.mean, CANDIDATES_A_FEATURE * d))
+        region, known = whole.only(rows), int(np.searchsorted(rows, guide.leader))
         points = fit.mean + 2 * rng.normal(size=(POINTS, fit.factor.shape[1])) @ fit.factor.T
         seen = [*region.leaders(points).tolist(), known, *region.ranking(fit.mean).tolist()]
         rivals = list(dict.fromkeys(seen))[:MOST_RIVALS]

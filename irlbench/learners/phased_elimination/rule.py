@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -83,9 +84,18 @@ class EliminationRule(Learner):
 
     def pulls(self, phase: int, vectors: Floats, active: Bools) -> Ints:
         """How often a full phase pulls each arm."""
-        design = np.zeros(len(vectors))
-        design[active] = g_optimal_design(vectors[active] / feature_units(vectors))
+        design, points = np.zeros(len(vectors)), vectors[active] / feature_units(vectors)
+        if active.all():
+            design = _design_of_all(points.astype(float).tobytes(), vectors.shape[1])
+        else:
+            design[active] = g_optimal_design(points)
         return np.ceil(design * self.budget(phase, *vectors.shape)).astype(np.int64)
+
+
+@lru_cache(maxsize=1)
+def _design_of_all(points: bytes, d: int) -> Floats:
+    """The dearest design, with which every replay of a log starts."""
+    return g_optimal_design(np.frombuffer(points).reshape(-1, d))
 
 
 def elimination_rule(demonstration: Demonstration) -> EliminationRule:
