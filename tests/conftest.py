@@ -9,7 +9,6 @@ from hypothesis import settings
 
 # Kernels compiled by one test serve the next, and the user's own cache is left alone.
 os.environ.setdefault("IRLBENCH_CACHE", str(Path(tempfile.gettempdir()) / "irlbench-tests"))
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 # Most of the tests' time is compilation, which this shortens. XLA aborts on a flag it lacks.
 if version("jaxlib").startswith("0.10."):
     os.environ.setdefault(

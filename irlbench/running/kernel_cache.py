@@ -16,6 +16,8 @@ UNREADABLE = r"Error reading persistent compilation cache entry for '([^']+)'"
 def keep_kernels() -> None:
     """JAX reads the folder's name when it is imported."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("jax")))
+    # Few of ours take the second that JAX asks for by default, but there are many.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     warnings.filterwarnings("always", UNREADABLE)
     if not isinstance(warnings.showwarning, _Mending):
         warnings.showwarning = _Mending(warnings.showwarning)

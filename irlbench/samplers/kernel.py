@@ -133,7 +133,8 @@ def run_plan(
         elif allows is not None:
             allowed[:] = allows(proposal.shift)
 
-    with calling_back(answer) as ask:
+    # A trajectory that strays may meet infinite gradients, and is then rejected.
+    with calling_back(answer) as ask, np.errstate(invalid="ignore"):
         _draws(plan, course, limits, flights, points, quadratic, *shortcuts, work, trace, ask)
     return trace
 
