@@ -89,11 +89,10 @@ class Chains:
     def run(self, length: int, adapt: bool = False) -> Draws:
         """Continue every chain by this many draws."""
         blocks, total = [], math.ceil(length / BLOCK)
-        most = max(
-            1,
-            min(MOST_AT_ONCE, QUICK_SIZE // (self._course.slopes.size + self._metric.factor.size)),
-        )
-        at_once = 1 if adapt or self._jumps is not None or not self._is_quadratic else most
+        at_once = 1
+        if self._is_quadratic and not adapt and self._jumps is None:
+            size = self._course.slopes.size + self._metric.factor.size
+            at_once = min(MOST_AT_ONCE, max(QUICK_SIZE // size, 1))
         for done in range(0, total, at_once):
             blocks.append(self._run_blocks(min(at_once, total - done)))
             statistics = blocks[-1]["statistics"]

@@ -7,7 +7,7 @@ first, because a late phase with few arms has feasible points far from the mass.
 The solvers see only the rows of a region that have been found tight, so the number of arms matters little.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +22,6 @@ from irlbench.samplers.polytope import Polytope
 LEADERS_TRIED = 3
 # Of each kind of bound, so many rows are added at a time, and at most so often.
 ROWS_A_FEATURE, MAX_ADDITIONS = 6, 100
-# The smooth likelihood sums over this many leaders a phase, out of those seen at random points.
-MOST_PIECES, MOST_RIVALS, POINTS = 6, 32, 400
-FACETS_A_FEATURE, CANDIDATES_A_FEATURE = 8, 24
 
 
 class Guide(NamedTuple):
@@ -38,9 +35,9 @@ def approximate(unconstrained: Gaussian, regions: Sequence[Region]) -> tuple[Gau
     """Raises `Mismatch` if a region is empty."""
     d, near, guides = regions[0].rows.shape[1], unconstrained, []
     for index, region in enumerate(regions):
-        guide, rows = _stand_in(index, region, near.marginal(_block(index, d)))
+        guide, rows = _stand_in(index, region, near.marginal(block_of(index, d)))
         factor = np.zeros((len(rows), len(near.mean) + 1))
-        factor[:, _block(index, d)], factor[:, -1] = rows[:, :-1], rows[:, -1]
+        factor[:, block_of(index, d)], factor[:, -1] = rows[:, :-1], rows[:, -1]
         near = near.given(factor)
         guides.append(guide)
     return near, guides
@@ -49,7 +46,7 @@ def approximate(unconstrained: Gaussian, regions: Sequence[Region]) -> tuple[Gau
 def inner_state(near: Gaussian, regions: Sequence[Region], guides: Sequence[Guide]) -> Floats:
     """The state nearest to this Gaussian's mean that meets every constraint."""
     d, guides = regions[0].rows.shape[1], list(guides)
-    fits = [near.marginal(_block(index, d)) for index in range(len(regions))]
+    fits = [near.marginal(block_of(index, d)) for index in range(len(regions))]
     for _ in range(MAX_ADDITIONS):
         parts = []
         for index, (region, fit, guide) in enumerate(zip(regions, fits, guides, strict=True)):
@@ -64,8 +61,8 @@ def inner_state(near: Gaussian, regions: Sequence[Region], guides: Sequence[Guid
             break
         state, outside = near.mean + near.factor @ point, False
         for index, region in enumerate(regions):
-            if not region.holds(state[_block(index, d)]):
-                rows = _with_tightest(region, guides[index].rows, state[_block(index, d)])
+            if not region.holds(state[block_of(index, d)]):
+                rows = _with_tightest(region, guides[index].rows, state[block_of(index, d)])
                 outside |= len(rows) > len(guides[index].rows)
                 guides[index] = guides[index]._replace(rows=rows)
         if not outside:
@@ -73,63 +70,8 @@ def inner_state(near: Gaussian, regions: Sequence[Region], guides: Sequence[Guid
     raise RuntimeError("found no starting point that meets every constraint")
 
 
-def likely_pieces(
-    near: Gaussian, regions: Sequence[Region], guides: Sequence[Guide]
-) -> list[list[Polytope]]:
-    """Each phase's region as a few polytopes, of facets alone, that lie within it and do not overlap.
-
-    That no kept arm trails another by too much is one convex condition. Only that the others trail
-    the leader calls for a piece for each leader.
-    """
-    d, rng, parts = regions[0].rows.shape[1], np.random.default_rng(0), []
-    for index, (whole, guide) in enumerate(zip(regions, guides, strict=True)):
-        fit = near.marginal(_block(index, d))
-        rows = np.union1d(guide.rows, whole.tightest(fit.mean, CANDIDATES_A_FEATURE * d))
-        region, known = whole.only(rows), int(np.searchsorted(rows, guide.leader))
-        points = fit.mean + 2 * rng.normal(size=(POINTS, fit.factor.shape[1])) @ fit.factor.T
-        seen = [*region.leaders(points).tolist(), known, *region.ranking(fit.mean).tolist()]
-        rivals = list(dict.fromkeys(seen))[:MOST_RIVALS]
-        kept, gone = np.isfinite(region.high), ~region.contender
-        convex = _stacked(
-            Polytope(region.rows[kept] - region.rows[x], -region.high[kept]) for x in rivals
-        )
-        heads = [known]
-        if gone.any():
-            possible = (
-                x for x in rivals if region.polytope(x)[0].whitened(*fit).inner_point() is not None
-            )
-            heads = [x for x, _ in zip(possible, range(MOST_PIECES), strict=False)] or heads
-        pieces = []
-        for head in heads:
-            beaten = Polytope(region.rows[head] - region.rows[gone], region.low[gone])
-            leads = Polytope(region.rows[head] - region.rows[heads], np.zeros(len(heads)))
-            pieces += _facets(_stacked([convex, beaten, leads]), fit, FACETS_A_FEATURE * max(d, 2))
-        parts.append(pieces)
-    return parts
-
-
-def _facets(polytope: Polytope, near: Gaussian, most: int) -> list[Polytope]:
-    """The polytope without its redundant walls, or nothing if it is too thin to enter."""
-    real = polytope.normals.any(axis=1)
-    polytope = Polytope(polytope.normals[real], polytope.offsets[real])
-    start = polytope.whitened(*near).inner_point()
-    if start is None:
-        return []
-    soft = np.zeros(len(polytope.offsets), dtype=bool)
-    within = near.given(as_observations(polytope, near, start, soft))
-    whitened = polytope.whitened(*within)
-    inside = whitened.inner_point()
-    if inside is None:
-        return []
-    rows = whitened.facets(inside, most)
-    return [Polytope(polytope.normals[rows], polytope.offsets[rows])]
-
-
-def _stacked(polytopes: Iterable[Polytope]) -> Polytope:
-    return Polytope(*map(np.concatenate, zip(*polytopes, strict=True)))
-
-
-def _block(index: int, d: int) -> slice:
+def block_of(index: int, d: int) -> slice:
+    """Where a phase's fit lies in the state. The index counts from 0."""
     return slice((index + 1) * d, (index + 2) * d)
 
 

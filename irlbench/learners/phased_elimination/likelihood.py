@@ -6,13 +6,9 @@ import numpy as np
 
 from irlbench.core import Demonstration, Effort, Gaussian
 from irlbench.core.arrays import Floats
-from irlbench.learners.phased_elimination.approximation import (
-    Guide,
-    approximate,
-    inner_state,
-    likely_pieces,
-)
+from irlbench.learners.phased_elimination.approximation import Guide, approximate, inner_state
 from irlbench.learners.phased_elimination.eliminations import Eliminations, gather_eliminations
+from irlbench.learners.phased_elimination.facets import likely_pieces
 from irlbench.models.hidden import WalledLikelihood, within_reach
 from irlbench.samplers.leaders import Regions
 from irlbench.samplers.polytope import Polytope
