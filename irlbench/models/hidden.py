@@ -135,7 +135,8 @@ def _log_chance(
         jnp.reshape(values, (-1, walls.normals.shape[1]))[part]
         for values in (hidden.design @ hidden.effective(theta, settings), hidden.spread(settings))
     )
-    return log_chance(spread * walls.normals, walls.offsets - jnp.dot(walls.normals, means), sites)
+    offsets = jnp.subtract(walls.offsets, jnp.dot(walls.normals, means))
+    return log_chance(spread * walls.normals, offsets, sites)
 
 
 def _log_chance_by_row(
