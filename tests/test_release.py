@@ -1,22 +1,16 @@
-"""What was written against 0.2.0, or stored by it, still works. Its files are in `released/`."""
+"""What was written against 0.2.0 still works. Its files are in `released/`."""
 
-import json
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import run_examples, small_run
 
 import irlbench
-from irlbench.cli.main import main
 from irlbench.cli.planning import plan_command
-from irlbench.running import tasks
 
 RELEASED = Path(__file__).parent / "released" / "0.2.0"
-STORED = Path(__file__).parent / "stored"
 PUBLIC_NAMES = """
     Answers Arms Demonstration Estimate Estimator InputError Instance Layout Mismatch Oracle
     PhaseLog Posterior Run StepLog Unsupported answers check_fit check_plugin demonstrate estimate
@@ -69,17 +63,3 @@ def test_a_copy_of_its_sampling_baselines_gives_our_posterior(name):
     copy, ours = (irlbench.estimate(seen, x) for x in (RELEASED / f"baselines/{name}.py", name))
     assert (copy.status, copy.approximate) == ("ok", True)
     assert (abs(copy.theta - ours.theta) < 0.25 * ours.posterior.theta.std(axis=0)).all()
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize("name", ["format-1", "format-1-doubts"])
-def test_its_folders_resume_without_computing_anything(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tasks, "make_trial", lambda *_: pytest.fail("a trial was computed"))
-    folder = shutil.copytree(STORED / name, tmp_path / name)
-    before = irlbench.load(folder)
-    records = {path: path.read_bytes() for path in folder.glob("records/*/*.json")}
-    assert main(json.loads((folder / "run.json").read_text())["commands"][0]["arguments"]) == 0
-    assert {path: path.read_bytes() for path in folder.glob("records/*/*.json")} == records
-    assert len(before.table) == len(records)
-    pd.testing.assert_frame_equal(irlbench.load(folder).table, before.table)

@@ -1,0 +1,2 @@
+def shares(counts):
+    return counts / counts.sum()
