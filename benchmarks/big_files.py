@@ -1,4 +1,4 @@
-"""Time and peak memory for logs of 10 million rows and 25 million ratings, beside pandas."""
+"""Time and peak memory to read 10 million pulls, 2 million offers and 25 million ratings, beside pandas."""
 
 import os
 import subprocess
@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow
 from pyarrow import csv
 
-from irlbench.io.writing import write_coded_table
-
 READ_LOG = "assert irlbench.read_demonstration(numpy.eye(20), path, 'linucb').log.rounds == 10**7"
-FACTORISE = "irlbench.make_instance('movielens', d=8, path=path, users=10**6)"
+READ_OFFERS = "assert irlbench.read_demonstration(None, path, 'linucb').log.rounds == 200_000"
+READ_RATINGS = "irlbench.io.ratings.read_ratings(pathlib.Path(path))"
 PANDAS = "pandas.read_csv(path)"
 PROGRAM = """
-import time, irlbench.public, irlbench.learners.linucb, numpy, pandas
+import pathlib, time, irlbench.public, irlbench.learners.linucb, numpy, pandas
 from benchmarks.scaling import peak_gigabytes
 path, started = {path!r}, time.perf_counter()
 {code}
@@ -37,16 +36,23 @@ def measure(code: str, path: Path) -> tuple[float, float]:
 def write(folder: Path) -> None:
     rng, rows = np.random.default_rng(0), np.arange(25_000_000, dtype=np.int32)
     pulls = rng.integers(20, size=10_000_000)
-    days = [f"2024-01-{day:02} 12:00:00" for day in range(1, 29)]
-    columns = {"arm": (pulls, range(20)), "timestamp": (rng.integers(28, size=len(pulls)), days)}
-    write_coded_table(folder / "shuffled.csv", columns | {"reward": (pulls % 2, [0.25, 0.75])})
+    days = np.datetime64("2024-01-01T12:00:00") + 86_400 * rng.integers(28, size=len(pulls))
     times = np.datetime64("2024-01-01T00:00:00") + np.cumsum(rng.integers(1, 4, len(pulls)))
-    columns = {"arm": pulls, "timestamp": times, "reward": pulls % 2 / 2}
-    csv.write_csv(pyarrow.table(columns), folder / "log.csv")
-    users, movies = rows // 160, (rows % 160) * 25 + rows // 160 % 25
-    stars = rng.integers(10, size=len(rows), dtype=np.int8), np.arange(1, 11) / 2
-    columns = {"userId": (users, range(156_250)), "movieId": (movies, range(4000))}
-    write_coded_table(folder / "ratings.csv", columns | {"rating": stars})
+    offers = rows[:2_000_000]
+    picks = rng.integers(10, size=len(offers) // 10).repeat(10)
+    files = {
+        "log": {"arm": pulls, "timestamp": times, "reward": pulls % 2 / 2},
+        "shuffled": {"arm": pulls, "timestamp": days, "reward": pulls % 2 / 2 + 0.25},
+        "offers": {"round": offers // 10, "arm": offers % 10, "chosen": 1 * (offers % 10 == picks)}
+        | {f"x{index}": rng.normal(size=len(offers)).round(4) for index in range(10)},
+        "ratings": {
+            "userId": rows // 160,
+            "movieId": (rows % 160) * 25 + rows // 160 % 25,
+            "rating": rng.integers(1, 11, size=len(rows)) / 2,
+        },
+    }
+    for name, columns in files.items():
+        csv.write_csv(pyarrow.table(columns), folder / f"{name}.csv")
 
 
 def main() -> None:
@@ -56,7 +62,8 @@ def main() -> None:
         for file, code in (
             ("log.csv", READ_LOG),
             ("shuffled.csv", READ_LOG),
-            ("ratings.csv", FACTORISE),
+            ("offers.csv", READ_OFFERS),
+            ("ratings.csv", READ_RATINGS),
         ):
             ours, peer = (measure(each, Path(name) / file) for each in (code, PANDAS))
             print(

@@ -25,6 +25,7 @@ data:
   categories: []
   time_format: null
   encoding: null  # UTF-8, UTF-16 or Windows-1252, whichever fits
+  order: null  # file, or the column that orders the rows
   decimal: null  # point or comma, for numbers such as 1.234
   repair: false
   context: []  # the log's columns that a learner with a model for each arm saw

@@ -1,5 +1,6 @@
 """The Python interface: the command line's steps, one function each."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -81,6 +82,7 @@ def read_demonstrations(
     if noise_sd is None:
         noise_sd = demonstrations.default_noise(*files, learner)
     found = demonstrations.read_demonstrations(*files, learner, settings, noise_sd)
+    _log_left_out(found[0].reading)
     return {each.notes.get("group", ""): each.seen_as(view) for each in found}
 
 
@@ -92,6 +94,12 @@ def read_demonstration(
     if len(found) > 1:
         raise InputError(f"the log has {len(found)} groups; use read_demonstrations")
     return next(iter(found.values()))
+
+
+def _log_left_out(reading: Any) -> None:
+    left_out = reading[(reading["why"] != "") & ~reading["why"].str.contains("rewards|the rows")]
+    for why, names in left_out.groupby("why", sort=False)["column"]:
+        logging.getLogger(__name__).warning("ignoring the columns %s: %s", ", ".join(names), why)
 
 
 def _source(table: Any) -> Any:

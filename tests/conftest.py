@@ -41,6 +41,24 @@ class Command:
 
 
 @pytest.fixture
+def read_log(tmp_path):
+    """Read a log, given as text or as a frame, from a file."""
+
+    import irlbench
+
+    def read(log, arms=None, name="log.csv", learner="softmax", **layout):
+        for file, content in ((name, log), ("arms.csv", arms)):
+            if content is not None:
+                text = content if isinstance(content, str) else content.to_csv(index=False)
+                (tmp_path / file).write_text(text, encoding="utf-8")
+        files = None if arms is None else tmp_path / "arms.csv", tmp_path / name
+        found = irlbench.read_demonstrations(*files, learner, layout=irlbench.Layout(**layout))
+        return found.get("", found)
+
+    return read
+
+
+@pytest.fixture
 def cli(tmp_path, capsys):
     return Command(tmp_path / "run", capsys)
 

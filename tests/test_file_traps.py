@@ -10,7 +10,7 @@ import pytest
 
 import irlbench
 from irlbench import InputError, Layout
-from irlbench.io import plain_blocks, text_files
+from irlbench.io import delimited
 
 pytestmark = pytest.mark.quick
 ROWS = [{"arm": arm, "timestamp": f"2024-05-0{day} 10:00"} for arm, day in ((2, 3), (0, 1), (1, 2))]
@@ -187,7 +187,7 @@ def test_a_long_file_gives_what_a_short_one_would(tmp_path, monkeypatch, odd, en
         except irlbench.InputError as error:
             return str(error)
 
-    path, blocks, split = tmp_path / "log.csv", [], plain_blocks.plain_columns
+    path = tmp_path / "log.csv"
     rows = [
         "arm,timestamp,note",
         *PLAIN_ROWS * 2,
@@ -198,9 +198,6 @@ def test_a_long_file_gives_what_a_short_one_would(tmp_path, monkeypatch, odd, en
     ]
     path.write_bytes(ending.join(rows).encode())
     expected = read()
-    monkeypatch.setattr(text_files, "CHUNK_CELLS", 6)
-    monkeypatch.setattr(
-        plain_blocks, "plain_columns", lambda *x: blocks.append(split(*x)) or blocks[-1]
-    )
+    monkeypatch.setattr(delimited, "BLOCK_SIZE", 60)
+    monkeypatch.setattr(delimited, "HEADER_LINES", 1)
     assert read() == expected
-    assert any(block is not None for block in blocks)

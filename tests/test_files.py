@@ -117,8 +117,8 @@ def test_own_names_categories_timestamps_and_groups(tmp_path):
         "sku,title,price,year,genre\na,Up,1,1999,x\nb,1984,2,2001,y\nc,Her,3,2002,x\n"
     )
     (tmp_path / "l.csv").write_text(
-        "user,item,when,clicks\nu2,a,2024-01-02,1\nu1,b,2024-01-02 09:00,0\n"
-        "u1,c,2024-01-02T10:00+02:00,5\nu2,b,2023-12-31,2\n"
+        "user,item,when,clicks\nu2,a,2024-01-02T00:00Z,1\nu1,b,2024-01-02 09:00Z,0\n"
+        "u1,c,2024-01-02T10:00+02:00,5\nu2,b,2023-12-31T00:00Z,2\n"
     )
     columns = {"id": "sku", "arm": "item", "group": "user", "timestamp": "when"}
     files = tmp_path / "a.csv", tmp_path / "l.csv", "linucb"

@@ -117,7 +117,7 @@ def test_bare_pulls_give_each_arm_a_mean_and_groups_share_the_arms():
         (OFFERS.replace(",5,6", ",,6"), {}, "line 4: the feature price is missing"),
         (OFFERS.replace("round", "turn"), {}, "needs a column `round`"),
         (OFFERS, {"learner": "lingape"}, "a column `chosen`"),
-        (OFFERS, {"layout": Layout(features=["price", "cost"])}, "never used"),
+        (OFFERS, {"layout": Layout(features=["price", "cost"])}, "cost must be a finite"),
         (CONTEXT.replace("-1", "inf"), {"layout": AGE}, "line 3: the feature age must be a finite"),
         (CONTEXT.replace("A", "B"), {"layout": AGE}, "never pulled"),
         (CONTEXT, {"learner": "phased_elimination"}, "demonstrator=auto"),
@@ -128,8 +128,8 @@ def test_bare_pulls_give_each_arm_a_mean_and_groups_share_the_arms():
         ),
         ("arm,propensity\nA,0.5\nB,0\n", {}, "line 3: a pull's propensity"),
         ("arm,age\n" + "".join(f"{n},1\n" for n in range(70)), {"layout": AGE}, "70 entries"),
-        (VW.replace("size:6", "size:six"), {"name": "log.vw"}, "line 4: the feature size"),
-        (VW.replace("0:?:0.5 ", ""), {"name": "log.vw"}, "line 1: this round has no chosen offer"),
+        (VW.replace("size:6", "size:6x"), {"name": "log.vw"}, "line 4: the feature size"),
+        (VW.split("0:?")[0], {"name": "log.vw"}, "no round with features and a label"),
         (VW.replace("\n\n", "\n"), {"name": "log.vw"}, "line 3: this round has a second chosen"),
         (VW.replace("0:?:0.8", "0.8"), {"name": "log.vw"}, "line 4: a label must be"),
         (VW + "price:1\n", {"name": "log.vw"}, "line 7: it has no |"),
@@ -147,14 +147,15 @@ def test_bad_input_is_refused_with_its_line(read, text, options, message):
 def test_what_may_be_missing_from_a_log_is_a_warning_on_every_estimate(read):
     forgotten = irlbench.estimate(read(CONTEXT), "logit")
     assert len(forgotten.warnings) == 1 and "columns age hold numbers" in forgotten.warnings[0]
-    assert "gaps, the first before line 4" in read(CONTEXT.replace("3,B", "9,B"), AGE).caveats[0]
+    tolerated = read(CONTEXT.replace("3,B", "9,B"), replace(AGE, repair=True))
+    assert "lacks rounds, the first of them before line 4" in tolerated.caveats[0]
 
 
 @pytest.mark.parametrize("spelling", ["NEWS", "news.", "ｎｅｗｓ"])
-def test_a_second_spelling_of_an_arm_is_a_warning(spelling):
+def test_a_second_spelling_of_an_arm_is_refused(spelling):
     log = pd.DataFrame({"arm": ["news", "sport", spelling, "news"], "age": [1, 2, 3, 4]})
-    (caveat,) = irlbench.read_demonstration(None, log, "softmax", layout=AGE).caveats
-    assert spelling in caveat and "two arms" in caveat
+    with pytest.raises(InputError, match=f"row 3.*{spelling}.*two arms.*data.arms"):
+        irlbench.read_demonstration(None, log, "softmax", layout=AGE)
     listed = log[["arm"]].drop_duplicates()
     assert not irlbench.read_demonstration(listed, log, "softmax", layout=AGE).caveats
 

@@ -33,9 +33,9 @@ def find_study(words: Sequence[str], composer: Composer) -> tuple[Study | None, 
     name = named[-1].partition("=")[2].strip("'\"") if named else ""
     if name.lower().endswith((".yaml", ".yml")):
         path = Path(name).expanduser()
-        with opened_text(path) as lines:
+        with opened_text(path) as text:
             try:
-                content = yaml.safe_load("".join(lines))
+                content = yaml.safe_load(text.read())
             except yaml.YAMLError as error:
                 raise InputError(f"{path} is not valid YAML: {error}") from error
         return _study(content, path.stem, path), [word for word in words if word not in named]

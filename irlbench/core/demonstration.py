@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from irlbench.core.likelihood import Assumptions, Effort, Likelihood, Loose, Pri
 from irlbench.core.logs import PhaseLog, StepLog
 from irlbench.core.offers import Offers
 from irlbench.core.unknowns import UNKNOWN, UNKNOWNS, check_setting, is_prior
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 VIEWS = ("decisions", "actions")
 NEEDS_FIXED_ARMS = (
@@ -211,6 +214,9 @@ class Demonstration:
     `unknown` has the prior of each setting that nobody knows, `noise_sd` included; a typical value
     stands in its place. `prior` replaces N(0, I/d) as the default prior of θ. `caveats` are
     what reading the log left in doubt, and `peers` are all the groups of its file.
+
+    `reading` has a row for each column of a user's files: what it was `taken_for`, or `why` it was
+    left out. Its `attrs["notes"]` say what else was decided, such as the order of the rows.
     """
 
     arms: Arms
@@ -224,6 +230,7 @@ class Demonstration:
     prior: PriorSpec = None
     caveats: tuple[str, ...] = ()
     peers: tuple["Demonstration", ...] = field(default=(), repr=False)
+    reading: "pd.DataFrame | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         check_setting("noise_sd", self.noise_sd)

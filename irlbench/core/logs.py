@@ -15,6 +15,7 @@ from irlbench.core.offers import Offers
 COUNTED_AT_ONCE = 1_000_000
 # No horizon that is allowed lasts longer.
 MAX_LOGGED_PHASES = 30
+MAX_ROUNDS = 500_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,97 +1,108 @@
 """The file of arms: an id and its features on each row."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from irlbench.core import Arms, InputError
 from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.arrays import Floats
-from irlbench.io.features import decimal_mark, holds_numbers, numbers_rows, one_hot, spread_lists
-from irlbench.io.layout import REWARD_KEYS, Layout, is_index, position
-from irlbench.io.opening import opened
-from irlbench.io.sources import Source, column_key
-from irlbench.io.tables import Table, read_table, sample_table
-from irlbench.io.writing import unescaped, write_table
+from irlbench.io.features import decimal_mark, number_features, one_hot, why_not_numbers
+from irlbench.io.ids import listed_ids
+from irlbench.io.layout import Layout
+from irlbench.io.opening import open_table
+from irlbench.io.reading import Reading
+from irlbench.io.tables import Table, column_key, joined
+from irlbench.io.writing import write_table
 
 MAX_COLUMNS = 1000
-TOTALS = ("total", "totals", "sum", "grand total")
+# Under these names, a column that counts the rows is no feature.
+COUNTER = re.compile(r"#|no\.?|nr\.?|row|x\.1|column[01]")
+
+
+class Listed(NamedTuple):
+    """What an arms' file says. It has no `arms` if it lists their ids alone."""
+
+    ids: tuple[str, ...]
+    arms: Arms | None
+    reading: Reading | None = None
 
 
 def write_arms(path: Path, arms: Arms) -> None:
-    """In the form that `read_arms` takes."""
+    """Write them in the form that `read_arms` takes."""
     rows = ([name, *vector] for name, vector in zip(arms.ids, arms.vectors.tolist(), strict=True))
     write_table(path, ["arm", *arms.features], rows)
 
 
 def read_arms(source: Any, layout: Layout) -> Arms:
-    """Unless `features` picks them, every column of numbers is a feature."""
-    id_names = layout.id_names("id", "arm")
-    with opened(source, "arms", id_names, layout.encoding) as file:
-        table = sample = read_table(file, _wanted(file, id_names, layout), MAX_ARMS)
-    if layout.features is not None and table.delimiter:
-        with opened(source, "arms", id_names, layout.encoding) as file:
-            sample = sample_table(file, {str(x): x for x in range(len(file.names))[:MAX_COLUMNS]})
-    ids = _ids(table)
-    names = [name for name in table.columns if name != "arm" and name not in layout.categories]
-    lists = {name: found for name in names if (found := spread_lists(table, name))}
-    if layout.features is None:
-        names = [
-            x
-            for x in names
-            if x in lists or (holds_numbers(table, x) and not numbers_rows(table, x))
-        ]
-    mark = decimal_mark(table, [x for x in names if x not in lists], layout.decimal, sample)
+    """Read arms that must have features."""
+    if (arms := list_arms(source, layout).arms) is None:
+        raise InputError(f"{source} gives the arms no features")
+    return arms
+
+
+def list_arms(source: Any, layout: Layout) -> Listed:
+    """Unless `features` picks them, every column of numbers is a feature. A context needs none."""
+    if isinstance(source, Arms):
+        return Listed(source.ids, None if layout.context else source)
+    start, parts = open_table(source, "arms", layout.id_names("id", "arm"), layout.encoding)
+    reading = Reading(start)
+    at = reading.take(layout.id_names("id", "arm"), "arm")
+    others = reading.undecided()
+    if (
+        layout.context
+        or not (others or layout.features)
+        or layout.features == [] == layout.categories
+    ):
+        reading.reasons |= dict.fromkeys(others, "only the ids are needed")
+        ids = listed_ids(joined((part.pick({"arm": at}) for part in parts), MAX_ARMS))
+        return Listed(ids, None, reading)
+    stated = {name: reading.take([name], "feature") for name in layout.features or ()}
+    categories = {name: reading.take([name], "category") for name in layout.categories}
+    others = {x: name for x, name in others.items() if x not in reading.taken}
+    if layout.features is not None:
+        reading.reasons |= dict.fromkeys(others, "it is not in data.features")
+        others = {}
+    if len(others) > MAX_COLUMNS:
+        raise InputError(
+            f"{start.label} has over {MAX_COLUMNS} columns; choose with data.features=[...]"
+        )
+    kept = {str(x): x for x in (at, *stated.values(), *categories.values(), *others)}
+    whole = joined((part.pick(kept) for part in parts), MAX_ARMS)
+    places = {x: place for place, x in enumerate(kept.values())}
+    ids = listed_ids(whole.pick({"arm": 0}))
+    for index, name in others.items():
+        column = whole.pick({name: places[index]})
+        if reason := why_not_numbers(column, name) or _numbers_rows(column, name):
+            reading.reasons[index] = reason
+        else:
+            stated[name] = reading.take([name], "feature")
+    table = whole.pick({name: places[x] for name, x in (stated | categories).items()})
+    names = [name for name in stated if name not in categories]
+    mark = decimal_mark(table, names, layout.decimal, start)
+    reading.notes += ["has decimal commas"] * mark.is_comma
     columns: dict[str, Floats] = {}
     for name in names:
-        columns |= lists.get(name) or {name: table.numbers(name, mark)}
-    for name in layout.categories:
+        columns |= number_features(table, name, mark)
+    for name in categories:
         columns |= one_hot(table, name)
     if not 1 <= len(columns) <= MAX_DIMENSION:
         raise InputError(
             f"{table.label} gives {len(columns)} features, and irlbench takes from 1 to "
-            f"{MAX_DIMENSION}; choose with data.features=[...] and data.categories=[...]"
+            f"{MAX_DIMENSION}; choose with data.features=[...] and data.categories=[...], or write "
+            "data.features=[] if it only lists the arms"
         )
-    return Arms(np.column_stack(list(columns.values())), ids, tuple(columns))
+    return Listed(ids, Arms(np.column_stack(list(columns.values())), ids, tuple(columns)), reading)
 
 
-def read_ids(source: Any, layout: Layout) -> tuple[str, ...]:
-    """The ids alone, for a log that brings its own features."""
-    id_names = layout.id_names("id", "arm")
-    with opened(source, "arms", id_names, layout.encoding) as file:
-        return _ids(read_table(file, {"arm": position(file, id_names) or 0}, MAX_ARMS))
-
-
-def _wanted(file: Source, id_names: list[str], layout: Layout) -> dict[str, Any]:
-    wanted = {"arm": position(file, id_names)}
-    picked = {
-        name: position(file, [name]) for name in (*(layout.features or ()), *layout.categories)
-    }
-    if layout.features is None:
-        for index, name in enumerate(file.names):
-            skipped = column_key(name) in REWARD_KEYS or is_index(name)
-            if not skipped and index not in (wanted["arm"], *picked.values()):
-                wanted[unescaped(name)] = position(file, [name])
-    if len(wanted) > MAX_COLUMNS:
-        raise InputError(
-            f"{file.label} has over {MAX_COLUMNS} columns; choose with data.features=[...]"
-        )
-    return wanted | picked
-
-
-def _ids(table: Table) -> tuple[str, ...]:
-    codes, ids = table.columns["arm"]
-    if "" in ids:
-        raise table.error(int((codes == ids.index("")).argmax()), "the arm has no id")
-    # Codes are given in order of first appearance, so the first one out of step is a repeat.
-    repeats = codes != np.arange(len(codes))
-    if repeats.any():
-        row = int(repeats.argmax())
-        raise table.error(row, f"arm {ids[codes[row]]!r} is already on {table.place(codes[row])}")
-    if ids[-1].lower().rstrip(":") in TOTALS:
-        raise table.error(
-            len(ids) - 1,
-            f"{ids[-1]!r} looks like a row of totals; remove it, or move it up if it is an arm",
-        )
-    return tuple(ids)
+def _numbers_rows(table: Table, name: str) -> str | None:
+    key = column_key(name)
+    if key == "index" or name == "X" or COUNTER.fullmatch(key):
+        cells = table.coded(name)[1]
+        if len(cells) == len(table) > 1 and all(map(str.isdecimal, cells)):
+            numbers = np.array(cells, dtype=float)
+            if key == "index" or (numbers[0] <= 1 and (np.diff(numbers) == 1).all()):
+                return "it numbers the rows"
+    return None

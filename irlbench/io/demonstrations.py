@@ -1,6 +1,5 @@
 """Demonstrations from a user's arms and log, and back to files."""
 
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,25 +9,24 @@ import numpy as np
 
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.core.arms import MAX_DIMENSION
-from irlbench.core.demonstration import NEEDS_FIXED_ARMS
 from irlbench.core.offers import MAX_OFFERS
 from irlbench.core.unknowns import UNKNOWN
-from irlbench.io.arms import read_arms, read_ids, write_arms
+from irlbench.io.arms import list_arms, write_arms
+from irlbench.io.ids import logged_ids
 from irlbench.io.layout import Layout
-from irlbench.io.log_tables import read_log_table, shows_offers
-from irlbench.io.offer_logs import log_features, read_context_log, read_offer_log, write_offer_log
+from irlbench.io.log_columns import has_offers
+from irlbench.io.log_tables import LogTable, read_log_table
+from irlbench.io.offer_logs import read_context_log, read_offer_log, write_offer_log
+from irlbench.io.opening import open_table
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
+from irlbench.io.reading import Reading, reading_table
 from irlbench.io.step_logs import read_step_log, write_step_log
 from irlbench.io.tables import Table
-from irlbench.io.vowpal import is_vowpal, read_vowpal
+from irlbench.io.vowpal import read_vowpal
+from irlbench.io.vowpal_formats import is_vowpal
 
-MAX_GROUPS = 100_000
 # The noise level of a log of fixed arms, unless it is stated.
 DEFAULT_NOISE = 0.2
-GAPS = (
-    "the log's round numbers have gaps, the first before {}. If the learner saw rounds that the log "
-    "lacks, θ's intervals are wrong"
-)
 
 
 def write_files(folder: Path, demonstration: Demonstration) -> None:
@@ -45,92 +43,58 @@ def write_files(folder: Path, demonstration: Demonstration) -> None:
 
 
 def default_noise(arms: Any, log: Any, layout: Layout, learner: Learner) -> float | str:
-    """Unknown for the log of a real system."""
+    """Give the noise level of a log that states none, which is unknown for a real system's."""
     if not learner.takes_offers and not learner.infers_noise:
         return DEFAULT_NOISE
-    real = learner.infers_noise or arms is None or layout.context or shows_offers(log, layout)
-    return UNKNOWN if real else DEFAULT_NOISE
+    if learner.infers_noise or arms is None or list_arms(arms, layout).arms is None:
+        return UNKNOWN
+    start, _ = open_table(log, "log", layout.id_names("arm"), layout.encoding)
+    return UNKNOWN if has_offers(Reading(start), layout) else DEFAULT_NOISE
 
 
 def read_demonstrations(
     arms: Any, log: Any, layout: Layout, learner: Learner, stated: Collection[str], noise_sd: Any
 ) -> list[Demonstration]:
-    """One for each group, in the order of their names. `stated` lists the learner's given settings."""
+    """Read one for each group, in the order of their names. `stated` lists the given settings."""
     if is_vowpal(log, layout.encoding):
-        return [_of_vowpal(arms, log, layout, learner, noise_sd)]
-    known = None
-    if arms is not None and not layout.context:
-        known = arms if isinstance(arms, Arms) else read_arms(arms, layout)
+        if arms is not None:
+            raise InputError(f"{log} brings its own features, so it takes no data.arms")
+        own, steps, about = read_vowpal(log, layout)
+        return [
+            learner.facing(Demonstration(own, steps, learner, noise_sd, recorded=True, **about))
+        ]
+    if layout.interactions:
+        raise InputError("data.interactions is only for Vowpal Wabbit's logs")
+    listed = None if arms is None else list_arms(arms, layout)
+    known = listed.arms if listed else None
+    if known is not None:
         learner.check_arms(known)
-    source = read_log_table(log, layout, arms is not None, not learner.in_phases)
-    whole, features = log_features(source)
-    changing = bool(layout.context) or "chosen" in whole
-    if changing and not learner.takes_offers:
-        raise InputError(
-            f"{whole.label} has a context or a column `chosen`, and {learner.name} {NEEDS_FIXED_ARMS}"
-        )
-    ids = known.ids if known is not None else _ids(arms, whole, layout)
+    source = read_log_table(log, layout, learner, listed)
+    changing = source.per_arm or "chosen" in source.table
+    ids = listed.ids if listed else logged_ids(source.table)
     if known is None and not changing:
-        known = _plain_arms(whole, ids, learner)
-    # Where the ids alone say which arm has which θ, a second spelling makes an arm that never was.
-    misspelt = _lookalikes(ids) if arms is None and (layout.context or not changing) else ()
+        known = _plain_arms(source.table, ids, learner)
+    files = {"arms": listed.reading} if listed and listed.reading else {}
+    files["log"] = source.reading
+    reading = reading_table(
+        [row for role, file in files.items() for row in file.rows(role)],
+        [f"The {role} file {note}." for role, file in files.items() for note in file.notes],
+    )
     found = []
-    for notes, table in _groups(whole):
+    for notes, table in _groups(source):
         if changing:
             # A group among many has only the offers that it saw, and not the whole catalogue.
-            few = notes and not layout.context and len(ids) > MAX_OFFERS
-            own_ids, own = _offered(table, known) if few else (ids, known)
-            own, steps = _changing(table, own_ids, features, own, bool(layout.context))
+            few = notes and not source.per_arm and len(ids) > MAX_OFFERS
+            own_ids, offered = _offered(table, known) if few else (ids, known)
+            own, steps = _changing(table, own_ids, source.features, offered, source.per_arm)
             seen = Demonstration(own, steps, learner, noise_sd, recorded=True)
         else:
             assert known is not None
             seen = _demonstration(table, known, layout, learner, stated, noise_sd)
-        caveats = source.caveats + misspelt + _gaps(table, "group" in whole)
-        found.append(learner.facing(replace(seen, notes={**notes, **seen.notes}, caveats=caveats)))
+        seen = replace(seen, notes={**notes, **seen.notes}, caveats=source.caveats, reading=reading)
+        found.append(learner.facing(seen))
     peers = tuple(found)
     return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
-
-
-def _of_vowpal(
-    arms: Any, path: Path, layout: Layout, learner: Learner, noise_sd: Any
-) -> Demonstration:
-    if arms is not None or layout.context or layout.features or layout.categories or layout.columns:
-        raise InputError(
-            f"{path} brings its own features, so it takes no data.arms and no names of columns"
-        )
-    known, log, caveats = read_vowpal(path, layout)
-    return learner.facing(
-        Demonstration(known, log, learner, noise_sd, recorded=True, caveats=caveats)
-    )
-
-
-def _ids(arms: Any, table: Table, layout: Layout) -> tuple[str, ...]:
-    """Those of the arms' file, or else all that the log names."""
-    if arms is not None:
-        return arms.ids if isinstance(arms, Arms) else read_ids(arms, layout)
-    codes, ids = table.columns["arm"]
-    if "" in ids:
-        raise table.error(int((codes == ids.index("")).argmax()), "the arm is missing")
-    if len(ids) < 2:
-        raise InputError(
-            f"{table.label} names only the arm {ids[0]!r}; list all the arms in data.arms, those that "
-            "were never pulled included"
-        )
-    if all(map(str.isdecimal, ids)):
-        return tuple(sorted(ids, key=lambda arm: (len(arm), arm)))
-    return tuple(sorted(ids))
-
-
-def _lookalikes(ids: Sequence[str]) -> tuple[str, ...]:
-    spellings: dict[str, str] = {}
-    for arm in ids:
-        plain = unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;: \0")
-        if (other := spellings.setdefault(plain, arm)) != arm:
-            return (
-                f"{other!r} and {arm!r} are taken as two arms. If they are one, spell them alike; "
-                "if not, list the arms in data.arms",
-            )
-    return ()
 
 
 def _plain_arms(table: Table, ids: Sequence[str], learner: Learner) -> Arms:
@@ -149,8 +113,7 @@ def _plain_arms(table: Table, ids: Sequence[str], learner: Learner) -> Arms:
 
 def _offered(table: Table, arms: Arms | None) -> tuple[tuple[str, ...], Arms | None]:
     if arms is None:
-        codes, cells = table.columns["arm"]
-        return tuple(sorted(cells[code] for code in np.unique(codes))), None
+        return tuple(sorted(table.coded("arm")[1])), None
     rows = np.unique(table.arm_rows("arm", arms.rows))
     ids = tuple(arms.ids[row] for row in rows)
     return ids, Arms(arms.vectors[rows], ids, arms.features)
@@ -174,35 +137,14 @@ def _changing(
     return own, log
 
 
-def _gaps(table: Table, grouped: bool) -> tuple[str, ...]:
-    """Groups may share one count of the rounds."""
-    if "round" not in table or "pulls" in table or grouped:
-        return ()
-    codes, cells = table.columns["round"]
-    if not all(map(str.isdecimal, cells)):
-        return ()
-    numbers = np.array(cells, dtype=float)[codes]
-    distinct = np.unique(numbers)
-    steps = np.diff(distinct, prepend=min(distinct[0], 1) - 1)
-    # Numbers that mostly leap are ids, and no count.
-    if (steps == 1).all() or (steps == 1).mean() < 0.25:
-        return ()
-    row = int((numbers == distinct[(steps != 1).argmax()]).argmax())
-    return (GAPS.format(table.place(row)),)
-
-
-def _groups(table: Table) -> Iterator[tuple[dict[str, str], Table]]:
+def _groups(source: LogTable) -> Iterator[tuple[dict[str, str], Table]]:
+    table, names = source.table, source.groups
     if "group" not in table:
         yield {}, table
         return
-    codes, names = table.columns["group"]
-    if "" in names:
-        raise table.error(int((codes == names.index("")).argmax()), "the group is missing")
-    if len(names) > MAX_GROUPS:
-        raise InputError(f"{table.label} has {len(names)} groups; the limit is {MAX_GROUPS:,}")
-    rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    starts = np.searchsorted(table.arrays["group"], np.arange(len(names) + 1))
     for code in sorted(range(len(names)), key=names.__getitem__):
-        yield {"group": names[code]}, table.take(rows[code])
+        yield {"group": names[code]}, table.take(slice(*starts[code : code + 2]))
 
 
 def _demonstration(
@@ -216,10 +158,6 @@ def _demonstration(
     log: PhaseLog | StepLog
     notes: dict[str, Any] = {}
     if not learner.in_phases:
-        if "phase" in table and "eliminated" in table:
-            raise InputError(
-                f"{table.label} has phases and eliminations, which {learner.name} has not"
-            )
         log = read_step_log(table, arms, learner.shows_pairs)
     elif "phase" in table:
         log, notes = read_phase_log(table, arms, learner, layout.repair)
@@ -231,6 +169,6 @@ def _demonstration(
         raise InputError(f"{table.label} has decisions, which need {need}")
     else:
         log = learner.split_into_phases(read_step_log(table, arms, False), arms)
-    marked = bool(table.flags("cut_short").any()) if "cut_short" in table else None
+    marked = bool(table.flags("cut_short", "no").any()) if "cut_short" in table else None
     learner, log, ranges = learner.as_recorded(log, arms, stated, marked)
     return Demonstration(arms, log, learner, noise_sd, recorded=True, notes=notes | ranges)

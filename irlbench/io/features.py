@@ -1,167 +1,151 @@
-"""Columns of a table as features: numbers, however they are written, and categories."""
+"""Columns of text as features: numbers, however they are written, lists of them, and categories."""
 
-import json
-import logging
 import re
+import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from irlbench.core import InputError
 from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.arrays import Floats
-from irlbench.io.sources import column_key, is_arrow
-from irlbench.io.tables import (
-    FLAGS,
-    GROUPED,
-    STATE_THE_MARK,
-    BadCell,
-    Mark,
-    Table,
-    cell_text,
-    number,
-)
+from irlbench.io.tables import FLAGS, GROUPED, BadCell, Table
 
-logger = logging.getLogger(__name__)
 NUMBER_LIKE = re.compile(
-    r"[^\w]{0,3}\d[\d.,'\s]*([eE][+-]?\d+)?[^\w]{0,3}|[+-]?(inf|infinity|nan)", re.IGNORECASE
+    r"\W{0,3}\d[\d.,'\s]*(e[+-]?\d+)?\W{0,3}|[+-]?(inf|infinity|nan)|true|false|yes|no"
+    r"|\[\s*[+-]?\d[\d.,\se+-]*\]",
+    re.IGNORECASE,
 )
 DECIMAL = re.compile(r"[+-]?[\d,]*\.\d+([eE][+-]?\d+)?")
-# Under the first names any distinct whole numbers are row numbers, and under the second a count is.
-INDEX_NAME = re.compile(r"index|level\d|row(id|names?|num(ber)?|nr|index)?")
-COUNTER_NAMES = ("#", "id", "idx", "no", "no.", "nr", "nr.", "x.1", "column0", "column1")
-MISSING = ("", "na", "n/a", "null", "none", "-", "?")
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "?", ".")
+STATE_THE_MARK = (
+    "write one decimal mark throughout, and state it as data.decimal=point or data.decimal=comma"
+)
 
 
-class Numbers:
-    """Turns a chunk's cells into numbers at once, since a log has too many to keep as text."""
+class Mark(NamedTuple):
+    """A file's decimal mark, and whether the user stated it."""
 
-    def __init__(self, mark: Mark, optional: bool = False):
-        self._mark, self._optional = mark, optional
-
-    def __call__(self, cells: Any) -> Floats:
-        import pandas as pd
-
-        cells = cells.to_pylist() if is_arrow(cells) else cells
-        if not self._mark.is_comma:
-            with suppress(ValueError, TypeError):
-                values = np.asarray(cells, dtype=np.float64)
-                if np.isfinite(values).all():
-                    return values
-        values = np.full(len(cells), np.nan)
-        for row, cell in enumerate(cells):
-            text = "" if pd.isna(cell) else cell_text(cell)
-            try:
-                if not (self._optional and text.lower() in (*MISSING, "nan")):
-                    values[row] = number(text, *self._mark)
-            except BadCell as fault:
-                raise BadCell(fault.args[0], row) from None
-        return values
+    is_comma: bool
+    stated: bool = False
 
 
-def count_numbers(table: Table, name: str) -> tuple[int, int]:
-    """The cells of a column that look like numbers, and those that are filled."""
-    codes, cells = table.columns[name]
-    like = [bool(NUMBER_LIKE.fullmatch(x)) or (len(x) > 1 and x.lower() in FLAGS) for x in cells]
-    filled = [x.lower() not in MISSING for x in cells]
-    return int(np.array(like)[codes].sum()), int(np.array(filled)[codes].sum())
+def why_not_numbers(table: Table, name: str) -> str | None:
+    """Most of a feature's cells are numbers, so a slip in one is refused, and a title 1984 is not."""
+    if _plain_numbers(table.cells[name]) is not None:
+        return None
+    codes, cells = table.coded(name)
+    counts, filled = np.bincount(codes), np.array([x.lower() not in MISSING for x in cells])
+    if not filled.any():
+        return "it has no values"
+    like = filled & [bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells]
+    if 2 * counts[like].sum() < counts[filled].sum():
+        return "it holds text, which data.categories can encode"
+    return None
 
 
-def holds_numbers(table: Table, name: str) -> bool:
-    """Mostly numbers, so that a slip in a feature is refused and a title such as 1984 is not."""
-    numbers, filled = count_numbers(table, name)
-    if not filled:
-        logger.warning("%s: the column %r has no values and is ignored", table.label, name)
-        return False
-    if 2 * numbers >= filled:
-        return True
-    logger.warning(
-        "%s: the column %r holds text and is ignored; data.categories encodes it", table.label, name
-    )
-    return False
+def decimal_mark(table: Table, names: Sequence[str], stated: str | None, start: Table) -> Mark:
+    """Find the one mark that serves these columns. Alone, 1,234 and 1.234 could each mean two things.
 
-
-def decimal_mark(table: Table, names: list[str], stated: str | None, sample: Table) -> Mark:
-    """One mark serves these columns. 1,234 alone could be either, unless semicolons part the cells.
-
-    The `sample` has the file's other columns too, which may tell what 1.234 means.
+    `start` has the file's first rows, with all its columns, which may settle that.
     """
     if stated is not None and table.delimiter:
         return Mark(stated == "comma", True)
-    cells = [cell for name in names for cell in table.columns[name].values]
+    sample = [cell.strip() for column in start.cells[:2000].columns for cell in column.to_pylist()]
+    has_points = any(map(_has_decimal_point, sample)) or not table.delimiter
+    judged = table.take(slice(2000)) if has_points else table
+    columns = {name: judged.coded(name) for name in names}
+    cells = [x for _, values in columns.values() for x in values if not x.startswith("[")]
     commas = [cell for cell in cells if cell.rfind(",") > cell.rfind(".")]
     if len(commas) > sum(cell.rfind(".") > cell.rfind(",") for cell in cells):
         return Mark(table.delimiter == ";" or not all(map(GROUPED.fullmatch, commas)))
-    if table.delimiter and not any(map(_has_decimal_point, cells)):
-        _refuse_dotted_thousands(table, names, sample)
+    if has_points or any(map(_has_decimal_point, cells)):
+        return Mark(False)
+    has_commas = any(re.fullmatch(r"-?[\d.]+,\d+", x) and not GROUPED.fullmatch(x) for x in sample)
+    for name, (codes, cells) in columns.items():
+        dotted = [cell for cell in cells if "." in cell and GROUPED.fullmatch(cell)]
+        # A program that wrote 2.050 for a fraction would have written 640.000 too.
+        bare = any(cell.isdecimal() and cell != "0" for cell in cells)
+        mixed = bare and any(cell.endswith("0") for cell in dotted)
+        if dotted and (table.delimiter == ";" or has_commas or mixed):
+            row = (codes == cells.index(dotted[0])).argmax()
+            raise table.error(row, f"{name} {dotted[0]!r} may be in thousands: {STATE_THE_MARK}")
     return Mark(False)
 
 
-def _has_decimal_point(cell: str) -> bool:
-    return "." in cell and bool(DECIMAL.fullmatch(cell)) and not GROUPED.fullmatch(cell)
-
-
-def _refuse_dotted_thousands(table: Table, names: list[str], sample: Table) -> None:
-    """Where the file looks as if it came from a place that writes 1.234 for 1234."""
-    others = [cell for column in sample.columns.values() for cell in column.values]
-    if any(map(_has_decimal_point, others)):
-        return
-    commas = any(re.fullmatch(r"[+-]?[\d.]+,\d+", x) and not GROUPED.fullmatch(x) for x in others)
-    for name in names:
-        codes, cells = table.columns[name]
-        dotted = [cell for cell in cells if "." in cell and GROUPED.fullmatch(cell)]
-        # A program that wrote 2.050 for a fraction would have written 640.000 too.
-        mixed = any(x.endswith("0") for x in dotted) and any(
-            x.isdecimal() and x != "0" for x in cells
-        )
-        if dotted and (table.delimiter == ";" or commas or mixed):
-            row = int((codes == cells.index(dotted[0])).argmax())
-            raise table.error(row, f"{name} {dotted[0]!r} may be in thousands: {STATE_THE_MARK}")
-
-
-def numbers_rows(table: Table, name: str) -> bool:
-    """Whether a column only numbers the rows. One that counts them under another name gets a notice."""
-    codes, cells = table.columns[name]
-    if len(cells) < max(len(codes), 2) or not all(map(str.isdecimal, cells)):
-        return False
-    numbers = np.array(cells, dtype=float)
-    counts = numbers[0] <= 1 and (np.diff(numbers) == 1).all()
-    key = column_key(name)
-    if INDEX_NAME.fullmatch(key) or (counts and (name == "X" or key in COUNTER_NAMES)):
-        logger.warning("%s: the column %r numbers the rows and is ignored", table.label, name)
-        return True
-    if counts and len(cells) > 3:
-        logger.warning(
-            "%s: the column %r counts the rows, and is taken as a feature; data.features picks others",
-            table.label,
-            name,
-        )
-    return False
-
-
-def spread_lists(table: Table, name: str) -> dict[str, Floats]:
-    """A feature for each entry, if the column holds lists of numbers in a format that has lists."""
-    codes, cells = table.columns[name]
-    if table.delimiter or not any(re.match(r"\[-?\d", cell) for cell in cells):
-        return {}
-    with suppress(ValueError, TypeError):
-        values = np.array(list(map(json.loads, cells)), dtype=float)
-        if values.ndim == 2 and np.isfinite(values).all():
-            return {f"{name}[{index}]": column[codes] for index, column in enumerate(values.T)}
-    raise InputError(
-        f"{table.label}: the column {name!r} must hold lists of finite numbers, all of one length; "
-        "or choose the other columns with data.features=[...]"
+def numbers(table: Table, name: str, mark: Mark, optional: bool = False) -> Floats:
+    """Read a column of finite numbers. If `optional`, a missing one is NaN."""
+    values = None if mark.is_comma else _plain_numbers(table.cells[name])
+    if values is not None:
+        return values
+    return table.parsed(
+        name, lambda x: np.nan if optional and x.lower() in MISSING else number(x, mark), float
     )
 
 
+def number(cell: str, mark: Mark) -> float:
+    """Read a number, or a flag. If the decimal mark was stated, the other one groups digits."""
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    point, other = (",", ".") if mark.is_comma else (".", ",")
+    whole, marked, fraction = text.partition(point)
+    # Grouping is beyond doubt beside a decimal mark, or when it is made with spaces.
+    if GROUPED.fullmatch(whole) and (marked or mark.stated or other not in whole):
+        text = re.sub(r"[^\d+-]", "", whole) + marked + fraction
+    if other in text and re.fullmatch(r"[\d.,eE+-]+", text):
+        raise BadCell(f"{cell!r} is ambiguous: {STATE_THE_MARK}")
+    try:
+        value = float(text.replace(",", ".").replace("_", "?"))
+    except ValueError:
+        value = float(FLAGS[cell.lower()]) if len(cell) > 1 and cell.lower() in FLAGS else np.nan
+    if not np.isfinite(value):
+        problem = f"must be a finite number, unless it is in data.categories; got {cell!r}"
+        raise BadCell(problem if cell else "is missing")
+    return value
+
+
+def holds_lists(table: Table, name: str) -> bool:
+    """Tell whether a column holds lists."""
+    return bool(pc.any(pc.starts_with(table.cells[name], "[")).as_py())
+
+
+def number_features(table: Table, name: str, mark: Mark) -> dict[str, Floats]:
+    """Give a column's feature or, if it holds lists, one for each entry."""
+    if not holds_lists(table, name):
+        return {name: numbers(table, name, mark)}
+    lists = pc.split_pattern_regex(pc.utf8_trim(table.cells[name], "[] "), r"[,\s]+")
+    sizes = pc.list_value_length(lists).to_numpy()
+    values = _plain_numbers(pc.list_flatten(lists))
+    if values is None or (sizes != sizes[0]).any():
+        raise table.error(
+            (sizes != sizes[0]).argmax(),
+            f"{name} must hold lists of finite numbers, all of one length; or choose the other "
+            "columns with data.features=[...]",
+        )
+    return {f"{name}[{x}]": column for x, column in enumerate(values.reshape(len(sizes), -1).T)}
+
+
 def one_hot(table: Table, name: str) -> dict[str, Floats]:
-    """A feature for each level."""
-    codes, levels = table.columns[name]
+    """Give a feature for each level of a category."""
+    codes, levels = table.coded(name)
     if "" in levels:
-        raise table.error(int((codes == levels.index("")).argmax()), f"{name} is missing")
+        raise table.error((codes == levels.index("")).argmax(), f"{name} is missing")
     if len(levels) > MAX_DIMENSION:
         raise InputError(
             f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_DIMENSION}"
         )
     return {f"{name}={level}": 1.0 * (codes == levels.index(level)) for level in sorted(levels)}
+
+
+def _plain_numbers(column: Any) -> Floats | None:
+    with suppress(pa.ArrowInvalid):
+        if np.isfinite(values := column.cast(pa.float64()).to_numpy()).all():
+            return values
+    return None
+
+
+def _has_decimal_point(cell: str) -> bool:
+    return "." in cell and bool(DECIMAL.fullmatch(cell)) and not GROUPED.fullmatch(cell)

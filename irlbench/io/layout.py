@@ -4,38 +4,38 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from irlbench.core import InputError
-from irlbench.core.checks import check_choice, check_flag, suggestion
-from irlbench.io.sources import Source, column_key
+from irlbench.core.checks import check_choice, check_flag
+from irlbench.io.tables import column_key
 
 LOG_COLUMNS = (
-    *("arm", "phase", "pulls", "eliminated", "leader", "challenger"),
-    *("timestamp", "group", "cut_short", "round", "chosen", "propensity"),
+    *("arm", "phase", "pulls", "eliminated", "leader", "challenger", "timestamp", "group"),
+    *("cut_short", "round", "chosen", "available", "propensity"),
 )
-PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore", "action_prob")
-INDEX_NAME = re.compile(r"Unnamed: .*|\.\.\.\d+|_c0|__index_level_\d+__")
-REWARD_KEYS = ("reward", "rewards")
-# In a log, these are outcomes too. In the arms' file, a cost may well be a feature.
-OUTCOME_KEYS = (
-    *(*REWARD_KEYS, "cost", "costs", "click", "clicks", "clicked"),
+REWARDS = ("reward", "rewards")
+# In a log, these are outcomes too, unless every offer has one.
+OUTCOMES = {
+    *(*REWARDS, "cost", "costs", "click", "clicks", "clicked"),
     *("conversion", "converted", "loss", "payoff", "outcome"),
-)
+}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` maps our names to the user's; `id` is for an arms' file that differs from the log.
+    """How to read your files, where they do not say it themselves.
 
-    `features` and `categories` pick the arms' columns. `repair` lets an arm come back after its
-    elimination, which is then taken as a recording error.
+    `columns` maps our names to yours, or to None for a column that only has our name. `id` is for
+    an arms' file that differs from the log. `features` and `categories` pick columns of the arms'
+    file or, if that has no features, of the log. `context` names the log's columns that a learner
+    with a model for each arm saw. `order` is `file`, or the column that orders the rows.
 
-    `context` names the log's columns that a learner with a model for each arm saw. With a context, or
-    with offers and no arms' file, `features` and `categories` are the log's columns.
-    `interactions` are Vowpal Wabbit's `-q` pairs, such as `UA`. A text file's `encoding` and
-    `decimal` mark are needed only where the file leaves them in doubt.
+    `repair` lets an arm come back after its elimination, and lets rounds be missing. `interactions`
+    are Vowpal Wabbit's `-q` pairs, such as `UA`.
     """
 
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str | None] = field(default_factory=dict)
     features: Sequence[str] | None = None
     categories: Sequence[str] = ()
     time_format: str | None = None
@@ -44,6 +44,7 @@ class Layout:
     interactions: Sequence[str] = ()
     encoding: str | None = None
     decimal: str | None = None
+    order: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):
@@ -52,7 +53,8 @@ class Layout:
             )
         for ours in self.columns:
             check_choice("key of data.columns", ours, ["id", *LOG_COLUMNS])
-        object.__setattr__(self, "columns", {k: str(v) for k, v in self.columns.items()})
+        columns = {k: v if v is None else str(v) for k, v in self.columns.items()}
+        object.__setattr__(self, "columns", columns)
         for key in ("features", "categories", "context", "interactions"):
             names = getattr(self, key) if key == "features" else getattr(self, key) or ()
             if names is not None:
@@ -65,10 +67,14 @@ class Layout:
             object.__setattr__(self, "encoding", _encoding(str(self.encoding)))
         if self.time_format:
             _check_time_format(self.time_format)
-        for name in (*self.columns.values(), *(self.features or ()), *(self.categories or ())):
-            if column_key(name) in REWARD_KEYS:
+        for name in (*columns.values(), *(self.features or ()), *self.categories, self.order):
+            if column_key(str(name)) in REWARDS:
                 raise InputError(f"the column {name!r} holds rewards, which are never used")
-        refuse_outcomes(self.context)
+        for name in self.context:
+            if (key := column_key(name)) in OUTCOMES or key.endswith(REWARDS):
+                raise InputError(
+                    f"the column {name!r} holds rewards or costs, which are never used"
+                )
         if any(len(pair) != 2 for pair in self.interactions):
             raise InputError(
                 "data.interactions must be pairs of namespaces' first letters, such as [UA]"
@@ -76,7 +82,7 @@ class Layout:
 
     def id_names(self, *keys: str) -> list[str]:
         """The names that a column of arms' ids may have, the user's first."""
-        return [*(self.columns[key] for key in keys if key in self.columns), "arm"]
+        return [*filter(None, map(self.columns.get, keys)), "arm"]
 
 
 def _encoding(name: str) -> str:
@@ -90,48 +96,9 @@ def _encoding(name: str) -> str:
 
 
 def _check_time_format(form: object) -> None:
-    import pandas as pd
-
     try:
         pd.to_datetime(["?"], format=form, errors="coerce")
     except (ValueError, TypeError, re.error) as error:
         raise InputError(
             f"data.time_format={form!r} cannot be used ({error}); write one such as '%Y-%m-%d %H:%M'"
         ) from error
-
-
-def is_index(name: str) -> bool:
-    """Whether a column is nameless, or has a name that pandas, R or Spark gives to row numbers."""
-    return not column_key(name) or bool(INDEX_NAME.fullmatch(name))
-
-
-def refuse_outcomes(names: Sequence[str]) -> None:
-    """For columns of a log that are to be features."""
-    for name in names:
-        if is_outcome(name):
-            raise InputError(f"the column {name!r} holds rewards or costs, which are never used")
-
-
-def is_outcome(name: str) -> bool:
-    """Whether a log's column holds rewards or costs, by its name."""
-    key = column_key(name)
-    return key in OUTCOME_KEYS or "reward" in key
-
-
-def position(source: Source, names: Sequence[str], required: bool = True) -> int | None:
-    """Where the first of these columns is. Case, spaces and underscores count only to tell two apart."""
-    for name in names:
-        found = [x for x, other in enumerate(source.names) if other == name]
-        found = found or [
-            x for x, other in enumerate(source.names) if column_key(other) == column_key(name)
-        ]
-        if len(found) > 1:
-            raise InputError(f"{source.label} has two columns named {name!r}")
-        if found:
-            return found[0]
-    if required:
-        raise InputError(
-            f"{source.label} has no column {names[0]!r}.{suggestion(names[0], source.names)} "
-            f"Its columns are: {', '.join(filter(None, source.names))[:300]}"
-        )
-    return None

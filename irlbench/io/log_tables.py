@@ -1,35 +1,35 @@
-"""Which columns of a log are read, and how: ours by name, and features as numbers."""
+"""A log's rows in time order, with its features as numbers."""
 
-import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from irlbench.core.offers import MAX_ENTRIES
-from irlbench.io.features import Numbers, count_numbers, decimal_mark, holds_numbers, numbers_rows
-from irlbench.io.layout import (
-    LOG_COLUMNS,
-    PROPENSITY_NAMES,
-    Layout,
-    is_index,
-    is_outcome,
-    position,
-    refuse_outcomes,
-)
-from irlbench.io.opening import opened
-from irlbench.io.sources import Source, column_key
-from irlbench.io.tables import Table, read_table, sample_table
-from irlbench.io.timestamps import Clock, steady_times
-from irlbench.io.writing import unescaped
+from irlbench.core import InputError, Learner
+from irlbench.core.arrays import Floats
+from irlbench.core.offers import MAX_ENTRIES, check_offers
+from irlbench.io import features as parsing
+from irlbench.io.arms import Listed
+from irlbench.io.ids import coded_ids, refuse_false_arms
+from irlbench.io.layout import OUTCOMES, Layout
+from irlbench.io.log_columns import Columns, log_columns
+from irlbench.io.offer_columns import refuse_doubtful, why_left_out
+from irlbench.io.offer_logs import available_offers, check_rounds
+from irlbench.io.opening import open_table
+from irlbench.io.order import in_order, refuse_another_order
+from irlbench.io.reading import Reading
+from irlbench.io.tables import Table, column_key, joined
 
-logger = logging.getLogger(__name__)
-MAX_ROWS = 100_000_000
-MOST_SAMPLED_COLUMNS = 300
-# Starts the key of a feature's column in a table, so that it may have any name.
+MAX_ROWS, MAX_GROUPS = 100_000_000, 100_000
+# Columns that are not used are described from so many first rows.
+ROWS_SAMPLED = 2000
+# This starts the name of a feature's column, so that the feature may have any name.
 FEATURE = "the feature "
+TIME_OR_COUNT = re.compile(
+    r"(event|created|logged)?(time|date|datetime|at)|ts?|trial|step|iteration"
+)
 UNUSED = (
     "the log's columns {} hold numbers and were not used. If the learner saw them, θ is wrong: "
     "name them in data.context"
@@ -37,121 +37,127 @@ UNUSED = (
 
 
 class LogTable(NamedTuple):
-    """The rows in time order, the names of the features of each kind, and what is in doubt."""
+    """The rows, by group and then in time. `per_arm` is as in `Columns`.
+
+    The table's arrays are `group`, which indexes `groups`, and, where the log has them, `round`,
+    `chosen`, `propensity` and the matrix `features`.
+    """
 
     table: Table
-    numbers: list[str]
-    categories: list[str]
+    groups: list[str]
+    features: list[str]
+    per_arm: bool
+    reading: Reading
     caveats: tuple[str, ...]
 
 
-def shows_offers(source: Any, layout: Layout) -> bool:
-    """Whether the log has a row for each offer."""
-    with opened(source, "the log", layout.id_names("arm"), layout.encoding) as file:
-        return "chosen" in _our_columns(file, layout, True)
+def read_log_table(
+    source: Any, layout: Layout, learner: Learner, listed: Listed | None
+) -> LogTable:
+    """Read a log, whose arms may be `listed` in a file of their own."""
+    start, parts = open_table(source, "log", layout.id_names("arm"), layout.encoding)
+    reading = Reading(start.take(slice(ROWS_SAMPLED)))
+    columns = log_columns(reading, layout, learner, bool(listed and listed.arms))
+    table = available_offers(_whole(reading, columns, parts))
+    if listed is None and (columns.per_arm or "chosen" not in table):
+        refuse_false_arms(table, start)
+    groups, codes = [""], np.zeros(len(table), np.int8)
+    if "group" in table:
+        codes, groups = coded_ids(table, "group")
+    if len(groups) > MAX_GROUPS:
+        raise InputError(f"{table.label} has {len(groups)} groups; the limit is {MAX_GROUPS:,}")
+    table = replace(table, arrays={**table.arrays, "group": codes})
+    unordered = not {"order", "timestamp", "round", "phase"} & set(columns.ours)
+    for index, name in columns.others.items() if unordered and layout.order is None else ():
+        if TIME_OR_COUNT.fullmatch(column_key(name)):
+            refuse_another_order(
+                reading.start.pick({name: index}), name, codes[:ROWS_SAMPLED], layout
+            )
+    counts = columns.ours.get("round") != columns.ours.get("timestamp")
+    table, by, caveats = in_order(table, layout, counts)
+    if "phase" not in table:
+        order = "the file's" if by == "file" else f"that of {start.names[columns.ours[by]]}"
+        reading.notes.append(f"has its rounds in an order that is {order}")
+    if "chosen" in table:
+        check_rounds(table)
+    arrays, features = _numbers(table, reading, columns, layout)
+    table = replace(table, arrays={**table.arrays, **arrays})
+    ours = {x: table.names.index(x) for x in columns.ours if x not in ("timestamp", "order")}
+    caveats += _describe_unused(reading, columns, learner)
+    return LogTable(table.pick(ours), groups, features, columns.per_arm, reading, caveats)
 
 
-def read_log_table(source: Any, layout: Layout, has_arms: bool, stepwise: bool) -> LogTable:
-    """`stepwise` says that the learner has no phases."""
-    with opened(source, "the log", layout.id_names("arm"), layout.encoding) as file:
-        wanted = _our_columns(file, layout, stepwise)
-        offers = "chosen" in wanted
-        own_features = bool(layout.context) or (offers and not has_arms)
-        if has_arms and not (own_features or offers):
-            wanted.pop("round", None)
-        named = [*layout.context] or [*(layout.features or ())] if own_features else []
-        categories = list(layout.categories) if own_features else []
-        refuse_outcomes([*named, *categories])
-        picked = {name: position(file, [name]) or 0 for name in (*named, *categories)}
-        others = _other_columns(file, [*wanted.values(), *picked.values()])
-        seen = dict(islice((picked | others).items(), MOST_SAMPLED_COLUMNS)) if stepwise else {}
-        shown = seen | {key: wanted[key] for key in ("propensity",) if key in wanted}
-        sample = sample_table(file, {"": wanted["arm"], **shown}) if shown else None
-    if own_features and not named and sample is not None:
-        picked |= {
-            x: others[x]
-            for x in others
-            if x not in sample or (holds_numbers(sample, x) and not numbers_rows(sample, x))
-        }
-        others = {}
-    numbers = [name for name in picked if name not in categories]
-    clock = Clock(layout.time_format)
-    converters: dict[str, Any] = {"timestamp": clock}
-    if sample is not None:
-        judged = [name for name in (*numbers, "propensity") if name in sample]
-        mark = decimal_mark(sample, judged, layout.decimal, sample)
-        converters |= {FEATURE + name: Numbers(mark) for name in numbers}
-        converters["propensity"] = Numbers(mark, optional=True)
-    with opened(source, "the log", layout.id_names("arm"), layout.encoding) as file:
-        caveats = _warn_of_unused(file, wanted, others, sample)
-        columns = wanted | {FEATURE + name: index for name, index in picked.items()}
-        most = MAX_ENTRIES // len(picked) if picked else MAX_ROWS
-        table = read_table(file, columns, most, converters)
-    return LogTable(_in_order(table, clock), numbers, categories, caveats)
+def _whole(reading: Reading, columns: Columns, parts: Iterator[Table]) -> Table:
+    """Hold only the columns that may be used. The first rows show which limit applies."""
+    stated = columns.numbers | columns.categories
+    wanted = columns.ours | {FEATURE + name: index for name, index in stated.items()}
+    count = len(stated)
+    for index, name in columns.others.items() if columns.open else ():
+        wanted[f"{FEATURE}{name}"] = reading.find([name]) or index
+        count += not parsing.why_not_numbers(reading.start.pick({name: index}), name)
+    limit = f", which with {count} features is {MAX_ENTRIES:,} numbers" if count else ""
+    most = MAX_ENTRIES // count if count else MAX_ROWS
+    return joined((part.pick(wanted) for part in parts), most, limit)
 
 
-def _our_columns(file: Source, layout: Layout, stepwise: bool) -> dict[str, int]:
-    wanted = {"arm": position(file, layout.id_names("arm")) or 0}
-    for ours in LOG_COLUMNS[1:]:
-        names = PROPENSITY_NAMES if ours == "propensity" else [ours]
-        stated = ours in layout.columns
-        index = position(file, [layout.columns[ours]] if stated else names, stated)
-        phased = "phase" in wanted
-        idle = (
-            phased if ours == "timestamp" else ours in ("round", "chosen", "propensity") and phased
-        )
-        if index is not None and not idle and (stepwise or ours != "propensity"):
-            wanted[ours] = index
-    return wanted
+def _numbers(
+    table: Table, reading: Reading, columns: Columns, layout: Layout
+) -> tuple[dict[str, Floats], list[str]]:
+    """Give the arrays `features` and `propensity`, and the names of the features."""
+    unsettled = {}
+    for index, name in columns.others.items() if columns.open else ():
+        if reason := parsing.why_not_numbers(table, FEATURE + name):
+            reading.reasons[index] = reason
+        else:
+            unsettled[FEATURE + name] = index
+    names = [FEATURE + name for name in columns.numbers] + list(unsettled)
+    logged = ["propensity"] if "propensity" in table else []
+    mark = parsing.decimal_mark(table, names + logged, layout.decimal, reading.start)
+    reading.notes += ["has decimal commas"] * mark.is_comma
+    arrays = {name: parsing.numbers(table, name, mark, optional=True) for name in logged}
+    found: dict[str, Floats] = {}
+    for name in names:
+        if name in unsettled and not parsing.holds_lists(table, name):
+            values = parsing.numbers(table, name, mark, optional=True)
+            choices = table.arrays["round"], table.arrays["chosen"]
+            if reason := why_left_out(name.removeprefix(FEATURE), values, *choices):
+                reading.reasons[unsettled.pop(name)] = reason
+                continue
+            if np.isfinite(values).all():
+                found[name] = values
+                continue
+        found |= parsing.number_features(table, name, mark)
+    found = {name.removeprefix(FEATURE): values for name, values in found.items()}
+    if unsettled:
+        refuse_doubtful(table.label, found, table.arrays["round"], table.arrays["chosen"])
+        reading.taken |= dict.fromkeys(unsettled.values(), "feature")
+    for name in columns.categories:
+        found |= parsing.one_hot(table.pick({name: table.names.index(FEATURE + name)}), name)
+    if found:
+        check_offers(len(table), 1, len(found))
+        arrays["features"] = np.array(list(found.values())).T
+    return arrays, list(found)
 
 
-def _other_columns(file: Source, taken: list[int]) -> dict[str, int]:
-    others = {}
-    for index, name in enumerate(file.names):
-        ours = column_key(name) in LOG_COLUMNS and column_key(name) != "chosen"
-        if index not in taken and not (ours or is_outcome(name) or is_index(name)):
-            others[unescaped(name)] = index
-    return others
-
-
-def _warn_of_unused(
-    file: Source, wanted: Mapping[str, int], unused: Mapping[str, int], sample: Table | None
-) -> tuple[str, ...]:
-    """A forgotten column of users or times would merge runs, or leave them out of order."""
-    useful = ["group"] if "phase" in wanted else ["group", "timestamp"]
-    keys = [f"data.columns.{key}" for key in useful if key not in wanted]
-    numeric = [name for name in unused if sample is not None and _varies_freely(sample, name)]
-    keys += ["data.context"] if numeric else []
-    if unused and (keys or "chosen" in map(column_key, unused)):
-        advice = f"; if need be, name one as {' or '.join(keys)}" if keys else ""
-        logger.warning("%s: ignoring the columns %s%s", file.label, ", ".join(unused)[:200], advice)
+def _describe_unused(reading: Reading, columns: Columns, learner: Learner) -> tuple[str, ...]:
+    """Give the reason for each column that has none yet, and a caveat if the learner may have seen it."""
+    numeric = []
+    for index, name in columns.others.items():
+        if index in reading.taken or index in reading.reasons:
+            continue
+        reading.reasons[index] = "no key names it, such as data.context or data.columns.group"
+        column = reading.start.pick({name: index})
+        if column_key(name) in OUTCOMES:
+            reading.reasons[index] = "outcomes are never used"
+        elif not (
+            learner.in_phases
+            or column_key(name) == "phase"
+            or parsing.why_not_numbers(column, name)
+        ):
+            codes, cells = column.coded(name)
+            rises = (
+                all(map(str.isdecimal, cells))
+                and (np.diff(np.array(cells, float)[codes]) >= 0).all()
+            )
+            numeric += [name] if len(cells) > 1 and not rises else []
     return (UNUSED.format(", ".join(numeric)[:200]),) if numeric else ()
-
-
-def _varies_freely(sample: Table, name: str) -> bool:
-    """It holds numbers, and is neither a constant nor a counter."""
-    if name not in sample:
-        return False
-    numbers, filled = count_numbers(sample, name)
-    codes, cells = sample.columns[name]
-    counts = (
-        all(map(str.isdecimal, cells)) and (np.diff(np.array(cells, dtype=float)[codes]) >= 0).all()
-    )
-    return 2 * numbers > filled and len(cells) > 1 and not counts
-
-
-def _in_order(table: Table, clock: Clock) -> Table:
-    """By time, and then by round if the rounds are numbers."""
-    import pandas as pd
-
-    keys = []
-    if "round" in table:
-        codes, cells = table.columns["round"]
-        numbers = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(float)
-        keys += [numbers[codes]] if np.isfinite(numbers).all() else []
-    if "timestamp" in table:
-        keys.append(steady_times(table) if clock.is_local else table.columns["timestamp"].codes)
-        table = replace(table, columns={k: v for k, v in table.columns.items() if k != "timestamp"})
-    if all((key[1:] >= key[:-1]).all() for key in keys):
-        return table
-    return table.take(np.lexsort(keys))

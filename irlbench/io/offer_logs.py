@@ -5,29 +5,46 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from irlbench.core import Arms, InputError, Offers, StepLog
-from irlbench.core.arrays import Floats, Ints
+from irlbench.core.arrays import Floats
 from irlbench.core.offers import check_offers
-from irlbench.io.features import one_hot
-from irlbench.io.log_tables import FEATURE, LogTable
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_table
 
-# A feature that is zero on all but the chosen rows, in this many rounds, is taken for an outcome.
-TELLING_ROUNDS = 10
+
+def available_offers(table: Table) -> Table:
+    """Keep the offers that could be chosen, with the array `chosen`, in which a blank is a no."""
+    if "chosen" not in table:
+        return table
+    table = replace(table, arrays={"chosen": table.flags("chosen", blank="no")})
+    if "available" not in table:
+        return table
+    available = table.flags("available")
+    if (wrong := table.arrays["chosen"] & ~available).any() or not available.any():
+        raise table.error(wrong.argmax(), "a chosen offer must be available")
+    return table.take(np.flatnonzero(available))
 
 
-def log_features(found: LogTable) -> tuple[Table, list[str]]:
-    """The table with a column of numbers for every feature, categories included, and their names."""
-    table, names = found.table, list(found.numbers)
-    columns = dict(table.columns)
-    for name in found.categories:
-        own = replace(table, columns={name: columns.pop(FEATURE + name)})
-        for level, values in one_hot(own, name).items():
-            columns[FEATURE + level] = own.columns[name]._replace(codes=values, values=[])
-            names.append(level)
-    return replace(table, columns=columns), names
+def check_rounds(table: Table) -> None:
+    """Refuse a log unless each round has one chosen offer, and some round has another too."""
+    rounds, chosen = table.arrays["round"], table.arrays["chosen"]
+    picks = np.bincount(rounds, chosen)
+    if (picks != 1).any():
+        number = (picks != 1).argmax()
+        own = np.flatnonzero((rounds == number) & (chosen | (picks[number] == 0)))
+        row, fault = (own[1], "a second") if picks[number] else (own[0], "no")
+        raise table.error(
+            row,
+            f"round {table.cell('round', row)} has {fault} chosen offer, and needs exactly one. If "
+            "the log has several runs, name the column that tells them apart as data.columns.group",
+        )
+    if chosen.all():
+        raise InputError(
+            f"{table.label}: no round shows a choice, since each has only its chosen offer. Add the "
+            "other offers, or write data.columns.chosen=null to read the rows as pulls"
+        )
 
 
 def read_context_log(table: Table, ids: Sequence[str], context: Sequence[str]) -> StepLog:
@@ -36,7 +53,7 @@ def read_context_log(table: Table, ids: Sequence[str], context: Sequence[str]) -
         raise InputError(
             f"{table.label} has a context, so it needs a row for each round, and no `pulls`"
         )
-    offers = Offers.per_arm(_matrix(table, context), len(ids), context)
+    offers = Offers.per_arm(_matrix(table), len(ids), context)
     return StepLog(_rows(table, ids), len(ids), None, False, offers, propensities(table))
 
 
@@ -44,17 +61,19 @@ def read_offer_log(
     table: Table, ids: Sequence[str], features: Sequence[str], arms: Arms | None, per_arm: bool
 ) -> StepLog:
     """The features are the `arms`' if there are any. If `per_arm`, each arm has its own θ for them."""
-    if "round" not in table:
-        raise InputError(f"{table.label} has a column `chosen`, so it needs a column `round` too")
-    rounds, rows, chosen = _round_numbers(table), _rows(table, ids), table.flags("chosen")
-    _check_rounds(table, rounds, rows, chosen, len(ids))
-    values = _matrix(table, features) if arms is None else arms.vectors[rows]
+    rounds, chosen = table.arrays["round"] - table.arrays["round"][0], table.arrays["chosen"]
+    rows = _rows(table, ids)
+    if (repeated := pd.Index(rounds * len(ids) + rows).duplicated()).any():
+        row = repeated.argmax()
+        raise table.error(
+            row, f"round {table.cell('round', row)} offers {table.cell('arm', row)!r} twice"
+        )
+    values = _matrix(table) if arms is None else arms.vectors[rows]
     for name, column in zip(features, values.T, strict=False):
-        only_if_chosen = (~chosen).any() and not column[~chosen].any()
-        if only_if_chosen and "=" not in name and np.count_nonzero(column) >= TELLING_ROUNDS:
+        if "=" not in name and np.count_nonzero(column) >= 10 and not column[~chosen].any():
             raise InputError(
                 f"{table.label}: {name} is 0 on every row that was not chosen, so it looks like an "
-                "outcome, which is never used; name the features in data.features=[...]"
+                "outcome, which is never used; leave it out of data.features"
             )
     order = np.argsort(rounds, kind="stable")
     slots = np.empty(len(rows), dtype=np.int64)
@@ -85,7 +104,7 @@ def read_offer_log(
 
 def propensities(table: Table, pulled: np.ndarray | bool = True) -> Floats | None:
     """Each row's, or NaN. That of a row that was `pulled` cannot be 0."""
-    if "propensity" not in table or np.isnan(values := table.columns["propensity"].codes).all():
+    if "propensity" not in table or np.isnan(values := table.arrays["propensity"]).all():
         return None
     wrong = (values < 0) | (values > 1 + 1e-6) | (pulled & (values == 0))
     if wrong.any():
@@ -128,43 +147,13 @@ def _rows(table: Table, ids: Sequence[str]) -> np.ndarray:
     return table.arm_rows("arm", {arm: row for row, arm in enumerate(ids)})
 
 
-def _matrix(table: Table, names: Sequence[str]) -> Floats:
-    if not names:
+def _matrix(table: Table) -> Floats:
+    if "features" not in table.arrays:
         raise InputError(
             f"{table.label} has no column of numbers to describe the offers; give their features "
             "in data.arms, or name them in data.categories"
         )
-    return np.column_stack([table.columns[FEATURE + name].codes for name in names])
-
-
-def _round_numbers(table: Table) -> Ints:
-    """From 0, in the order of their first rows."""
-    import pandas as pd
-
-    codes, cells = table.columns["round"]
-    if "" in cells and (missing := codes == cells.index("")).any():
-        raise table.error(int(missing.argmax()), "the round is missing")
-    return np.asarray(pd.factorize(codes)[0], dtype=np.int64)
-
-
-def _check_rounds(table: Table, rounds: Ints, rows: Ints, chosen: np.ndarray, n_arms: int) -> None:
-    picks = np.bincount(rounds, chosen)
-    if (picks != 1).any():
-        number = int((picks != 1).argmax())
-        own = np.flatnonzero((rounds == number) & (chosen | (picks[number] == 0)))
-        row, fault = (
-            (own[1], "a second chosen offer") if picks[number] else (own[0], "no chosen offer")
-        )
-        raise table.error(
-            row, f"round {table.cell('round', row)} has {fault}, and needs exactly one"
-        )
-    repeated = np.ones(len(rows), dtype=bool)
-    repeated[np.unique(rounds * n_arms + rows, return_index=True)[1]] = False
-    if repeated.any():
-        row = int(repeated.argmax())
-        raise table.error(
-            row, f"round {table.cell('round', row)} offers {table.cell('arm', row)!r} twice"
-        )
+    return table.arrays["features"]
 
 
 def _sum_to_one(chances: Floats) -> bool:

@@ -1,62 +1,91 @@
-"""Open a user's table, in whatever format it has."""
+"""The one way from a user's file or frame to a table."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow.compute as pc
+
 from irlbench.core import InputError
+from irlbench.io.delimited import HEADER_LINES, Header, delimited_parts, find_header
 from irlbench.io.files import require_file
-from irlbench.io.frames import frame_source, parquet_source
-from irlbench.io.json_lines import json_source
-from irlbench.io.sources import HEADER_LINES, Source, names_any
-from irlbench.io.text_files import MAX_BYTES, Header, find_header, opened_text, text_source
-from irlbench.io.workbooks import workbook_source
+from irlbench.io.frames import frame_parts, json_parts, parquet_parts, workbook_parts
+from irlbench.io.tables import Table, column_key
+from irlbench.io.text_files import MAX_BYTES, opened_text
 
-PARQUET, ZIP, OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-@contextmanager
-def opened(
+def open_table(
     source: Any, role: str, id_names: Sequence[str], encoding: str | None
-) -> Iterator[Source]:
-    """A path or a data frame, whose header names one of `id_names`. `role` is "arms" or "the log"."""
-    if not isinstance(source, Path):
-        yield frame_source(source, role)
-        return
-    if require_file(source).stat().st_size > MAX_BYTES:
-        raise InputError(f"{source} is larger than the limit of {MAX_BYTES >> 30} GB")
-    with source.open("rb") as raw:
-        start = raw.read(4)
-    if start == OLD_EXCEL:
-        raise InputError(f"{source} is an old or encrypted workbook; save it as xlsx or CSV")
-    if start in (PARQUET, ZIP):
-        with (
-            parquet_source(source)
-            if start == PARQUET
-            else workbook_source(source, role, id_names) as file
-        ):
-            yield file
-        return
-    with opened_text(source, encoding) as lines:
-        head = list(islice(lines, HEADER_LINES))
-        filled = [line.strip() for line in head if line.strip()]
-        # A table may have a note in braces above its header.
-        if filled and all(line.startswith("{") for line in filled[:2]):
-            yield json_source(source, encoding)
-        else:
-            yield text_source(source, chain(head, lines), partial(_header, source, id_names))
+) -> tuple[Table, Iterator[Table]]:
+    """Give the first part of a table, and all its parts, each of which is read when it is reached.
+
+    `source` is a path or a data frame, whose header has one of `id_names`. `role` is arms or log.
+    """
+    keys = [column_key(name) for name in id_names]
+    parts = filter(len, (data_rows(x, keys) for x in _parts(source, role, id_names, encoding)))
+    if (first := next(parts, None)) is None:
+        label = source if isinstance(source, Path) else f"the frame of the {role}"
+        raise InputError(f"{label} has no rows below its header")
+    return first, chain([first], parts)
 
 
-def _header(path: Path, id_names: Sequence[str], head: Sequence[str]) -> Header:
-    header = find_header(head, lambda cells: names_any(cells, id_names))
-    if header is None:
+def _parts(source: Any, role: str, ids: Sequence[str], encoding: str | None) -> Iterator[Table]:
+    def is_header(cells: list[str]) -> bool:
+        return not set(map(column_key, cells)).isdisjoint(map(column_key, ids))
+
+    def header(head: Sequence[str]) -> Header:
+        if found := find_header(head, is_header):
+            return found
         first = next((line.strip()[:80] for line in head if line.strip()), "nothing")
         raise InputError(
-            f"{path}: found no header with a column `{id_names[0]}` (the file starts with {first!r}). "
+            f"{source}: found no header with a column `{ids[0]}` (the file starts with {first!r}). "
             "Name the column of ids with data.columns.arm=<name>, and with data.columns.id=<name> "
             "if the arms' file calls it something else"
         )
-    return header
+
+    if not isinstance(source, Path):
+        yield from frame_parts(source, f"the {role}")
+        return
+    if require_file(source).stat().st_size > MAX_BYTES:
+        raise InputError(f"{source} is larger than the limit of {MAX_BYTES >> 30} GB")
+    with source.open("rb") as file:
+        start = file.read(4)
+    if start == PARQUET:
+        yield from parquet_parts(source)
+    elif start in WORKBOOKS:
+        yield from workbook_parts(source, role, is_header)
+    else:
+        with opened_text(source, encoding) as text:
+            head = "".join(islice(iter(lambda: text.readline(1000), ""), HEADER_LINES))
+            text.seek(0)
+            # A note in braces above a table's header has no quoted key.
+            if found := re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', head):
+                yield from json_parts(source, text.encoding, bool(found[1]))
+            else:
+                yield from delimited_parts(str(source), text, header)
+
+
+def data_rows(table: Table, id_keys: Sequence[str]) -> Table:
+    """Leave out blank rows and repeats of the header. The column of ids shows where they may be."""
+    header = [column_key(name) for name in table.names]
+    at = next((header.index(key) for key in id_keys if key in header), None)
+    if at is None:
+        return table
+    distinct = table.cells[at].unique()
+    keys = pc.utf8_lower(pc.replace_substring_regex(distinct, "[\\s_\ufeff\u00a0]", ""))
+    suspects = distinct.filter(pc.is_in(keys, value_set=pc.cast(["", *header], keys.type)))
+    if len(suspects) == 0:
+        return table
+    kept = ~pc.is_in(table.cells[at], value_set=suspects).to_numpy()
+    rows = np.flatnonzero(~kept)
+    columns = (map(column_key, column.to_pylist()) for column in table.take(rows).cells.columns)
+    for row, *cells in zip(rows, *columns, strict=True):
+        kept[row] = cells != header and (any(cells) or len(header) == 1)
+        if kept[row] and header[at] in cells and len(set(cells) & set(header) - {""}) > 1:
+            raise table.error(row, "this is a second header, whose columns differ from the first's")
+    return table.take(np.flatnonzero(kept))

@@ -100,7 +100,9 @@ def _check_places(table: Table, phases: Ints, rows: Ints) -> None:
 
 
 def _is_marked_short(table: Table, phases: Ints, eliminated: Bools) -> bool:
-    marked = table.flags("cut_short") if "cut_short" in table else np.zeros(len(table), dtype=bool)
+    marked = (
+        table.flags("cut_short", "no") if "cut_short" in table else np.zeros(len(table), dtype=bool)
+    )
     wrong = marked & ((phases < len(eliminated) - 1) | eliminated[-1].any())
     if wrong.any():
         raise table.error(

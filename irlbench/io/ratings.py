@@ -5,19 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
-from irlbench.io.layout import position
-from irlbench.io.sources import names_any
-from irlbench.io.tables import BadCell, number, read_table
-from irlbench.io.text_files import DAMAGE, Header, decoded, decompressed, find_header, text_source
+from irlbench.io.delimited import Header, delimited_parts, find_header
+from irlbench.io.features import Mark, number, numbers
+from irlbench.io.opening import data_rows
+from irlbench.io.reading import Reading
+from irlbench.io.tables import Table, column_key
+from irlbench.io.text_files import decoded
 
 NAMES = ("ratings.csv", "ratings.dat", "u.data", "ratings.csv.gz")
 COLUMNS = ("userId", "movieId", "rating")
+KEYS = set(map(column_key, COLUMNS))
 # The columns of the files that have no header. Single colons part "::" into one more, empty cell.
 POSITIONAL = {":": ["userId", "", "movieId", "", "rating"], "\t": list(COLUMNS)}
 MAX_ROWS = 100_000_000
@@ -41,15 +44,19 @@ def find_ratings(location: str | Path | None) -> Path:
 
 def read_ratings(path: Path) -> tuple[Ints, Ints, Floats]:
     """User ids, movie ids and ratings."""
+    parts: list[list[np.ndarray]] = []
     try:
-        with _opened(path) as file:
-            source = text_source(path, decoded(path, file), partial(_header, path))
-            wanted: dict[str, Any] = {name: position(source, [name]) for name in COLUMNS}
-            table = read_table(source, wanted, MAX_ROWS)
-    except (zipfile.BadZipFile, *DAMAGE) as error:
+        with _opened(path) as file, decoded(path, file) as text:
+            for part in delimited_parts(str(path), text, partial(_header, path)):
+                parts.append(_values(data_rows(part, ["rating"])))
+                if sum(len(each[0]) for each in parts) > MAX_ROWS:
+                    raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
+    except zipfile.BadZipFile as error:
         raise InputError(f"{path} cannot be read: {error}") from error
-    users, movies = (table.parsed(name, _whole, np.int64) for name in COLUMNS[:2])
-    return users, movies, table.parsed("rating", lambda cell: number(cell, "," in cell), np.float64)
+    if not any(len(each[0]) for each in parts):
+        raise InputError(f"{path} has no rows below its header")
+    users, movies, ratings = map(np.concatenate, zip(*parts, strict=True))
+    return users, movies, ratings
 
 
 def _only_ratings(place: Path, names: Iterable[str]) -> str:
@@ -68,11 +75,11 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             yield archive.open(_only_ratings(path, archive.namelist()))
     else:
         with path.open("rb") as file:
-            yield decompressed(file)
+            yield file
 
 
 def _header(path: Path, lines: Sequence[str]) -> Header:
-    header = find_header(lines, lambda cells: all(names_any(cells, [x]) for x in COLUMNS))
+    header = find_header(lines, lambda cells: set(map(column_key, cells)) >= KEYS)
     if header is not None:
         return header
     first = next((line for line in lines if line.strip()), "")
@@ -86,8 +93,11 @@ def _header(path: Path, lines: Sequence[str]) -> Header:
     )
 
 
-def _whole(cell: str) -> int:
-    value = number(cell, decimal_comma=False)
-    if not value.is_integer() or abs(value) > 2**53:
-        raise BadCell(f"must be a whole number; got {cell!r}")
-    return int(value)
+def _values(part: Table) -> list[np.ndarray]:
+    table = part.pick({name: Reading(part).take([name], name) for name in COLUMNS})
+    ids = [numbers(table, name, Mark(False)) for name in COLUMNS[:2]]
+    for name, values in zip(COLUMNS, ids, strict=False):
+        if (wrong := (values != values.round()) | (abs(values) > 2**53)).any():
+            raise table.error(wrong.argmax(), f"{name} must be a whole number")
+    ratings = table.parsed("rating", lambda cell: number(cell, Mark("," in cell)), float)
+    return [*(values.astype(np.int64) for values in ids), ratings]

@@ -1,19 +1,17 @@
 """Logs with a row for each round, or for each run of equal rounds."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from irlbench.core import Arms, InputError, StepLog
-from irlbench.core.logs import row_type
+from irlbench.core.logs import MAX_ROUNDS, row_type
 from irlbench.io.offer_logs import propensities
 from irlbench.io.tables import Table
-from irlbench.io.writing import write_coded_table
+from irlbench.io.writing import write_table
 
 # A log of more rows than this is written as log.csv.gz.
 MOST_PLAIN_ROWS = 1_000_000
-MAX_ROUNDS = 500_000_000
 
 
 def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
@@ -24,15 +22,13 @@ def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
     starts = np.flatnonzero(
         np.append(True, np.any([x[1:] != x[:-1] for x in shown.values()], axis=0))
     )
-    columns: dict[str, Any] = {name: (x[starts], [*arms.ids, ""]) for name, x in shown.items()}
-    repeats = np.diff(starts, append=log.rounds)
-    lengths = np.unique(repeats)
-    columns["pulls"] = np.searchsorted(lengths, repeats), lengths.tolist()
+    ids = np.array([*arms.ids, ""], dtype=object)
+    columns = {name: ids[x[starts]] for name, x in shown.items()}
+    columns["pulls"] = np.diff(starts, append=log.rounds)
     if log.cut_short:
-        columns["cut_short"] = (starts == starts[-1]).astype(np.int8), [0, 1]
-    write_coded_table(
-        path.with_suffix(".csv.gz") if len(starts) > MOST_PLAIN_ROWS else path, columns
-    )
+        columns["cut_short"] = (starts == starts[-1]).astype(np.int8)
+    path = path.with_suffix(".csv.gz") if len(starts) > MOST_PLAIN_ROWS else path
+    write_table(path, list(columns), zip(*(x.tolist() for x in columns.values()), strict=True))
 
 
 def read_step_log(table: Table, arms: Arms, shows_pairs: bool) -> StepLog:

@@ -1,109 +1,107 @@
-"""A user's table as columns of text, whose errors name the file and the line."""
+"""A user's table as a frame of text, whose errors name the file and the line."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from irlbench.core import InputError
-from irlbench.core.arrays import Bools, Floats, Ints
-from irlbench.io.sources import Chunk, Source, factorised, value_text
+from irlbench.core.arrays import Bools, Ints
 from irlbench.io.writing import unescaped
 
 FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "t"], True) | dict.fromkeys(
     ["0", "0.0", "0,0", "false", "no", "n", "f"], False
 )
-ROWS_SAMPLED = 2000
-STATE_THE_MARK = (
-    "write one decimal mark throughout, and state it as data.decimal=point or data.decimal=comma"
-)
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*")
 
 
-class Column(NamedTuple):
-    """Each row's index into the column's distinct values, so that each is parsed once."""
-
-    codes: np.ndarray
-    values: list[str]
-
-
-class Mark(NamedTuple):
-    """A file's decimal mark, and whether the user stated it."""
-
-    is_comma: bool
-    stated: bool = False
-
-
 class BadCell(ValueError):
-    """Raised by a parser, with the problem and perhaps the cell's position in its chunk."""
+    """A parser raises this to say what is wrong with a cell."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`lines` has each row's place in its source, which counts in `unit`."""
+    """Arrow's `cells`, all of them text, and each row's place in its source, counted in `unit`.
+
+    Only a text file has a `delimiter`. `notes` say what opening it decided. `arrays` are values
+    that were parsed already, with a row for each of the table's.
+    """
 
     label: str
     unit: str
-    delimiter: str
-    columns: Mapping[str, Column]
+    cells: Any
     lines: np.ndarray
+    delimiter: str = ""
+    notes: tuple[str, ...] = ()
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __contains__(self, name: str) -> bool:
-        return name in self.columns
+        return name in self.names
 
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns, in order."""
+        return self.cells.column_names
+
     def place(self, row: Any) -> str:
-        """Such as `line 7`."""
+        """Name a row's place, such as `line 7`."""
         return f"{self.unit} {self.lines[row]}"
 
-    def error(self, row: int, problem: str) -> InputError:
-        """A refusal that names the file and the row's place."""
+    def error(self, row: Any, problem: str) -> InputError:
+        """Make a refusal that names the file and the row's place."""
         return InputError(f"{self.label}, {self.place(row)}: {problem}")
 
-    def take(self, rows: np.ndarray) -> "Table":
-        """These rows, in this order."""
-        columns = {name: Column(x.codes[rows], x.values) for name, x in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows])
+    def pick(self, positions: Mapping[str, int]) -> "Table":
+        """Keep the columns at these positions, under these names."""
+        cells = self.cells.select(list(positions.values())).rename_columns(list(positions))
+        return replace(self, cells=cells)
 
-    def cell(self, name: str, row: int) -> str:
-        """One cell's text."""
-        return self.columns[name].values[self.columns[name].codes[row]]
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        """Keep these rows, in this order."""
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows)
+        arrays = {name: values[rows] for name, values in self.arrays.items()}
+        return replace(self, cells=cells, lines=self.lines[rows], arrays=arrays)
+
+    def cell(self, name: str, row: Any) -> str:
+        """Give one cell's text."""
+        return clean(self.cells[name][int(row)].as_py())
+
+    def coded(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Give each row's index into the column's distinct values, and those, as they first appear."""
+        encoded = self.cells[name].dictionary_encode().combine_chunks()
+        known: dict[str, int] = {}
+        codes = [known.setdefault(clean(x), len(known)) for x in encoded.dictionary.to_pylist()]
+        return np.array(codes, np.int32)[encoded.indices.to_numpy()], list(known)
 
     def parsed(self, name: str, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
-        """`parse` raises `BadCell` for a value that it refuses."""
-        codes, cells = self.columns[name]
-        if len(codes) < len(cells):  # a group's few rows, among the values of a whole file
-            present, codes = np.unique(codes, return_inverse=True)
-            cells = [cells[code] for code in present]
+        """Parse each distinct value once. `parse` raises `BadCell` for one that it refuses."""
+        codes, cells = self.coded(name)
         values = np.zeros(len(cells), dtype=dtype)
-        for code in np.flatnonzero(np.bincount(codes)):
+        for code, cell in enumerate(cells):
             try:
-                values[code] = parse(cells[code])
+                values[code] = parse(cell)
             except BadCell as problem:
-                raise self.error(int((codes == code).argmax()), f"{name} {problem}") from None
+                raise self.error((codes == code).argmax(), f"{name} {problem}") from None
         return values[codes]
 
-    def numbers(self, name: str, mark: Mark) -> Floats:
-        """A column of finite numbers."""
-        return self.parsed(name, lambda cell: number(cell, *mark), np.float64)
-
     def counts(self, name: str) -> Ints:
-        """A column of whole numbers, 0 or more."""
+        """Read a column of whole numbers, 0 or more."""
         return self.parsed(name, _count, np.int64)
 
-    def flags(self, name: str) -> Bools:
-        """A column of yes and no, however spelt."""
-        return self.parsed(name, _flag, bool)
+    def flags(self, name: str, blank: str = "") -> Bools:
+        """Read a column of yes and no, however spelt. A blank cell stands for `blank`."""
+        return self.parsed(name, lambda cell: _flag(cell or blank), bool)
 
     def arm_rows(self, name: str, rows: Mapping[str, int], optional: bool = False) -> np.ndarray:
-        """Match by id, as text. If `optional`, an empty cell is −1."""
+        """Match ids with arms, as text. If `optional`, a blank cell is −1."""
 
         def find(arm: str) -> int:
             if arm not in rows and (arm or not optional):
@@ -113,73 +111,26 @@ class Table:
         return self.parsed(name, find, np.int32)
 
 
-def read_table(
-    source: Source,
-    wanted: Mapping[str, int],
-    most_rows: int,
-    converters: Mapping[str, Any] | None = None,
-) -> Table:
-    """`wanted` gives each column's position. A converter turns a chunk's cells into its codes."""
-    converters, lines, count = converters or {}, [], 0
-    known: dict[str, dict[str, int]] = {name: {} for name in wanted}
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
-    for columns, numbers in source.chunks(list(wanted.values())):
-        if (count := count + len(numbers)) > most_rows:
-            raise InputError(f"{source.label} has more than the limit of {most_rows:,} rows")
-        lines.append(numbers)
-        for name, cells in zip(wanted, columns, strict=True):
-            if name in converters:
-                try:
-                    parts[name].append(converters[name](cells))
-                except BadCell as fault:
-                    place = f"{source.label}, {source.unit} {numbers[fault.args[1]]}"
-                    raise InputError(f"{place}: {name} {fault.args[0]}") from None
-                continue
-            codes, distinct = factorised(cells)
-            texts = list(map(cell_text, distinct))
-            if (codes < 0).any():  # a missing value has the code −1
-                texts.append("")
-            renumbered = [known[name].setdefault(text, len(known[name])) for text in texts]
-            parts[name].append(np.array(renumbered, dtype=np.int32)[codes])
-    if count == 0:
-        raise InputError(f"{source.label} has no rows below its header")
-    merged = {name: Column(np.concatenate(parts.pop(name)), list(known[name])) for name in wanted}
-    return Table(source.label, source.unit, source.delimiter, merged, np.concatenate(lines))
+def joined(parts: Iterable[Table], most_rows: int, limit: str = "") -> Table:
+    """Join the parts of a table. It is refused as soon as it passes the limit."""
+    kept, count = [], 0
+    for part in parts:
+        kept.append(part)
+        if (count := count + len(part)) > most_rows:
+            raise InputError(f"{part.label} has more than the limit of {most_rows:,} rows{limit}")
+    cells = pa.concat_tables(part.cells for part in kept)
+    return replace(kept[0], cells=cells, lines=np.concatenate([part.lines for part in kept]))
 
 
-def number(cell: str, decimal_comma: bool, stated: bool = False) -> float:
-    """A feature may be a flag, too. If the decimal mark was `stated`, the other one groups digits."""
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
-    mark, other = (",", ".") if decimal_comma else (".", ",")
-    whole, marked, fraction = text.partition(mark)
-    # Grouping is beyond doubt beside a decimal mark, or when it is made with spaces.
-    if GROUPED.fullmatch(whole) and (marked or stated or other not in whole):
-        text = re.sub(r"[^\d+-]", "", whole) + marked + fraction
-    if other in text and re.fullmatch(r"[\d.,eE+-]+", text):
-        raise BadCell(f"{cell!r} is ambiguous: {STATE_THE_MARK}")
-    try:
-        value = float(text.replace(",", ".").replace("_", "?"))
-    except ValueError:
-        value = float(FLAGS[cell.lower()]) if len(cell) > 1 and cell.lower() in FLAGS else np.nan
-    if not np.isfinite(value):
-        raise BadCell(f"must be a finite number; got {cell!r}" if cell else "is missing")
-    return value
-
-
-def cell_text(value: object) -> str:
-    """Without the padding and the marks that programs add."""
-    text = unicodedata.normalize("NFC", value_text(value)).replace("\u00a0", " ")
+def clean(cell: str) -> str:
+    """Remove the padding and the marks that programs add to text."""
+    text = unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
     return unescaped(text.removeprefix("\ufeff").strip())
 
 
-def sample_table(source: Source, columns: Mapping[str, int]) -> Table:
-    """Of the first rows, by which to judge what a column holds."""
-
-    def first_rows(wanted: list[int]) -> Iterator[Chunk]:
-        for cells, lines in islice(source.chunks(wanted), 1):
-            yield [column[:ROWS_SAMPLED] for column in cells], lines[:ROWS_SAMPLED]
-
-    return read_table(source._replace(chunks=first_rows), columns, ROWS_SAMPLED)
+def column_key(name: str) -> str:
+    """Remove a name's case, spaces and underscores."""
+    return re.sub(r"[\s_\ufeff]", "", name).lower()
 
 
 def _count(cell: str) -> int:

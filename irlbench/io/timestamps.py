@@ -2,139 +2,90 @@
 
 import warnings
 from contextlib import suppress
-from datetime import datetime, timedelta
-from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
 
-from irlbench.io.sources import is_arrow
-from irlbench.io.tables import BadCell, Table
+from irlbench.io.tables import Table
 
-NUMBERS, ISO = "numbers", "ISO8601"
-HINT = "state the form as data.time_format='{}'"
+HINT = "state its form as data.time_format='{}', or write data.order=file"
+TIMES_OF_DAY = ("%H:%M:%S.%f", "%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+OFFSET = r":\d\d(?:\.\d+)?\s*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 # Nanoseconds since 1970 fit into 64 bits between these years.
 FIRST_YEAR, LAST_YEAR = 1678, 2261
-HOUR = 3600 * 10**9
-# A file with more steps back than this was never in order, so its order tells nothing.
-MOST_STEPS_BACK = 0.25
-MOST_HOURS_TRIED = 200
 
 
-class Clock:
-    """Reads numbers, or dates in a stated format or in the only one that fits the first chunk.
+class Times(NamedTuple):
+    """Each row's time, and its `kind`: number, instant, local, or time of day."""
 
-    Dates with no offset from UTC may be in local time.
-    """
-
-    def __init__(self, time_format: str | None):
-        self._format, self._is_stated, self._origin = time_format, bool(time_format), 0
-        self.is_local = False
-
-    def __call__(self, cells: Any) -> np.ndarray:
-        import pandas as pd
-
-        if is_arrow(cells) and self._format == ISO:
-            import pyarrow
-
-            # Arrow is far faster, but takes only the commonest forms.
-            with suppress(pyarrow.ArrowInvalid):
-                times = cells.cast(pyarrow.timestamp("ns", None if self.is_local else "UTC"))
-                return np.asarray(times.cast("int64"))
-        is_text = isinstance(cells, list) or is_arrow(cells)
-        values = pd.Series(cells.to_pandas() if is_arrow(cells) else cells).reset_index(drop=True)
-        if values.empty:
-            return np.zeros(0, dtype=np.int64)
-        if is_text:
-            values = values.str.strip()
-        if not self._format:
-            first = str(values.iloc[0])
-            numeric = pd.notna(pd.to_numeric(first.replace(",", "."), errors="coerce"))
-            self._format = NUMBERS if numeric else _date_format(values)
-            self._origin = int(first) if first.isdigit() else 0
-        if self._format != NUMBERS:
-            times = self._whole(values, _dates(values, self._format))
-            self.is_local = pd.to_datetime(values[:1], format=self._format).dt.tz is None
-            if (far := ~times.dt.year.between(FIRST_YEAR, LAST_YEAR)).any():
-                row = int(far.argmax())
-                raise BadCell(
-                    f"{values.iloc[row]!r} is not between the years {FIRST_YEAR} and {LAST_YEAR}",
-                    row,
-                )
-            return times.dt.as_unit("ns").astype("int64").to_numpy()
-        text = values.str.replace(",", ".") if is_text else values
-        times = pd.to_numeric(text, errors="coerce")
-        # Counted from the first, nanoseconds since 1970 keep their order as floats.
-        times = (times.astype("Int64") if times.dtype.kind == "u" else times) - self._origin
-        return self._whole(values, times).to_numpy(float)
-
-    def _whole(self, values: Any, times: Any) -> Any:
-        if not times.isna().any():
-            return times
-        row = int(times.isna().argmax())
-        hint = "" if self._is_stated else f"; {HINT.format('%d/%m/%Y %H:%M')}"
-        raise BadCell(
-            f"{values.iloc[row]!r} does not fit the column's form, {self._format}{hint}", row
-        )
+    values: np.ndarray
+    kind: str
 
 
-def _dates(values: Any, form: str) -> Any:
-    import pandas as pd
+def read_times(table: Table, name: str, stated: str | None) -> Times:
+    """Read a column in one format: the stated one, or one that fits all of it and leaves no doubt."""
+    cells = table.cells[name]
+    if not stated:
+        # Arrow takes whole numbers and ISO 8601 many times faster than pandas does.
+        kinds = {
+            pa.int64(): "number",
+            pa.timestamp("ns"): "local",
+            pa.timestamp("ns", "UTC"): "instant",
+        }
+        for typed, kind in kinds.items():
+            with suppress(pa.ArrowInvalid):
+                cells[:1].cast(typed)
+                return Times(cells.cast(typed).cast(pa.int64()).to_numpy(), kind)
+    text = pc.utf8_trim(cells, " \t\u00a0\ufeff").to_pandas()
+    if not stated:
+        numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        if pd.notna(numbers[0]):
+            _refuse_any(table, name, ~np.isfinite(numbers), "is no number, as the first is")
+            return Times(numbers.to_numpy(), "number")
+        # An offset follows GMT with its usual sign.
+        text = text.str.replace(r"\s*(?:GMT|UTC)([+-][\d:]+)(?: \(.*\))?$", r" \1", regex=True)
+        text = text.str.replace(r"\s*(?:GMT|UTC)$", " +0000", regex=True)
+    zoned = text.str.contains(OFFSET).to_numpy(bool)
+    read = {
+        form: pd.to_datetime(text, format=form, errors="coerce", utc=True)
+        for form in ([stated] if stated else _formats(text))
+    }
+    form = max(read, key=lambda x: (pd.notna(read[x][0]), read[x].count()))
+    times, hint = read[form], HINT.format("%d/%m/%Y %H:%M")
+    _refuse_any(table, name, times.isna(), f"does not fit the column's form, {form}; {hint}")
+    far = ~times.dt.year.between(FIRST_YEAR, LAST_YEAR)
+    _refuse_any(table, name, far, f"is not between the years {FIRST_YEAR} and {LAST_YEAR}")
+    mixed = "and the first time do not both have an offset from UTC; mend that, or write data.order=file"
+    _refuse_any(table, name, zoned != zoned[0], mixed)
+    for other, rival in read.items():
+        if other != form and rival.notna().all() and (rival.rank() != times.rank()).any():
+            hint = HINT.format(f"{form}' or '{other}")
+            _refuse_any(table, name, rival != times, f"may have its day or its month first; {hint}")
+    kind = "time of day" if (times.dt.year == 1900).all() else "instant" if zoned[0] else "local"
+    return Times(times.dt.as_unit("ns").astype("int64").to_numpy(), kind)
 
-    return pd.to_datetime(values, format=form, errors="coerce", utc=True)
 
-
-def _date_format(values: Any) -> str:
-    """Day first or month first is never guessed: the dates must rule one out."""
-    from pandas.tseries.api import guess_datetime_format
-
-    if _dates(values[:1], ISO).notna().all():
-        return ISO
+def _formats(text: Any) -> list[str]:
+    """pandas guesses from one value, and fails on some, so it is shown several."""
+    if pd.notna(pd.to_datetime(text[0], format="ISO8601", errors="coerce", utc=True)):
+        return ["ISO8601"]
+    shown = text.iloc[np.linspace(0, len(text) - 1, 20).astype(int)].unique()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # of a guess against `dayfirst`
-        guesses = (guess_datetime_format(str(values.iloc[0]), dayfirst=x) for x in (True, False))
-        forms = list(dict.fromkeys(filter(None, guesses))) or [ISO]
-    if "%b" in forms[0].lower():  # a month's name, in full or in short, leaves no doubt
-        return "mixed"
-    read = {form: _dates(values, form).count() for form in forms}
-    if len(forms) > 1 and min(read.values()) == len(values):
-        hint = HINT.format("' or '".join(forms))
-        raise BadCell(f"{values.iloc[0]!r} may have its day or its month first; {hint}", 0)
-    return max(forms, key=read.__getitem__)
-
-
-def steady_times(table: Table) -> np.ndarray:
-    """Local times, with an hour added after each place where the file shows the clocks going back."""
-    times = table.columns["timestamp"].codes
-    if (times[1:] >= times[:-1]).all():
-        return times
-    groups = table.columns["group"].codes if "group" in table else np.zeros(len(times), np.int8)
-    order = np.argsort(groups, kind="stable")
-    steps = np.diff(times[order]) * (np.diff(groups[order]) == 0)
-    if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0):  # the newest row comes first
-        order, steps = order[::-1], -steps[::-1]
-    back, ordered = np.flatnonzero(steps < 0), times[order]
-    if len(back) > max(1, MOST_STEPS_BACK * np.count_nonzero(steps)):
-        return times
-    within = back[ordered[back] // HOUR == ordered[back + 1] // HOUR]
-    hours = [hour for hour in np.unique(ordered[within] // HOUR).tolist() if (hour + 1) % 24 <= 4]
-    repeated = [hour for hour in hours[:MOST_HOURS_TRIED] if _comes_twice(hour)]
-    changes = within[np.isin(ordered[within] // HOUR, repeated)]
-    if len(changes) == 0:
-        return times
-    if len(changes) < len(back):
-        raise table.error(
-            order[changes[np.argmin(steps[changes])] + 1],
-            "the time goes back in an hour that comes twice when the clocks change, and other rows are "
-            "out of order too; write the times with their offset from UTC, such as +00:00",
+        warnings.simplefilter("ignore")  # of a guess against `dayfirst`, or of a zone's name
+        guesses = (
+            guess_datetime_format(cell.replace(" 12:", " 11:").replace("PM", "AM"), dayfirst=first)
+            for cell in shown
+            for first in (True, False)
         )
-    steady = times.copy()
-    steady[order] += HOUR * np.searchsorted(changes, np.arange(len(times)))
-    return steady
+        forms = [x for x in dict.fromkeys(guesses) if x and not x.startswith(("%Y/%d", "%Y.%d"))]
+    return [*forms, *(x.replace("%B", "%b") for x in forms if "%B" in x)] or list(TIMES_OF_DAY)
 
 
-def _comes_twice(hour: int) -> bool:
-    """In some time zone. Hours count from 1970."""
-    time = datetime(1970, 1, 1) + timedelta(hours=hour, minutes=30)
-    zoned = (time.replace(tzinfo=ZoneInfo(name)) for name in available_timezones())
-    return any(each.timestamp() < each.replace(fold=1).timestamp() for each in zoned)
+def _refuse_any(table: Table, name: str, wrong: Any, problem: str) -> None:
+    if wrong.any():
+        row = wrong.argmax()
+        raise table.error(row, f"{name} {table.cell(name, row)!r} {problem}")

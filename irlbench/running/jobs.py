@@ -21,6 +21,7 @@ OPTIONAL_KEYS: Settings = {
     "estimator.doubt": True,
     "data.encoding": None,
     "data.decimal": None,
+    "data.order": None,
     "truth.model": None,
     "data.context": [],
     "data.interactions": [],
@@ -106,7 +107,7 @@ class Data:
     log: str
     best_arm: str | None = None
     best_mean: float | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str | None] = field(default_factory=dict)
     features: Sequence[str] | None = None
     categories: Sequence[str] = ()
     time_format: str | None = None
@@ -115,6 +116,7 @@ class Data:
     interactions: Sequence[str] = field(default_factory=list)
     encoding: str | None = None
     decimal: str | None = None
+    order: str | None = None
 
     def layout(self) -> Layout:
         """How the files' columns are read."""

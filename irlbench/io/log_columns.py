@@ -1,0 +1,94 @@
+"""The one place that decides, from the header and the keys, what each column of a log is."""
+
+from typing import NamedTuple
+
+from irlbench.core import InputError, Learner
+from irlbench.core.demonstration import NEEDS_FIXED_ARMS
+from irlbench.io.layout import LOG_COLUMNS, Layout
+from irlbench.io.reading import Reading
+
+PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore", "action_prob")
+# The columns that each shape of log has, beside `arm` and `group`.
+OF_PHASES = ("phase", "pulls", "eliminated", "cut_short")
+OF_OFFERS = ("chosen", "available", "round", "timestamp", "propensity")
+OF_STEPS = ("pulls", "eliminated", "leader", "challenger", "cut_short", *OF_OFFERS[2:])
+
+
+class Columns(NamedTuple):
+    """Positions in the file: of our columns, of stated features, and of the columns left over.
+
+    If `open`, any of those that holds numbers may be a feature. If `per_arm`, the features are a
+    context, for which each arm has its own θ.
+    """
+
+    ours: dict[str, int]
+    numbers: dict[str, int]
+    categories: dict[str, int]
+    others: dict[int, str]
+    open: bool
+    per_arm: bool
+
+
+def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features: bool) -> Columns:
+    """Decide on the columns. `has_features` says that an arms' file describes the arms."""
+    label, found = reading.start.label, _named(reading, layout)
+    offers = "chosen" in found and not (learner.in_phases and {"phase", "pulls"} <= set(found))
+    categories = () if has_features else layout.categories
+    per_arm = bool(layout.context or (categories and not offers))
+    if (offers or per_arm) and not learner.takes_offers:
+        raise InputError(
+            f"{label} has a context or a column `chosen`, and {learner.name} {NEEDS_FIXED_ARMS}"
+        )
+    if not (learner.in_phases or offers) and {"phase", "eliminated"} <= set(found):
+        raise InputError(f"{label} has phases and eliminations, which {learner.name} has not")
+    if layout.features and not has_features and (per_arm or not offers):
+        raise InputError(
+            f"data.features describes offers or an arms' file. For columns of {label} that describe "
+            "each round, write data.context alone"
+        )
+    shape = (
+        OF_OFFERS if offers else OF_PHASES if learner.in_phases and "phase" in found else OF_STEPS
+    )
+    if "available" in layout.columns and not offers:
+        raise InputError("data.columns.available needs a row for each offer, and a column `chosen`")
+    if offers and "round" not in found:
+        raise InputError(f"{label} has a column `chosen`, so it needs a column `round` too")
+    ours = {
+        key: reading.take([name], key)
+        for key, name in found.items()
+        if key in ("arm", "group", *shape)
+    }
+    if layout.order not in (None, "file"):
+        ours["order"] = reading.take([str(layout.order)], "order")
+    named = layout.context or (offers and not has_features and layout.features) or ()
+    use = "context" if per_arm else "feature"
+    numbers = {name: reading.take([name], use) for name in named if name not in categories}
+    levels = {name: reading.take([name], "category") for name in categories}
+    is_open = offers and not (has_features or per_arm) and layout.features is None
+    return Columns(ours, numbers, levels, reading.undecided(), is_open, per_arm)
+
+
+def _named(reading: Reading, layout: Layout) -> dict[str, str]:
+    """The file's name for each of our columns. One that a key names for another use is not ours."""
+    stated = [*filter(None, layout.columns.values())]
+    features = [*layout.context, *(layout.features or ()), *layout.categories]
+    found = {}
+    for ours in LOG_COLUMNS:
+        names, taken = [*(PROPENSITY_NAMES if ours == "propensity" else [ours])], stated
+        if ours == "arm":
+            names, taken = layout.id_names("arm"), []
+        elif ours in layout.columns:
+            names, taken = [*filter(None, [layout.columns[ours]])], []
+        elif ours not in ("round", "timestamp"):
+            taken = stated + features
+        elif ours == "round":
+            taken = [name for name in stated if name != layout.columns.get("timestamp")]
+        index = reading.find(names, bool(names) and (ours == "arm" or ours in layout.columns))
+        if index is not None and all(index != reading.find([x], False) for x in taken):
+            found[ours] = reading.start.names[index]
+    return found
+
+
+def has_offers(reading: Reading, layout: Layout) -> bool:
+    """Tell whether the log has a row for each offer."""
+    return "chosen" in _named(reading, layout)
