@@ -15,7 +15,7 @@ READ_OFFERS = "assert irlbench.read_demonstration(None, path, 'linucb').log.roun
 READ_RATINGS = "irlbench.io.ratings.read_ratings(pathlib.Path(path))"
 PANDAS = "pandas.read_csv(path)"
 PROGRAM = """
-import pathlib, time, irlbench.public, irlbench.learners.linucb, numpy, pandas
+import pathlib, time, irlbench.io.ratings, irlbench.public, irlbench.learners.linucb, numpy, pandas
 from benchmarks.scaling import peak_gigabytes
 path, started = {path!r}, time.perf_counter()
 {code}

@@ -79,8 +79,6 @@ def read_demonstrations(
     arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
     log = {"arm": log} if isinstance(log, np.ndarray | list | tuple) else log
     files = None if arms is None else _source(arms), _source(log), layout or Layout()
-    if noise_sd is None:
-        noise_sd = demonstrations.default_noise(*files, learner)
     found = demonstrations.read_demonstrations(*files, learner, settings, noise_sd)
     _log_left_out(found[0].reading)
     return {each.notes.get("group", ""): each.seen_as(view) for each in found}

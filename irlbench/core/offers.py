@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from irlbench.core.arms import MAX_DIMENSION, Arms
 from irlbench.core.arrays import Floats, Ints, frozen
@@ -54,8 +55,9 @@ class Offers:
     def mean_arms(self, ids: Sequence[str], features: Sequence[str] = ()) -> Arms:
         """Each arm, with its mean features over the rounds in which it was on offer."""
         offered = self.arms >= 0
-        rows, sums = self.arms[offered], np.zeros((len(ids), self.vectors.shape[2]))
-        np.add.at(sums, rows, self.vectors[offered])
+        rows, slots = self.arms[offered], np.flatnonzero(offered)
+        members = coo_array((np.ones(len(rows)), (rows, slots)), (len(ids), offered.size))
+        sums = members @ self.vectors.reshape(offered.size, -1)
         if self.context:
             features = [f"{arm}:{name}" for arm in ids for name in self.context]
         counts = np.maximum(np.bincount(rows, minlength=len(ids)), 1)

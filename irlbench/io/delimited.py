@@ -15,6 +15,7 @@ import pyarrow.csv
 from irlbench.core import InputError
 from irlbench.io.tables import Table, clean
 from irlbench.io.text_files import MAX_BYTES
+from irlbench.io.threads import in_threads
 
 DELIMITERS = (",", ";", "\t", "|")
 HEADER_LINES = 50
@@ -46,17 +47,19 @@ def delimited_parts(
         f"is read as {text.encoding}": not text.encoding.lower().startswith("utf"),
         f"has its header on line {start + 1}": start > 0,
     }
-    line, said = start + 2, tuple(note for note in notes if notes[note])
-    for block in _blocks(label, text, "".join(head[start + 1 :])):
-        cells, lines = _rows(label, _unpadded(block, delimiter), delimiter, len(names), line)
-        part = Table(label, "line", cells.rename_columns(names), lines[:-1], delimiter, said)
+    said = tuple(note for note in notes if notes[note])
+
+    def part(block: tuple[str, range]) -> Table:
+        cells, lines = _rows(label, _unpadded(block[0], delimiter), delimiter, len(names), block[1])
+        table = Table(label, "line", cells.rename_columns(names), lines, delimiter, said)
         # With one column, a blank line is spacing, and only "" is a missing value.
-        yield part.take(np.flatnonzero(cells[0].is_valid())) if cells[0].null_count else part
-        line = int(lines[-1])
+        return table.take(np.flatnonzero(cells[0].is_valid())) if cells[0].null_count else table
+
+    return in_threads(part, _blocks(label, text, "".join(head[start + 1 :]), start + 2))
 
 
-def _blocks(label: str, text: TextIO, start: str) -> Iterator[str]:
-    """Each ends with a line, and outside any quotes."""
+def _blocks(label: str, text: TextIO, start: str, first: int) -> Iterator[tuple[str, range]]:
+    """Give each block with its lines. It ends with a line, and outside any quotes."""
     for _ in range(MAX_BYTES // BLOCK_SIZE + 1):
         block, start = "".join([start, text.read(BLOCK_SIZE), text.readline(BLOCK_SIZE)]), ""
         if not block:
@@ -66,7 +69,9 @@ def _blocks(label: str, text: TextIO, start: str) -> Iterator[str]:
                 block += line
                 if line.count('"') % 2:
                     break
-        yield block if block.endswith("\n") else block + "\n"
+        block += "" if block.endswith("\n") else "\n"
+        count = np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord("\n"))
+        yield block, range(first, first := first + int(count))
     raise InputError(f"{label} is larger than the limit of {MAX_BYTES >> 30} GB")
 
 
@@ -94,7 +99,7 @@ def _read(text: str, delimiter: str, width: int, least: int = 0) -> tuple[Any, l
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(keys, pa.large_string()),
+            column_types=dict.fromkeys(keys, pa.string()),
             null_values=[" " * count for count in range(10)],
             strings_can_be_null=width == 1,
             quoted_strings_can_be_null=False,
@@ -103,8 +108,8 @@ def _read(text: str, delimiter: str, width: int, least: int = 0) -> tuple[Any, l
     return _read(text, delimiter, uneven[0].actual_columns) if least and uneven else (cells, uneven)
 
 
-def _rows(label: str, block: str, delimiter: str, width: int, first: int) -> tuple[Any, np.ndarray]:
-    """Give the cells, and the line on which each row starts, with the next block's at the end."""
+def _rows(label: str, block: str, delimiter: str, width: int, own: range) -> tuple[Any, np.ndarray]:
+    """Give the cells, and the line on which each row starts."""
     cells, uneven = _read(block, delimiter, width)
     if uneven:
         # Rows that lack their last cells, or have more, are read again with as many as the widest.
@@ -115,10 +120,10 @@ def _rows(label: str, block: str, delimiter: str, width: int, first: int) -> tup
         others = np.delete(np.arange(len(cells) + len(uneven)), places)
         cells = pa.concat_tables([cells, again], promote_options="default")
         cells = cells.take(np.argsort(np.append(others, places[: len(again)]), kind="stable"))
-    lines = first + np.arange(len(cells) + 1, dtype=np.uint32)
+    lines = np.arange(own.start, own.stop, dtype=np.uint32)
     last = block[block.rfind("\n", 0, -1) + 1 :]
-    if '"' in block and (len(cells) != block.count("\n") or last.count('"') % 2):
-        lines = _lines_of_quoted(label, block, delimiter, first)
+    if '"' in block and (len(cells) != len(own) or last.count('"') % 2):
+        lines = _lines_of_quoted(label, block, delimiter, own.start)
     for column in cells.columns[width:]:
         if (row := pc.index(pc.match_substring_regex(column, r"\S"), True).as_py()) >= 0:
             count = sum(x[row].is_valid for x in cells.columns)
@@ -136,4 +141,4 @@ def _lines_of_quoted(label: str, block: str, delimiter: str, first: int) -> np.n
     except csv.Error:
         problem = "a quote is not closed where its cell ends"
         raise InputError(f"{label}, line {starts[-1]}: {problem}") from None
-    return np.array(starts, np.uint32)
+    return np.array(starts[:-1], np.uint32)

@@ -43,13 +43,18 @@ def write_files(folder: Path, demonstration: Demonstration) -> None:
 
 
 def default_noise(arms: Any, log: Any, layout: Layout, learner: Learner) -> float | str:
-    """Give the noise level of a log that states none, which is unknown for a real system's."""
-    if not learner.takes_offers and not learner.infers_noise:
-        return DEFAULT_NOISE
-    if learner.infers_noise or arms is None or list_arms(arms, layout).arms is None:
-        return UNKNOWN
+    """Give the noise level of a log that states none, without reading all of it."""
+    if _usual_noise(learner, False) == (noise := _usual_noise(learner, True)):
+        return noise
+    if arms is None or list_arms(arms, layout).arms is None:
+        return noise
     start, _ = open_table(log, "log", layout.id_names("arm"), layout.encoding)
-    return UNKNOWN if has_offers(Reading(start), layout) else DEFAULT_NOISE
+    return _usual_noise(learner, has_offers(Reading(start), layout))
+
+
+def _usual_noise(learner: Learner, is_real: bool) -> float | str:
+    """A log with no fixed features is taken for a real system's."""
+    return UNKNOWN if learner.infers_noise or (is_real and learner.takes_offers) else DEFAULT_NOISE
 
 
 def read_demonstrations(
@@ -60,6 +65,7 @@ def read_demonstrations(
         if arms is not None:
             raise InputError(f"{log} brings its own features, so it takes no data.arms")
         own, steps, about = read_vowpal(log, layout)
+        noise_sd = _usual_noise(learner, True) if noise_sd is None else noise_sd
         return [
             learner.facing(Demonstration(own, steps, learner, noise_sd, recorded=True, **about))
         ]
@@ -71,6 +77,8 @@ def read_demonstrations(
         learner.check_arms(known)
     source = read_log_table(log, layout, learner, listed)
     changing = source.per_arm or "chosen" in source.table
+    if noise_sd is None:
+        noise_sd = _usual_noise(learner, changing or known is None)
     ids = listed.ids if listed else logged_ids(source.table)
     if known is None and not changing:
         known = _plain_arms(source.table, ids, learner)

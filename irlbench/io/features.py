@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from irlbench.core import InputError
 from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.arrays import Floats
 from irlbench.io.tables import FLAGS, GROUPED, BadCell, Table
+from irlbench.io.threads import cast
 
 NUMBER_LIKE = re.compile(
     r"\W{0,3}\d[\d.,'\s]*(e[+-]?\d+)?\W{0,3}|[+-]?(inf|infinity|nan)|true|false|yes|no"
@@ -22,6 +22,8 @@ NUMBER_LIKE = re.compile(
 )
 DECIMAL = re.compile(r"[+-]?[\d,]*\.\d+([eE][+-]?\d+)?")
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "?", ".")
+# A column that starts with so many numbers holds numbers, whatever follows.
+SURELY_NUMBERS = 2000
 STATE_THE_MARK = (
     "write one decimal mark throughout, and state it as data.decimal=point or data.decimal=comma"
 )
@@ -36,7 +38,7 @@ class Mark(NamedTuple):
 
 def why_not_numbers(table: Table, name: str) -> str | None:
     """Most of a feature's cells are numbers, so a slip in one is refused, and a title 1984 is not."""
-    if _plain_numbers(table.cells[name]) is not None:
+    if _plain_numbers(table.cells[name][:SURELY_NUMBERS]) is not None:
         return None
     codes, cells = table.coded(name)
     counts, filled = np.bincount(codes), np.array([x.lower() not in MISSING for x in cells])
@@ -109,7 +111,7 @@ def number(cell: str, mark: Mark) -> float:
 
 def holds_lists(table: Table, name: str) -> bool:
     """Tell whether a column holds lists."""
-    return bool(pc.any(pc.starts_with(table.cells[name], "[")).as_py())
+    return any(table.cell(name, row).startswith("[") for row in (0, -1))
 
 
 def number_features(table: Table, name: str, mark: Mark) -> dict[str, Floats]:
@@ -141,10 +143,8 @@ def one_hot(table: Table, name: str) -> dict[str, Floats]:
 
 
 def _plain_numbers(column: Any) -> Floats | None:
-    with suppress(pa.ArrowInvalid):
-        if np.isfinite(values := column.cast(pa.float64()).to_numpy()).all():
-            return values
-    return None
+    values = cast(column, pa.float64())
+    return array if values is not None and np.isfinite(array := values.to_numpy()).all() else None
 
 
 def _has_decimal_point(cell: str) -> bool:

@@ -154,9 +154,9 @@ def _column_text(values: Sequence[Any]) -> Any:
         elif pa.types.is_timestamp(kind) and kind.tz:
             typed = typed.cast(pa.timestamp(kind.unit, "UTC"))
         if not pa.types.is_decimal(kind):
-            return typed.cast(pa.large_string()).fill_null("")
+            return typed.cast(pa.string()).fill_null("")
     listed = values.to_pylist() if isinstance(values, pa.ChunkedArray) else values
-    return pa.array(map(_text, listed), pa.large_string())
+    return pa.array(map(_text, listed), pa.string())
 
 
 def _text(value: Any) -> str:

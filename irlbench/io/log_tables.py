@@ -27,6 +27,7 @@ MAX_ROWS, MAX_GROUPS = 100_000_000, 100_000
 ROWS_SAMPLED = 2000
 # This starts the name of a feature's column, so that the feature may have any name.
 FEATURE = "the feature "
+NUMERIC = ("round", "timestamp", "order", "propensity")
 TIME_OR_COUNT = re.compile(
     r"(event|created|logged)?(time|date|datetime|at)|ts?|trial|step|iteration"
 )
@@ -82,9 +83,9 @@ def read_log_table(
         check_rounds(table)
     arrays, features = _numbers(table, reading, columns, layout)
     table = replace(table, arrays={**table.arrays, **arrays})
-    ours = {x: table.names.index(x) for x in columns.ours if x not in ("timestamp", "order")}
+    table = table.without(*set(table.names) - set(columns.ours))
     caveats += _describe_unused(reading, columns, learner)
-    return LogTable(table.pick(ours), groups, features, columns.per_arm, reading, caveats)
+    return LogTable(table, groups, features, columns.per_arm, reading, caveats)
 
 
 def _whole(reading: Reading, columns: Columns, parts: Iterator[Table]) -> Table:
@@ -97,7 +98,8 @@ def _whole(reading: Reading, columns: Columns, parts: Iterator[Table]) -> Table:
         count += not parsing.why_not_numbers(reading.start.pick({name: index}), name)
     limit = f", which with {count} features is {MAX_ENTRIES:,} numbers" if count else ""
     most = MAX_ENTRIES // count if count else MAX_ROWS
-    return joined((part.pick(wanted) for part in parts), most, limit)
+    table = joined((part.pick(wanted) for part in parts), most, limit)
+    return table.compact([name for name in columns.ours if name not in NUMERIC])
 
 
 def _numbers(

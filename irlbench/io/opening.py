@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from irlbench.core import InputError
-from irlbench.io.delimited import HEADER_LINES, Header, delimited_parts, find_header
+from irlbench.io.delimited import Header, delimited_parts, find_header
 from irlbench.io.files import require_file
 from irlbench.io.frames import frame_parts, json_parts, parquet_parts, workbook_parts
 from irlbench.io.tables import Table, column_key
-from irlbench.io.text_files import MAX_BYTES, opened_text
+from irlbench.io.text_files import MAX_BYTES, first_lines, opened_text
+from irlbench.io.threads import in_threads
 
 PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -27,7 +29,9 @@ def open_table(
     `source` is a path or a data frame, whose header has one of `id_names`. `role` is arms or log.
     """
     keys = [column_key(name) for name in id_names]
-    parts = filter(len, (data_rows(x, keys) for x in _parts(source, role, id_names, encoding)))
+    parts = filter(
+        len, in_threads(partial(data_rows, id_keys=keys), _parts(source, role, id_names, encoding))
+    )
     if (first := next(parts, None)) is None:
         label = source if isinstance(source, Path) else f"the frame of the {role}"
         raise InputError(f"{label} has no rows below its header")
@@ -59,15 +63,12 @@ def _parts(source: Any, role: str, ids: Sequence[str], encoding: str | None) -> 
         yield from parquet_parts(source)
     elif start in WORKBOOKS:
         yield from workbook_parts(source, role, is_header)
+    # A note in braces above a table's header has no quoted key.
+    elif found := re.match(r'(\[\s*)?\{\s*"', "".join(first_lines(source, encoding)[:3])):
+        yield from json_parts(source, encoding, bool(found[1]))
     else:
         with opened_text(source, encoding) as text:
-            head = "".join(islice(iter(lambda: text.readline(1000), ""), HEADER_LINES))
-            text.seek(0)
-            # A note in braces above a table's header has no quoted key.
-            if found := re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', head):
-                yield from json_parts(source, text.encoding, bool(found[1]))
-            else:
-                yield from delimited_parts(str(source), text, header)
+            yield from delimited_parts(str(source), text, header)
 
 
 def data_rows(table: Table, id_keys: Sequence[str]) -> Table:

@@ -1,7 +1,6 @@
 """What puts a log's rows in time order, and whether rounds are missing from it."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from irlbench.core import InputError
 from irlbench.core.logs import MAX_ROUNDS
 from irlbench.io.layout import Layout
 from irlbench.io.tables import GROUPED, Table
+from irlbench.io.threads import cast
 from irlbench.io.timestamps import Times, read_times
 
 HOUR = 3600 * 10**9
@@ -32,11 +32,11 @@ def in_order(
     `group`. The result has the array `round`, which numbers the rounds in order. If `round_counts`,
     numbers in `round` count the learner's rounds.
     """
-    groups, rounds = table.arrays["group"], _rounds(table)
+    counter = _counter(table, "round") if "round" in table else None
+    groups, rounds = table.arrays["group"], _rounds(table, counter)
     name = next((x for x in ("order", "timestamp") if x in table), None)
     if name is None and rounds is not None and DATE.fullmatch(table.cell("round", 0)):
         name = "round"
-    counter = _counter(table) if rounds is not None else None
     keys, by = [], "file"
     if layout.order == "file":
         pass
@@ -51,15 +51,18 @@ def in_order(
             _require_one_order(table, counter)
         keys, by = [counter, *keys], by if keys else "round"
     rows = _sorting(groups, keys)
-    if layout.order is None and name is not None and counter is None:
+    if layout.order is None and name and counter is None and not isinstance(rows, slice):
         _refuse_ties_in_reverse(table, name, keys[-1], rounds)
     arrays = {} if rounds is None else {"round": pd.factorize(rounds[rows])[0]}
-    table = table.take(rows)
-    table, caveats = replace(table, arrays={**table.arrays, **arrays}), ()
-    if counter is not None and round_counts:
-        starts = _first_rows(table)
-        caveats = _check_count(table.take(starts), counter[rows][starts], layout)
-    return table, by, caveats
+    table = table.without("order", "timestamp").take(rows)
+    table = replace(table, arrays={**table.arrays, **arrays})
+    if counter is None or not round_counts:
+        return table, by, ()
+    starts: np.ndarray | slice = slice(None)
+    if "chosen" in table:  # which has several rows for a round
+        starts = np.flatnonzero(np.diff(np.maximum.accumulate(arrays["round"]), prepend=-1))
+    own = table.without(*set(table.names) - {"round", "pulls"}).take(starts)
+    return table, by, _check_count(own, counter[rows][starts], layout)
 
 
 def refuse_another_order(start: Table, name: str, groups: np.ndarray, layout: Layout) -> None:
@@ -77,21 +80,21 @@ def refuse_another_order(start: Table, name: str, groups: np.ndarray, layout: La
         )
 
 
-def _rounds(table: Table) -> np.ndarray | None:
+def _rounds(table: Table, codes: np.ndarray | None) -> np.ndarray | None:
     """Each row's round as a code. Different groups have different rounds."""
     if "round" not in table:
         return None
-    if (codes := _counter(table)) is None:
+    if codes is None:
         codes, cells = table.coded("round")
         if "" in cells:
             raise table.error((codes == cells.index("")).argmax(), "the round is missing")
     return pd.factorize(codes)[0] + len(table) * table.arrays["group"].astype(np.int64)
 
 
-def _counter(table: Table, name: str = "round") -> np.ndarray | None:
+def _counter(table: Table, name: str) -> np.ndarray | None:
     """A column's numbers, if it holds them, as in 12, 12.0, 1,200 or trial_12."""
-    with suppress(pa.ArrowInvalid):
-        return table.cells[name].cast(pa.int64()).to_numpy()
+    if (whole := cast(table.cells[name], pa.int64())) is not None:
+        return whole.to_numpy()
     if DATE.fullmatch(table.cell(name, 0)):
         return None
     codes, cells = table.coded(name)
@@ -123,13 +126,6 @@ def _sorting(groups: np.ndarray, keys: list[np.ndarray]) -> np.ndarray | slice:
     """The rows sorted by group, and then by the keys from the last to the first."""
     keys = [*keys, groups] if groups.any() else keys
     return slice(None) if all((x[1:] >= x[:-1]).all() for x in keys) else np.lexsort(keys)
-
-
-def _first_rows(table: Table) -> np.ndarray | slice:
-    """A log of offers has several rows for a round."""
-    return (
-        np.unique(table.arrays["round"], return_index=True)[1] if "chosen" in table else slice(None)
-    )
 
 
 def _require_one_order(table: Table, counter: np.ndarray) -> None:
@@ -171,9 +167,9 @@ def _steady(table: Table, name: str, times: Times, layout: Layout) -> np.ndarray
             f"{table.label}: {name} has no dates, and goes back, perhaps at midnight. "
             f"{SETTLE.format('<that column>')}"
         )
-    falling = np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0)
-    back = np.count_nonzero(steps == (1 if falling else -1))
-    if kind != "local" or layout.order or not 0 < back <= max(1, np.count_nonzero(steps) // 4):
+    falling = int(steps.sum()) < 0
+    back = int(np.count_nonzero(steps == (1 if falling else -1)))
+    if kind != "local" or layout.order or not 0 < back <= 1 + np.count_nonzero(steps) // 4:
         return values
     return _across_clock_changes(table, name, values, falling)
 
@@ -210,7 +206,10 @@ def _check_count(rounds: Table, counter: np.ndarray, layout: Layout) -> tuple[st
             raise rounds.error(
                 (steps < 0).argmax(), f"{problem}. {SETTLE.format('<either column>')}"
             )
-        if not _restarts(counter, steps):
+        if (counter[steps < 0] > 1).any():  # it falls, and not to start a new count
+            twice = pd.DataFrame({"group": groups, "round": counter}).duplicated().to_numpy()
+            if twice.any():
+                raise rounds.error(twice.argmax(), f"this round comes twice. {NO_COUNT}")
             return ()
         steps[steps < 0] = 1
     if (steps == 0).any():
@@ -238,8 +237,3 @@ def _check_count(rounds: Table, counter: np.ndarray, layout: Layout) -> tuple[st
 
 def _is_a_count(rising: np.ndarray) -> bool:
     return bool((np.diff(rising) == 1).all())
-
-
-def _restarts(counter: np.ndarray, steps: np.ndarray) -> bool:
-    """Whether the numbers fall only to start a new count."""
-    return bool((counter[steps < 0] <= 1).all())

@@ -8,15 +8,17 @@ from pathlib import Path, PurePath
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
 from irlbench.io.delimited import Header, delimited_parts, find_header
-from irlbench.io.features import Mark, number, numbers
+from irlbench.io.features import Mark, number
 from irlbench.io.opening import data_rows
 from irlbench.io.reading import Reading
 from irlbench.io.tables import Table, column_key
 from irlbench.io.text_files import decoded
+from irlbench.io.threads import cast, in_threads
 
 NAMES = ("ratings.csv", "ratings.dat", "u.data", "ratings.csv.gz")
 COLUMNS = ("userId", "movieId", "rating")
@@ -47,8 +49,10 @@ def read_ratings(path: Path) -> tuple[Ints, Ints, Floats]:
     parts: list[list[np.ndarray]] = []
     try:
         with _opened(path) as file, decoded(path, file) as text:
-            for part in delimited_parts(str(path), text, partial(_header, path)):
-                parts.append(_values(data_rows(part, ["rating"])))
+            for values in in_threads(
+                _values, delimited_parts(str(path), text, partial(_header, path))
+            ):
+                parts.append(values)
                 if sum(len(each[0]) for each in parts) > MAX_ROWS:
                     raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
     except zipfile.BadZipFile as error:
@@ -94,10 +98,14 @@ def _header(path: Path, lines: Sequence[str]) -> Header:
 
 
 def _values(part: Table) -> list[np.ndarray]:
-    table = part.pick({name: Reading(part).take([name], name) for name in COLUMNS})
-    ids = [numbers(table, name, Mark(False)) for name in COLUMNS[:2]]
-    for name, values in zip(COLUMNS, ids, strict=False):
-        if (wrong := (values != values.round()) | (abs(values) > 2**53)).any():
-            raise table.error(wrong.argmax(), f"{name} must be a whole number")
-    ratings = table.parsed("rating", lambda cell: number(cell, Mark("," in cell)), float)
-    return [*(values.astype(np.int64) for values in ids), ratings]
+    table = data_rows(part, ["rating"]).pick({x: Reading(part).take([x], x) for x in COLUMNS})
+    columns = []
+    for name, kind in zip(COLUMNS, (pa.int64(), pa.int64(), pa.float64()), strict=True):
+        plain = cast(table.cells[name], kind)
+        if plain is not None and np.isfinite(plain.to_numpy()).all():
+            columns.append(plain.to_numpy())
+        elif name == "rating":
+            columns.append(table.parsed(name, lambda cell: number(cell, Mark("," in cell)), float))
+        else:
+            columns.append(table.counts(name))
+    return columns

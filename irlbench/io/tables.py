@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from irlbench.core import InputError
 from irlbench.core.arrays import Bools, Ints
+from irlbench.io.threads import in_threads
 from irlbench.io.writing import unescaped
 
 FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "t"], True) | dict.fromkeys(
@@ -64,6 +66,10 @@ class Table:
         cells = self.cells.select(list(positions.values())).rename_columns(list(positions))
         return replace(self, cells=cells)
 
+    def without(self, *names: str) -> "Table":
+        """Leave out these columns, where it has them."""
+        return replace(self, cells=self.cells.drop_columns([x for x in names if x in self]))
+
     def take(self, rows: np.ndarray | slice) -> "Table":
         """Keep these rows, in this order."""
         cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows)
@@ -77,9 +83,19 @@ class Table:
     def coded(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Give each row's index into the column's distinct values, and those, as they first appear."""
         encoded = self.cells[name].dictionary_encode().combine_chunks()
+        indices, present = pd.factorize(encoded.indices.to_numpy())
         known: dict[str, int] = {}
-        codes = [known.setdefault(clean(x), len(known)) for x in encoded.dictionary.to_pylist()]
-        return np.array(codes, np.int32)[encoded.indices.to_numpy()], list(known)
+        cells = encoded.dictionary.take(present).to_pylist()
+        codes = [known.setdefault(clean(cell), len(known)) for cell in cells]
+        return np.array(codes, np.int32)[indices], list(known)
+
+    def compact(self, names: Sequence[str]) -> "Table":
+        """Hold these columns as codes, which are quick to sort and to split."""
+        cells = self.cells
+        encoded = in_threads(lambda x: self.cells[x].dictionary_encode().combine_chunks(), names)
+        for name, column in zip(names, encoded, strict=True):
+            cells = cells.set_column(self.names.index(name), name, column)
+        return replace(self, cells=cells)
 
     def parsed(self, name: str, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
         """Parse each distinct value once. `parse` raises `BadCell` for one that it refuses."""

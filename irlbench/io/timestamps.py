@@ -1,7 +1,6 @@
 """Timestamps as numbers that sort in time order."""
 
 import warnings
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from irlbench.io.tables import Table
+from irlbench.io.threads import cast
 
 HINT = "state its form as data.time_format='{}', or write data.order=file"
 TIMES_OF_DAY = ("%H:%M:%S.%f", "%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
@@ -37,9 +37,8 @@ def read_times(table: Table, name: str, stated: str | None) -> Times:
             pa.timestamp("ns", "UTC"): "instant",
         }
         for typed, kind in kinds.items():
-            with suppress(pa.ArrowInvalid):
-                cells[:1].cast(typed)
-                return Times(cells.cast(typed).cast(pa.int64()).to_numpy(), kind)
+            if (values := cast(cells, typed)) is not None:
+                return Times(values.to_numpy().view(np.int64), kind)
     text = pc.utf8_trim(cells, " \t\u00a0\ufeff").to_pandas()
     if not stated:
         numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")

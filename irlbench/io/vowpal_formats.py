@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from irlbench.core import InputError
-from irlbench.io.text_files import opened_text
+from irlbench.io.text_files import first_lines, opened_text
 
 # How a first line starts: with shared features, a label, or a namespace and a feature.
 START = re.compile(
@@ -50,23 +50,17 @@ def is_vowpal(source: object, encoding: str | None) -> bool:
     if SUFFIXES & {suffix.lower() for suffix in source.suffixes[-2:]}:
         return True
     with suppress(InputError):
-        head = _head(source, encoding)
+        head = first_lines(source, encoding)
         return any(map(START.match, head[:1])) or any(map(EVENT.match, head))
     return False
 
 
 def read_decisions(path: Path, encoding: str | None) -> Iterator[Decision]:
     """Read either format."""
-    is_json = any(line.startswith("{") for line in _head(path, encoding))
+    is_json = any(line.startswith("{") for line in first_lines(path, encoding))
     with opened_text(path, encoding) as text:
         lines = enumerate((line.lstrip("\ufeff").strip() for line in text), 1)
         yield from (_json_decisions if is_json else _text_decisions)(path, lines)
-
-
-def _head(path: Path, encoding: str | None) -> list[str]:
-    with opened_text(path, encoding) as text:
-        lines = islice(iter(lambda: text.readline(1 << 20), ""), 200)
-        return [*filter(None, (line.lstrip("\ufeff").strip() for line in lines))]
 
 
 def _text_decisions(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Decision]:
