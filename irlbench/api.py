@@ -12,7 +12,7 @@ from warnings import warn
 
 import numpy as np
 
-from irlbench.catalog import build, short_name
+from irlbench.catalog import build, default_size, short_name
 from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
 from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
@@ -30,14 +30,16 @@ from irlbench.simulation.run import Run
 def make_instance(
     name: str | PathLike[str] = "l2",
     *,
-    d: int = 6,
-    n_arms: int = 4000,
+    d: int | None = None,
+    n_arms: int | None = None,
     seed: int = 0,
     trial: int = 0,
     **settings: Any,
 ) -> Instance:
     """The instance that the command line uses for this seed and trial. `name` may be a plug-in's path."""
     family = build("instance", str(name), settings)
+    usual = default_size(str(name))
+    d, n_arms = usual["d"] if d is None else d, usual["n_arms"] if n_arms is None else n_arms
     check_size(d, n_arms, family)
     return family.draw(d, n_arms, seed, trial)
 

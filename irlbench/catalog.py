@@ -3,9 +3,12 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
+
+import yaml
 
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
@@ -103,6 +106,14 @@ def default_settings(kind: str, name: str) -> dict[str, Any]:
         plugin = load_plugin(kind, Path(name).expanduser())
         return {"horizon": DEFAULT_HORIZON} | plugin.defaults if plugin.is_loop else plugin.defaults
     return {field.name: field.default for field in dataclasses.fields(_find(kind, name))}
+
+
+def default_size(instance: str) -> dict[str, int]:
+    """Give the `d` and `n_arms` that the command line's configs give this instance."""
+    names = ["config", *([f"instance/{instance}"] if instance in CATALOG["instance"] else [])]
+    texts = (files("irlbench.conf").joinpath(f"{name}.yaml").read_text("utf-8") for name in names)
+    configs = list(map(yaml.safe_load, texts))
+    return {key: x[key] for x in configs for key in ("d", "n_arms") if key in x}
 
 
 def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irlbench import api
+import irlbench.api as api
 from irlbench.core import PhaseLog
 from irlbench.plugins import describe, kind_of, load_plugin
 from irlbench.simulation.instances import Instance

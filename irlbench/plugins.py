@@ -5,22 +5,25 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from importlib import invalidate_caches
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from irlbench.code_files import code_hash, helper_files
 from irlbench.core import InputError, Learner
 from irlbench.core.checks import check_choice
 from irlbench.core.streams import fingerprint
-from irlbench.io.files import file_hash, require_file
+from irlbench.io.files import require_file
 
 ENTRY_POINTS = {"estimator": "estimate", "demonstrator": "run", "instance": "draw"}
-_loaded: dict[Path, tuple[ModuleType, dict[Path, str]]] = {}
+# Each file's module, its helpers, and the hash of them all when it was run.
+_loaded: dict[Path, tuple[ModuleType, dict[str, Path], str]] = {}
 
 
 class Plugin(NamedTuple):
-    """`make` takes the settings. `code` hashes the file, and the files beside it that it imports.
+    """`make` takes the settings. `code` hashes the file, and the user's own modules that it imports.
 
     A learner that `is_loop` has `run`, and is no `Learner` itself.
     """
@@ -106,16 +109,23 @@ def make_plugin(kind: str, path: Path, settings: Mapping[str, Any]) -> Any:
 def load_module(path: Path) -> tuple[ModuleType, str]:
     """The file's module, run again only if it has changed, and the hash of its code."""
     path = require_file(path).resolve()
-    module, hashes = _loaded.get(path, (None, {}))
-    if module is None or any(
-        not file.is_file() or file_hash(file) != old for file, old in hashes.items()
-    ):
-        module, hashes = _loaded[path] = _execute(path)
-    return module, fingerprint(list(hashes.values()))
+    if path in _loaded:
+        module, helpers, code = _loaded[path]
+        if all(map(Path.is_file, helpers.values())) and code_hash(path, helpers) == code:
+            return module, code
+        # A helper that a function imported would otherwise stay as it was.
+        packages = {name.partition(".")[0] for name in helpers}
+        for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+            del sys.modules[name]
+    invalidate_caches()
+    module, imported = _execute(path)
+    helpers = helper_files(path) | imported
+    _loaded[path] = module, helpers, code_hash(path, helpers)
+    return module, _loaded[path][2]
 
 
-def _execute(path: Path) -> tuple[ModuleType, dict[Path, str]]:
-    """The module, and the hashes of its file and of those beside it that it imported."""
+def _execute(path: Path) -> tuple[ModuleType, dict[str, Path]]:
+    """The module, and the files beside it that it imported."""
     module = ModuleType(f"irlbench_plugin_{fingerprint(str(path))[:12]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     earlier, writes_none = set(sys.modules), sys.dont_write_bytecode
@@ -130,13 +140,9 @@ def _execute(path: Path) -> tuple[ModuleType, dict[Path, str]]:
         sys.path.remove(str(path.parent))
         sys.dont_write_bytecode = writes_none
         # Another plug-in may have helpers of the same names.
-        helpers = [
-            sys.modules.pop(name)
-            for name in sorted(set(sys.modules) - earlier)
-            if _is_beside(name, path)
-        ]
-    files = [path, *(Path(helper.__file__) for helper in helpers if helper.__file__)]
-    return module, {file: file_hash(file) for file in files}
+        beside = [name for name in set(sys.modules) - earlier if _is_beside(name, path)]
+        files = {name: sys.modules.pop(name).__file__ for name in beside}
+    return module, {name: Path(file) for name, file in files.items() if file}
 
 
 def _is_beside(name: str, path: Path) -> bool:

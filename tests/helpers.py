@@ -1,13 +1,14 @@
 import importlib
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 
 import irlbench
 from irlbench import Arms, Instance
-from irlbench.cli.main import main
 
 # One size for most tests, so that they share one compiled kernel.
 SMALL = ("d=3", "n_arms=40", "demonstrator.phases=3", "replays=2")
@@ -54,6 +55,18 @@ def assert_alike(draws, reference, shift, spread, correlation):
     assert not [name for name in gaps if gaps[name] > limits[name]], gaps
 
 
+def run_python(*words, **options):
+    """Run Python in a fresh process, which must succeed, and return what it printed."""
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True, **options)
+    assert done.returncode == 0, (words, done.stdout[-2000:], done.stderr[-3000:])
+    return done.stdout
+
+
+def run_command(words):
+    """As a user would, with nothing imported beforehand."""
+    return run_python("-m", "irlbench", *words)
+
+
 def run_examples(page):
     """Run a page's blocks in order, in the working folder, and return the names that they made."""
     names, blocks = {}, BLOCK.findall(page.read_text())
@@ -67,5 +80,5 @@ def run_examples(page):
             exec(code, names)
         elif language == "bash":
             for line in code.splitlines():
-                assert main(shlex.split(line)[3:]) == 0, line
+                run_command(shlex.split(line)[3:])
     return names

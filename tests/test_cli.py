@@ -11,6 +11,8 @@ import irlbench
 from irlbench.catalog import CATALOG, default_settings
 from irlbench.cli.composing import Composer
 from irlbench.cli.inspecting import job_settings
+from irlbench.cli.planning import plan_command
+from irlbench.running.trials import make_trial
 
 
 @pytest.mark.quick
@@ -156,3 +158,10 @@ def test_a_setting_that_follows_a_swept_one_gets_its_own_cell(cli):
 def test_a_glob_sweeps_over_a_group(cli):
     results = cli("-m", *CHEAP, "instance=glob(l?)", "trials=1", "keep=0")
     assert set(results["instance"]) == {"l1", "l2", "l5"}
+
+
+@pytest.mark.parametrize("name", ["plain", "per_arm", "contextual", "lemma44", "l1"])
+def test_an_instance_has_the_same_size_in_python_and_on_the_command_line(name):
+    words = [f"instance={name}", *(["demonstrator=softmax"] if name != "lemma44" else [])]
+    theirs = make_trial(plan_command(words, False).plan.jobs[0].cell, 0).run.instance
+    assert (irlbench.make_instance(name).arms.vectors == theirs.arms.vectors).all()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from helpers import BLOCK, CHEAP, run_examples
+from helpers import BLOCK, CHEAP, run_command, run_examples
 
 import irlbench
 from irlbench.catalog import CATALOG, default_settings
@@ -63,7 +63,7 @@ def test_a_long_command_runs_when_shrunk(command, tmp_path, monkeypatch):
     if "data." not in command:
         smaller += ["trials=1", "d=3"]
         smaller += [] if "demonstrator=" in command else ["n_arms=40", "demonstrator.phases=3"]
-    assert main([*LONG_COMMANDS[command], *smaller]) == 0
+    run_command([*LONG_COMMANDS[command], *smaller])
     if "demonstrator=auto" in command:
         best = pd.read_csv(next(Path().glob("outputs/*/*/learners.csv"))).iloc[0]
         assert best["learner"] == "linucb" and "batch=50" in best["settings"]

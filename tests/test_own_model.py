@@ -189,6 +189,17 @@ def in_a_plate(demonstration):
 
 
 POSITIVE = dist.LogNormal()
+
+
+def pair(name="theta"):
+    return numpyro.sample(name, dist.Normal(jnp.zeros(2)))
+
+
+def under_cond(seen):
+    theta = pair()
+    jax.lax.cond(theta[0] > 5, lambda: irlbench.observe("log", seen, theta), lambda: None)
+
+
 REFUSED = {
     "'coin' is discrete": (
         "phases",
@@ -230,6 +241,17 @@ REFUSED = {
         "phases",
         lambda seen: irlbench.observe("log", seen, numpyro.sample("x", dist.Normal(jnp.zeros(2)))),
     ),
+    "'s' is given its value by a handler": (
+        "phases",
+        numpyro.handlers.substitute(lambda _: numpyro.sample("s", dist.Normal()), {"s": 1.0}),
+    ),
+    "'log' is under vmap, scan, cond": ("phases", under_cond),
+    "before the site 'log', the model draws random numbers": (
+        "phases",
+        lambda seen: irlbench.observe("log", seen, pair() + jax.random.normal(numpyro.prng_key())),
+    ),
+    "'feature' has a name that ArviZ": ("phases", lambda _: pair("feature")),
+    "'draw' has a name that ArviZ": ("phases", lambda _: pair("draw")),
     r"'log' needs a θ of shape \(2,\)": (
         "phases",
         lambda seen: irlbench.observe("log", seen, jnp.zeros(3)),

@@ -1,11 +1,14 @@
 """The process, its console and its caches, where they are not as a developer's are."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import pytest
 from helpers import CHEAP
 from processes import INTERRUPTIBLE, start, wait_until
 
@@ -24,6 +27,15 @@ LIGHT = """
 import sys
 from irlbench.cli.main import main
 print(main(["--help"]), main(["draws=5"]), {"hydra", "jax", "pandas", "scipy"} & set(sys.modules))
+"""
+FIRST_IMPORTS = """
+import importlib, os, sys, jax, numba, numpyro, pandas, scipy.stats
+for name in sys.argv[1:]:
+    if os.fork() == 0:
+        importlib.import_module(name)
+        os._exit(0)
+    if os.wait()[1]:
+        print(name)
 """
 FORKING = """
 import multiprocessing, irlbench
@@ -78,7 +90,7 @@ def test_a_truncated_loop_is_compiled_again_and_kept(tmp_path):
 
     (tmp_path / "loop.py").write_text(NATIVE)
     assert run() == [b"6", b"0"]
-    for entry in tmp_path.glob("numba/*/loop*"):
+    for entry in tmp_path.glob("numba/*/*/loop*"):
         entry.write_bytes(entry.read_bytes()[:100])
     assert [run(), run()] == [[b"6", b"0"], [b"6", b"1"]]
 
@@ -113,3 +125,12 @@ def test_a_second_interrupt_ends_the_process_at_once(tmp_path):
         process.send_signal(signal.SIGINT)
         time.sleep(0.3)
     assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 130
+
+
+@pytest.mark.quick
+def test_every_documented_module_can_be_the_first_import():
+    pages = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    modules = re.findall(r"^::: ([\w.]+)\.\w+$|^from (irlbench[\w.]*) import", pages, re.MULTILINE)
+    # The large libraries are imported once, and each module then in a fork that has nothing of ours.
+    done = python("-c", FIRST_IMPORTS, *{"".join(found) for found in modules})
+    assert done.returncode == 0 and not done.stdout, (done.stdout, done.stderr)

@@ -38,6 +38,11 @@ class Composer:
         self.flags += [] if config_name == PRIMARY else ["--config-name", config_name]
         self.loader = make_loader(self._places)
 
+    @property
+    def has_own_configs(self) -> bool:
+        """Whether the user's folders are searched too."""
+        return bool(self._places)
+
     def compose(self, overrides: Sequence[str], multirun: bool = False) -> DictConfig:
         """A group's settings are added here whatever they are; its dataclass then checks them."""
         mode = RunMode.MULTIRUN if multirun else RunMode.RUN

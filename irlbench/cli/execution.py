@@ -1,5 +1,7 @@
 """Carry out a planned command, and show its results."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -11,6 +13,7 @@ from irlbench.experiments.publish import publish
 from irlbench.report.terminal import show_results
 from irlbench.running.manifest import register
 from irlbench.running.pool import perform_all
+from irlbench.running.recomputing import recompute
 from irlbench.running.tasks import Task, missing_tasks
 from irlbench.store.folder import Store
 
@@ -30,13 +33,24 @@ def execute(command: Command) -> bool:
 
 def _execute(command: Command, store: Store) -> bool:
     console = Console(stderr=True, markup=False, highlight=False)
+
+    def perform(tasks: Sequence[Task]) -> None:
+        console.print(f"Writing to {store.folder}; trials to compute: {len(tasks)}", soft_wrap=True)
+        with store.as_private():
+            if tasks and uses_launcher(command):
+                launch(command, tasks)
+            elif tasks:
+                _perform_here(tasks, command.workers, console)
+
+    if (
+        command.plan.recompute
+        and store.exists()
+        and (loss := recompute(store, command.plan, perform))
+    ):
+        console.print(f"error: {loss}", soft_wrap=True)
+        return False
     register(store, command.plan)
-    tasks = missing_tasks(store, command.plan.jobs)
-    console.print(f"Writing to {store.folder}; trials to compute: {len(tasks)}", soft_wrap=True)
-    if tasks and uses_launcher(command):
-        launch(command, tasks)
-    elif tasks:
-        _perform_here(tasks, command.workers, console)
+    perform(tasks := missing_tasks(store, command.plan.jobs))
     results, findings = publish(store)
     show_results(results, findings)
     for advice in next_commands(command.plan, results):
@@ -44,7 +58,7 @@ def _execute(command: Command, store: Store) -> bool:
     return all(store.has(x.key, x.trial, label, kept=False) for x in tasks for label in x.methods)
 
 
-def _perform_here(tasks: list[Task], workers: int | None, console: Console) -> None:
+def _perform_here(tasks: Sequence[Task], workers: int | None, console: Console) -> None:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, speed_estimate_period=600) as progress:
         bar = progress.add_task("trials", total=len(tasks))

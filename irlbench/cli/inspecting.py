@@ -73,4 +73,4 @@ def job_settings(config: DictConfig, given: Sequence[str] = (), resolve: bool = 
 
 
 def _first_job(words: Sequence[str], multirun: bool, composer: Composer) -> list[str]:
-    return list_jobs(words, multirun, composer)[1][0][1]
+    return list_jobs(words, multirun, composer)[2][0][1]

@@ -23,6 +23,7 @@ from irlbench.running.tasks import Task, record_failure
 # A launcher's job takes at least this many trials, and there are never more jobs than a usual
 # Slurm array holds.
 TRIALS_A_JOB, MOST_JOBS = 5, 500
+KINDS = ("basic", "joblib", "submitit", "ray")
 
 
 def uses_launcher(command: Command) -> bool:
@@ -31,7 +32,9 @@ def uses_launcher(command: Command) -> bool:
 
 
 def _kind(command: Command) -> str:
-    return str(command.config.hydra.runtime.choices["hydra/launcher"]).partition("_")[0]
+    """By the launcher's class, since a config of one's own may have any name."""
+    target = str(command.config.hydra.launcher._target_)
+    return next((kind for kind in KINDS if f"{kind}_launcher." in target), "other")
 
 
 def launch(command: Command, tasks: Sequence[Task]) -> None:

@@ -14,7 +14,7 @@ from irlbench.core.unknowns import UNKNOWNS
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
 TEXT_KEY = re.compile(
-    r"report\..*|.*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|encoding|columns\..*)|hydra\.(run|sweep)\.dir"
+    r"report\..*|.*prior|.*\.path|.*\.model|data\.(arms|log|best_arm|time_format|order|encoding|columns\..*)|hydra\.(run|sweep)\.dir"
 )
 LIST_KEYS = (
     "compare",
@@ -24,6 +24,8 @@ LIST_KEYS = (
     "data.context",
     "data.interactions",
 )
+# One value, quoted or not, within a list, a mapping or a sweep.
+VALUE = re.compile(r"'[^']*'|\"[^\"]*\"|[^,:\[\]{}()'\"]+")
 MAX_JOBS = 10_000
 
 
@@ -72,15 +74,22 @@ def _protected(word: str, sweep: bool) -> str:
         return f"{key}={','.join(map(quoted, _split(value) if sweep else [value]))}"
     names_file = key in ("estimator", "demonstrator", "instance") and ".py" in value
     if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):
-        return word
+        return word if value.isascii() else f"{key}={VALUE.sub(_quoted_if_accented, value)}"
     values = _split(value) if sweep and not key.startswith("hydra.") else [value]
     return f"{key}={','.join(map(quoted, values))}"
+
+
+def _quoted_if_accented(found: re.Match[str]) -> str:
+    """Outside quotes, Hydra's grammar takes only ASCII."""
+    text = found[0]
+    return text if text.isascii() or text[0] in "'\"" else quoted(text.strip())
 
 
 def quoted(text: str) -> str:
     """Text in the form in which Hydra's grammar leaves it as it is."""
     plain = text == "null" or (
-        re.fullmatch(r"[A-Za-z]\w*", text) and text.lower() not in ("true", "false", "nan", "inf")
+        re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", text)
+        and text.lower() not in ("true", "false", "nan", "inf")
     )
     return text if plain else QuotedString(text, Quote.single).with_quotes()
 

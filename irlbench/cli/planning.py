@@ -1,9 +1,11 @@
 """Compose and check every job of a command, before any of them starts."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from irlbench.catalog import EXPERIMENTS, short_name
@@ -37,7 +39,7 @@ class Command:
 def plan_command(words: Sequence[str], multirun: bool, composer: Composer | None = None) -> Command:
     """Raises `InputError` if any of the jobs is wrong."""
     composer = composer or Composer(words)
-    study, listed = list_jobs(words, multirun, composer)
+    study, is_sweep, listed = list_jobs(words, multirun, composer)
     overrides = [job for _, job in listed]
     configs = [composer.compose(job) for job in overrides]
     if study is not None and study.name in EXPERIMENTS and configs[0].data.log is not None:
@@ -49,7 +51,6 @@ def plan_command(words: Sequence[str], multirun: bool, composer: Composer | None
         replace(make_job(config, composer.given(config, job), plugins), part=part)
         for config, (part, job) in zip(configs, listed, strict=True)
     ]
-    is_sweep = multirun or study is not None
     plan = Plan(
         jobs,
         _swept(overrides),
@@ -73,17 +74,37 @@ def plan_command(words: Sequence[str], multirun: bool, composer: Composer | None
 
 def list_jobs(
     words: Sequence[str], multirun: bool, composer: Composer
-) -> tuple[Study | None, list[tuple[str | None, list[str]]]]:
-    """The study, if any, and each job's part and overrides. The user's own words win over a study's."""
+) -> tuple[Study | None, bool, list[tuple[str | None, list[str]]]]:
+    """Give the study, whether it is a sweep, and each job's part and overrides. The user's words win."""
     study, words = find_study(words, composer)
-    own = parse(words, multirun or study is not None, composer.loader)
+    is_sweep, swept = _sweeper(words, multirun or study is not None, composer)
+    own = parse([*swept, *words], is_sweep, composer.loader)
     if study is None:
-        return None, [(None, job) for job in expand(own)]
-    return study, [
-        (name, job)
-        for name, part in study.parts.items()
-        for job in expand([*parse(part, True, composer.loader), *own])
-    ]
+        return None, is_sweep, [(None, job) for job in expand(own)]
+    return (
+        study,
+        True,
+        [
+            (name, job)
+            for name, part in study.parts.items()
+            for job in expand([*parse(part, True, composer.loader), *own])
+        ],
+    )
+
+
+def _sweeper(words: Sequence[str], multirun: bool, composer: Composer) -> tuple[bool, list[str]]:
+    """Whether the command or `hydra.mode` asks for a sweep, and then `hydra.sweeper.params`."""
+    if not (
+        composer.has_own_configs or any(re.match(r"\+*hydra.(mode|sweeper)", x) for x in words)
+    ):
+        return multirun, []
+    hydra = composer.compose(expand(parse(words, True, composer.loader))[0]).hydra
+    if not multirun and hydra.mode != RunMode.MULTIRUN:
+        return False, []
+    if not hydra.sweeper._target_.endswith(".BasicSweeper"):
+        raise InputError("irlbench sweeps over a grid, so it takes only hydra/sweeper=basic")
+    params = hydra.sweeper.params or {}
+    return True, [f"{key}={'null' if x is None else x}" for key, x in params.items()]
 
 
 def _recomputed(configs: Sequence[DictConfig], jobs: Sequence[Job]) -> frozenset[str]:

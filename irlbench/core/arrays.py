@@ -1,5 +1,7 @@
 """Array types, and arrays that cannot be changed."""
 
+import hashlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -21,6 +23,16 @@ def frozen(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """A read-only copy. It lies in `bytes`, so its write flag cannot be set again."""
     array = np.asarray(values, dtype=dtype)
     return np.frombuffer(array.tobytes(), dtype=array.dtype).reshape(array.shape)
+
+
+def array_hash(arrays: Iterable[Any]) -> str:
+    """Hash the shapes, types and values of arrays, any of which may be None."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        values = np.ascontiguousarray(() if array is None else array)
+        digest.update(repr((array is None, values.shape, values.dtype)).encode())
+        digest.update(values.data)
+    return digest.hexdigest()
 
 
 def padded(array: ArrayLike, shape: tuple[int, ...], value: object = 0) -> NDArray[Any]:

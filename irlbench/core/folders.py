@@ -1,9 +1,12 @@
 """Where irlbench keeps what it can always compute again."""
 
 import atexit
+import hashlib
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,10 +14,20 @@ from platformdirs import user_cache_path
 
 
 def cache_folder(name: str) -> Path:
-    """Under `IRLBENCH_CACHE`, or the user's cache."""
+    """Give a folder that only its owner can open, under `IRLBENCH_CACHE` or the user's cache."""
     if not os.environ.get("IRLBENCH_CACHE"):
         ensure_user_cache()
-    return Path(os.environ.get("IRLBENCH_CACHE") or user_cache_path("irlbench")) / name
+    folder = Path(os.environ.get("IRLBENCH_CACHE") or user_cache_path("irlbench")) / name
+    # Kernels and factors may hold a user's data. Where nothing can be written, nothing is kept.
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    return folder
+
+
+def source_hash(files: Iterable[Path]) -> str:
+    """Hash the code that a cached result rests on."""
+    return hashlib.sha256(b"".join(sorted(path.read_bytes() for path in files))).hexdigest()
 
 
 @cache

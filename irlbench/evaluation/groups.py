@@ -134,7 +134,7 @@ def _pointwise(likelihood: Likelihood, draws: Mapping[str, Floats]) -> Floats:
 def _honest_order(posterior: Posterior, effective: float | None) -> Floats:
     """For resampled draws: with its copies side by side, ArviZ's ESS counts a point once."""
     theta, rng = posterior.theta, np.random.default_rng(0)
-    _, point = np.unique(theta, axis=0, return_inverse=True)
+    point = np.unique(theta, axis=0, return_inverse=True)[1].ravel()
     if effective is None or effective >= len(theta):
         return np.arange(len(theta))
     orders = [

@@ -9,14 +9,14 @@ from irlbench.catalog import EXPERIMENTS
 from irlbench.core import InputError
 from irlbench.report.axes import tidy_sweep
 from irlbench.report.comparison import paired_table, summary_table
-from irlbench.report.export import export
+from irlbench.report.export import export, report_files
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.runs import run_findings
 from irlbench.report.style import styled
 from irlbench.report.sweep_figure import sweep_picture
 from irlbench.report.sweep_table import tests_table, wide_table
 from irlbench.store.folder import Store
-from irlbench.store.results import Results, load_results, write_results
+from irlbench.store.results import Results, load_results, merged_files
 
 # Keys that leave a study's numbers as they are, or that it cannot do without.
 NEUTRAL_KEYS = re.compile(
@@ -28,13 +28,13 @@ Axes = Mapping[str, str | None]
 
 def publish(store: Store, axes: Axes | None = None) -> tuple[Results, Findings]:
     """Write all files. Returns the labelled results, and the findings that are the study's own."""
-    with store.locked():
+    with store.locked(), store.as_private():
         results = load_results(store)
         if results.table.empty:
             raise InputError(f"{store.folder} holds no finished trial yet")
-        write_results(results)
+        export(store, merged_files(results))
         own, whole = findings_of(results, axes)
-        export(results.labelled(), whole)
+        export(store, report_files(results.labelled(), whole))
     return results.labelled(), own
 
 

@@ -11,10 +11,10 @@ from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.arrays import Floats
 from irlbench.io.features import decimal_mark, number_features, one_hot, why_not_numbers
 from irlbench.io.ids import listed_ids
-from irlbench.io.layout import Layout
+from irlbench.io.layout import Layout, column_key
 from irlbench.io.opening import open_table
 from irlbench.io.reading import Reading
-from irlbench.io.tables import Table, column_key, joined
+from irlbench.io.tables import Table, joined
 from irlbench.io.writing import write_table
 
 MAX_COLUMNS = 1000

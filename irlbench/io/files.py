@@ -4,7 +4,6 @@ import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 
 from irlbench.core import InputError
@@ -20,14 +19,8 @@ def require_file(path: Path) -> Path:
 
 
 def file_hash(path: Path) -> str:
-    """SHA-256, computed again only if the file has changed."""
-    status = require_file(path).stat()
-    return _hash(path.resolve(), status.st_size, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=16)
-def _hash(path: Path, size: int, changed: int) -> str:
-    with path.open("rb") as file:
+    """Hash a file's content with SHA-256. No size or time stamp can stand in for that."""
+    with require_file(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

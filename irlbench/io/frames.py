@@ -19,7 +19,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from irlbench.core import InputError
 from irlbench.io.delimited import HEADER_LINES
-from irlbench.io.tables import Table, clean, column_key
+from irlbench.io.layout import column_key
+from irlbench.io.tables import Table, clean
 from irlbench.io.text_files import opened_text
 
 PART_ROWS = 50_000

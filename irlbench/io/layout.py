@@ -4,11 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import pandas as pd
-
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice, check_flag
-from irlbench.io.tables import column_key
 
 LOG_COLUMNS = (
     *("arm", "phase", "pulls", "eliminated", "leader", "challenger", "timestamp", "group"),
@@ -85,6 +82,11 @@ class Layout:
         return [*filter(None, map(self.columns.get, keys)), "arm"]
 
 
+def column_key(name: str) -> str:
+    """Remove a name's case, spaces and underscores."""
+    return re.sub(r"[\s_\ufeff]", "", name).lower()
+
+
 def _encoding(name: str) -> str:
     try:
         "arm".encode(name)
@@ -96,6 +98,8 @@ def _encoding(name: str) -> str:
 
 
 def _check_time_format(form: object) -> None:
+    import pandas as pd
+
     try:
         pd.to_datetime(["?"], format=form, errors="coerce")
     except (ValueError, TypeError, re.error) as error:

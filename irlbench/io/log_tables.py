@@ -13,14 +13,14 @@ from irlbench.core.offers import MAX_ENTRIES, check_offers
 from irlbench.io import features as parsing
 from irlbench.io.arms import Listed
 from irlbench.io.ids import coded_ids, refuse_false_arms
-from irlbench.io.layout import OUTCOMES, Layout
+from irlbench.io.layout import OUTCOMES, Layout, column_key
 from irlbench.io.log_columns import Columns, log_columns
 from irlbench.io.offer_columns import refuse_doubtful, why_left_out
 from irlbench.io.offer_logs import available_offers, check_rounds
 from irlbench.io.opening import open_table
 from irlbench.io.order import in_order, refuse_another_order
 from irlbench.io.reading import Reading
-from irlbench.io.tables import Table, column_key, joined
+from irlbench.io.tables import Table, joined
 
 MAX_ROWS, MAX_GROUPS = 100_000_000, 100_000
 # Columns that are not used are described from so many first rows.
@@ -77,8 +77,10 @@ def read_log_table(
     counts = columns.ours.get("round") != columns.ours.get("timestamp")
     table, by, caveats = in_order(table, layout, counts)
     if "phase" not in table:
-        order = "the file's" if by == "file" else f"that of {start.names[columns.ours[by]]}"
-        reading.notes.append(f"has its rounds in an order that is {order}")
+        column = by != "file" and start.names[columns.ours[by]]
+        reading.notes.append(
+            f"is ordered by {column}" if column else "is taken in the order of its rows"
+        )
     if "chosen" in table:
         check_rounds(table)
     arrays, features = _numbers(table, reading, columns, layout)

@@ -14,7 +14,8 @@ from irlbench.core import InputError
 from irlbench.io.delimited import Header, delimited_parts, find_header
 from irlbench.io.files import require_file
 from irlbench.io.frames import frame_parts, json_parts, parquet_parts, workbook_parts
-from irlbench.io.tables import Table, column_key
+from irlbench.io.layout import column_key
+from irlbench.io.tables import Table
 from irlbench.io.text_files import MAX_BYTES, first_lines, opened_text
 from irlbench.io.threads import in_threads
 

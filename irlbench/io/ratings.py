@@ -14,9 +14,10 @@ from irlbench.core import InputError
 from irlbench.core.arrays import Floats, Ints
 from irlbench.io.delimited import Header, delimited_parts, find_header
 from irlbench.io.features import Mark, number
+from irlbench.io.layout import column_key
 from irlbench.io.opening import data_rows
 from irlbench.io.reading import Reading
-from irlbench.io.tables import Table, column_key
+from irlbench.io.tables import Table
 from irlbench.io.text_files import decoded
 from irlbench.io.threads import cast, in_threads
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from irlbench.core import InputError
 from irlbench.core.checks import suggestion
-from irlbench.io.tables import Table, column_key
+from irlbench.io.layout import column_key
+from irlbench.io.tables import Table
 
 LEFT_OUT = "left out"
 ROW_NUMBERS = re.compile(

@@ -144,11 +144,6 @@ def clean(cell: str) -> str:
     return unescaped(text.removeprefix("\ufeff").strip())
 
 
-def column_key(name: str) -> str:
-    """Remove a name's case, spaces and underscores."""
-    return re.sub(r"[\s_\ufeff]", "", name).lower()
-
-
 def _count(cell: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):
         raise BadCell(f"{cell!r} is ambiguous; write it in digits alone")

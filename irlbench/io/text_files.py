@@ -40,7 +40,7 @@ def opened_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWr
 def first_lines(path: Path, encoding: str | None) -> list[str]:
     """Give the first lines that are not blank, faithful enough to tell the file's format."""
     with opened_text(path, "ascii") as text:
-        start = text.buffer.read(1 << 20)
+        start = bytes(text.buffer.read(1 << 20))
     lines = start.decode(encoding or _encoding(path, io.BytesIO(start)), "replace").splitlines()
     return [*filter(None, (line.lstrip("\ufeff").strip() for line in lines[:200]))]
 

@@ -62,7 +62,7 @@ def read_vowpal(path: Path, layout: Layout) -> tuple[Arms, StepLog, dict[str, An
     np.add.at(vectors, tuple(np.frombuffer(places, np.int64).reshape(-1, 3).T), np.array(values))
     order, by = _order(path, rounds, layout)
     log, names = _log(vectors[order], [rounds[x] for x in order]), _names(list(columns))
-    notes = [f"The log file has its rounds in an order that is {by}."]
+    notes = [f"The log file is {by}."]
     notes += [f"{unlabelled} rounds have no label, so VW did not learn from them."] * (
         unlabelled > 0
     )
@@ -107,11 +107,11 @@ def _names(keys: Sequence[Key]) -> list[str]:
 def _order(path: Path, rounds: Sequence[Decision], layout: Layout) -> tuple[np.ndarray, str]:
     rows = np.arange(len(rounds))
     if layout.order == "file" or not any(each.time for each in rounds):
-        return rows, "the file's"
+        return rows, "taken in the order of its rows"
     cells = pa.table({"timestamp": [each.time for each in rounds]})
     lines = np.array([each.line for each in rounds])
     table = Table(str(path), "line", cells, lines, arrays={"group": 0 * rows, "row": rows})
-    return in_order(table, layout, False)[0].arrays["row"], "that of Timestamp"
+    return in_order(table, layout, False)[0].arrays["row"], "ordered by Timestamp"
 
 
 def _log(vectors: np.ndarray, rounds: Sequence[Decision]) -> StepLog:

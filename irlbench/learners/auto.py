@@ -1,7 +1,6 @@
 """`auto`: for a log whose learner nobody knows. It fits the plausible ones, and takes the best."""
 
-import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import lru_cache
@@ -12,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from irlbench.core import Demonstration, InputError, Learner, Offers, Play, Unsupported
-from irlbench.core.arrays import Floats, Ints
+from irlbench.core.arrays import Floats, Ints, array_hash
 from irlbench.core.demonstration import Ranked
 from irlbench.core.likelihood import PriorSpec
 from irlbench.core.unknowns import UNKNOWN
@@ -132,7 +131,7 @@ class Auto(Learner):
         )
 
     def ranking(self, demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranked]:
-        known = _remembered(self, _digest(demonstration), prior)
+        known = _remembered(self, _key(demonstration), prior)
         if not known:
             known += self._rank(demonstration, prior)
         return known
@@ -245,15 +244,13 @@ def _likeliest_batch(candidate: Candidate) -> dict[str, object]:
     }
 
 
-def _digest(demonstration: Demonstration) -> str:
+def _key(demonstration: Demonstration) -> Hashable:
+    """All of a demonstration that its ranking rests on."""
     log, offers = demonstration.step_log, demonstration.offers
-    digest = hashlib.sha256(
-        repr((demonstration.noise_sd, demonstration.unknown, demonstration.prior)).encode()
-    )
     arrays = [demonstration.arms.vectors, log.pulled, log.propensities]
-    for array in [*arrays, *(() if offers is None else (offers.vectors, offers.arms))]:
-        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    arrays += [] if offers is None else [offers.vectors, offers.arms, offers.chances]
+    priors = demonstration.noise_sd, demonstration.prior, *demonstration.unknown.items()
+    return *priors, demonstration.features, offers and offers.context, array_hash(arrays)
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,6 @@
 """The posterior under a likelihood that is cheap at many points at once: a mode, then importance sampling."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -32,9 +32,9 @@ DISTANCES = np.geomspace(0.02, 4, 15)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BatchedLikelihood(Likelihood):
-    """Those with one `digest` are the same function. It can afford so many `evaluations`."""
+    """Those with one `key` are the same function. It can afford so many `evaluations`."""
 
-    digest: str
+    key: Hashable
     evaluations: int
 
     def affords(self, count: int) -> bool:
@@ -85,7 +85,7 @@ def fit(
     near: Fit | None = None,
 ) -> Fit:
     """The search may start `near` another fit. Modes are remembered, since the check needs them too."""
-    known = _remembered(likelihood.digest, *named.items())
+    known = _remembered(likelihood.key, *named.items())
     if not known:
         guess, gain = fit_logit(demonstration, demonstration.log.rounds // 4, GUESS_SPREAD)
         in_doubt = any(UNKNOWNS[key].scales for key in named if key in UNKNOWNS)

@@ -60,15 +60,27 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
     """Raises `InputError`, with the site's name, for whatever the sampler could not honour."""
     calls: list[Observation] = []
     improper: list[str] = []
+    is_first_run = True
 
     def skip(observation: Observation) -> float:
         calls.append(observation)
+        # Inside any of JAX's transformations, even a sum of plain values is traced.
+        if is_first_run and isinstance(observation.theta + 0, jax.core.Tracer):
+            raise InputError(
+                f"the site {observation.name!r} is under vmap, scan, cond or jit; observe it in a "
+                "plain loop"
+            )
         return 0.0
 
     def draw(site: Site) -> jax.Array | None:
         if not _is_latent(site):
             return None
         _check_latent(site)
+        if site["value"] is not None:
+            raise InputError(
+                f"the site {site['name']!r} is given its value by a handler such as substitute; "
+                "use condition, or a plain number"
+            )
         if site["scale"] is None and not _is_masked(site["fn"]):
             with suppress(NotImplementedError):
                 return site["fn"](*site["args"], **site["kwargs"])
@@ -101,6 +113,8 @@ def outline(model: Model, rng: np.random.Generator, count: int = PRIOR_DRAWS) ->
     except Exception as error:
         raise InputError(f"the model raised {type(error).__name__}: {error}") from error
     _check_sites(sites, calls)
+    is_first_run = False
+    _check_has_no_other_draws(model, sites)
     logs, unconstrained, prior = jax.device_get(
         jax.vmap(values)(jax.random.split(draw_key(rng), count))
     )
@@ -151,7 +165,33 @@ def _check_latent(site: Site) -> None:
         ) from error
 
 
+def _check_has_no_other_draws(model: Model, sites: Mapping[str, Site]) -> None:
+    """The sampler runs the model without a random key."""
+    values = {name: site["value"] for name, site in sites.items() if _is_latent(site)}
+    reached = handlers.trace(handlers.substitute(model, values))
+    try:
+        with observing(lambda _: 0.0):
+            reached.get_trace()
+    except Exception as error:
+        name = next((name for name in sites if name not in reached.trace), list(sites)[-1])
+        raise InputError(
+            f"before the site {name!r}, the model draws random numbers outside any site, as with "
+            f"numpyro.prng_key(); draw them with numpyro.sample ({type(error).__name__}: {error})"
+        ) from error
+
+
+def _check_names(sites: Mapping[str, Site]) -> None:
+    """In ArviZ's groups, a site cannot share its name with a dimension, or with another site."""
+    kept = [name for name, site in sites.items() if site["type"] in ("sample", "deterministic")]
+    stored = [name.replace("/", "_") for name in kept]
+    for name, own in zip(kept, stored, strict=True):
+        is_axis = own in ("chain", "draw", "feature") or own.rpartition("_dim_")[0] in stored
+        if is_axis or stored.count(own) > 1:
+            raise InputError(f"the site {name!r} has a name that ArviZ's groups use too; rename it")
+
+
 def _check_sites(sites: Mapping[str, Site], calls: list[Observation]) -> None:
+    _check_names(sites)
     for name, site in sites.items():
         if site["type"] in ("param", "mutable"):
             raise InputError(
@@ -160,11 +200,6 @@ def _check_sites(sites: Mapping[str, Site], calls: list[Observation]) -> None:
         if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
             raise InputError(
                 f"the plate {name!r} takes a subsample, but the sampler needs all its data"
-            )
-    for call in calls:
-        if isinstance(call.theta, jax.core.Tracer):
-            raise InputError(
-                f"the site {call.name!r} is under vmap, scan or jit; observe it in a plain loop"
             )
     logs = _logs(sites)
     for name in logs:

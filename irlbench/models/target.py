@@ -182,9 +182,16 @@ def make_target(
     def everything(position: jax.Array, hidden: dict[str, Hidden]) -> object:
         traced = replace(target, hidden=hidden)
         described = traced.describe(position[: target.program.size]) if likelihoods else None
-        return traced.smooth(position), traced.record(position), described
+        return jax.value_and_grad(traced.smooth)(position), traced.record(position), described
 
     size = target.program.size + sum(len(each.design) for each in hidden.values())
-    code = jax.jit(everything).lower(jnp.zeros(size), hidden).as_text()
-    digest = hashlib.sha256(code.encode()).hexdigest()
-    return replace(target, program=replace(target.program, key=digest))
+    leaves, tree = jax.tree.flatten((jnp.zeros(size), hidden))
+    flat = jax.jit(lambda *leaves: jax.tree.leaves(everything(*jax.tree.unflatten(tree, leaves))))
+    try:
+        # An export must run by itself, so unlike lowered text it holds every constant.
+        key = hashlib.sha256(jax.export.export(flat)(*leaves).mlir_module_serialized).hexdigest()
+    except (NotImplementedError, ValueError):  # it calls back to Python, which no hash can follow
+        key = object()
+    # The names of the recorded sites are compiled in too.
+    names = jax.tree.structure(jax.eval_shape(target.record, jnp.zeros(size)))
+    return replace(target, program=replace(target.program, key=(key, names)))

@@ -10,7 +10,13 @@ import pandas as pd
 
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
-from irlbench.store.labels import as_written, method_differences, telling_keys, with_settings
+from irlbench.store.labels import (
+    VERSION,
+    as_written,
+    method_differences,
+    telling_keys,
+    with_settings,
+)
 from irlbench.store.results import Results
 
 # The first of these that has any value is the result to show.
@@ -72,8 +78,10 @@ def tidy_sweep(
     if x is not None and x == panels:
         raise InputError(f"report.x and report.panels are both {x}")
     x = x or _best_axis(results, values, panels)
-    asked = tuple(key for key in (x, panels) if key)
-    split = [*filter(None, [panels]), *telling_keys(results.manifest, (*asked, "seed"))]
+    # Rows from two versions of a file are never averaged, even where only seeds tell them apart.
+    versions = [key for key in results.varying if key.endswith(VERSION) and key not in (x, panels)]
+    asked = tuple(key for key in (x, panels, *versions) if key)
+    split = [*filter(None, [panels]), *versions, *telling_keys(results.manifest, (*asked, "seed"))]
     shown = [*filter(None, [x]), *split]
     levels = _distinct(values[x]) if x else [None]
     if all(map(_is_number, levels)):

@@ -1,6 +1,7 @@
 """What a user's own log gives away."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ NOTES = {
         "The likely best arms",
         "A gap is the best mean less the arm's own, with a 90% interval.",
     ),
+    "reading": ("How the files were read", ""),
     "suspects": (
         "Suspect rows",
         "These rows of the log disagree with the rest, and were set aside.",
@@ -91,7 +93,16 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
         lines["suspects"] += [place | {"row": text} for text in record.get("suspects", [])]
         if len(summary.get("growth", ())) > 1:
             growths[" ".join(map(str, place.values()))] = summary["growth"]
+    notes: dict[str, None] = {}
+    for entry in results.manifest["cells"].values():
+        reading = entry.get("reading", {"columns": [], "notes": []})
+        shown = (
+            {key.replace("_", " "): x for key, x in line.items()} for line in reading["columns"]
+        )
+        lines["reading"] += [line for line in shown if line not in lines["reading"]]
+        notes |= dict.fromkeys(reading["notes"])
     tables: list[Table | Picture] = [_table(name, pd.DataFrame(lines[name])) for name in NOTES]
+    tables = [replace(x, note=" ".join(notes)) if x.name == "reading" else x for x in tables]
     records = results.records_of(rows)
     headline = _many(rows, records) if len(rows) > 1 else _one(rows.iloc[0], records[0])
     return headline, tables + ([_growth(growths, "scale_known" in rows)] if growths else [])

@@ -30,10 +30,10 @@ def show_results(results: Results, findings: Findings) -> None:
     if results.manifest["experiment"] not in EXPERIMENTS:
         _show_cells(console, results)
         for table in findings.tables:
-            if table.name in ("learners", "settings", "population", "sweep"):
-                is_sweep = table.name == "sweep"
-                _show_table(console, table, None if is_sweep else MOST_LINES)
-                if is_sweep:
+            if table.name in ("learners", "settings", "population", "reading", "sweep"):
+                is_whole = table.name in ("reading", "sweep")
+                _show_table(console, table, None if is_whole else MOST_LINES)
+                if is_whole:
                     console.print(table.note, soft_wrap=True)
     else:
         _show_findings(console, findings)

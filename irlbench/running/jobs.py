@@ -1,16 +1,18 @@
 """What is to be computed, as plain settings that can be hashed, stored and sent to a worker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from irlbench.catalog import build
+from irlbench.catalog import CATALOG, build
+from irlbench.core import InputError
 from irlbench.core.streams import fingerprint
 from irlbench.estimators.bayes import Bayes
 from irlbench.io.files import file_hash
 from irlbench.io.layout import Layout
-from irlbench.plugins import load_module, load_plugin
+from irlbench.plugins import is_plugin, load_module, load_plugin
 
 Settings = Mapping[str, Any]
 # At these values, keys leave a hash as it is in folders that were written without them.
@@ -60,7 +62,21 @@ class Choice:
         return names | {f"{self.kind}.{key}": value for key, value in self.settings.items()}
 
     def inputs(self) -> dict[str, str]:
-        """The hash of each file that it reads, by the key that names the file."""
+        """The hash of each file that it reads, by the key that names the file, when first asked."""
+        return self._inputs
+
+    def code_files(self) -> dict[str, str]:
+        """Name the Python files that building it could run, without running any."""
+        return code_files(self.flat())
+
+    def require_unchanged(self) -> None:
+        """Refuse code that was edited after it was hashed, since its rows would get the old hash."""
+        for key, file in self.code_files().items():
+            if key in self._inputs and load_module(Path(file))[1] != self._inputs[key]:
+                raise InputError(f"{file} was changed during the run; repeat the command")
+
+    @cached_property
+    def _inputs(self) -> dict[str, str]:
         hashes = {}
         if self.file is not None:
             hashes[f"{self.kind}_file"] = load_plugin(self.kind, Path(self.file)).code
@@ -131,7 +147,18 @@ class Data:
         return {f"data.{key}": value for key, value in asdict(self).items()}
 
     def inputs(self) -> dict[str, str]:
-        """The hash of each file that it reads, by the key that names the file."""
+        """The hash of each file that it reads, by the key that names the file, when first asked."""
+        return self._inputs
+
+    def require_unchanged(self) -> None:
+        """Refuse files that were changed after they were hashed."""
+        if replace(self).inputs() != self._inputs:
+            raise InputError(
+                f"{self.log} or its arms were changed during the run; repeat the command"
+            )
+
+    @cached_property
+    def _inputs(self) -> dict[str, str]:
         paths = {"data.arms": self.arms, "data.log": self.log}
         return {key: file_hash(Path(path)) for key, path in paths.items() if path is not None}
 
@@ -156,9 +183,15 @@ class Cell:
         return self.source.inputs() | self.demonstrator.inputs()
 
     def choices(self) -> list[Choice]:
-        """The demonstrator and, of a simulation, the instance."""
-        instances = [self.source.instance] if isinstance(self.source, Simulation) else []
-        return [self.demonstrator, *instances]
+        """The demonstrator and, of a simulation, the instance and the truth."""
+        if isinstance(self.source, Simulation):
+            return [self.demonstrator, self.source.instance, self.source.truth]
+        return [self.demonstrator]
+
+    def data_files(self) -> list[Path]:
+        """The files whose content a run copies."""
+        keys = (key for key in self.inputs() if key.startswith("data.") or key.endswith(".path"))
+        return [Path(self.flat()[key]) for key in keys]
 
     @classmethod
     def from_flat(cls, flat: Settings) -> "Cell":
@@ -183,6 +216,20 @@ class Job:
     keep: int = 5
     replays: int = 20
     part: str | None = None
+
+
+def code_files(flat: Settings) -> dict[str, str]:
+    """Pick the settings that name a Python file. A plug-in's name is only a label beside its file."""
+    files = {}
+    for kind in CATALOG:
+        own = f"{kind}_file" if flat.get(f"{kind}_file") else kind
+        if own != kind or is_plugin(flat.get(kind)):
+            files[own] = flat[own]
+        if (model := flat.get(f"{kind}.model")) and (
+            is_plugin(model) or Path(str(model)).is_file()
+        ):
+            files[f"{kind}.model"] = model
+    return files
 
 
 def identity(item: Cell | Choice) -> str:

@@ -2,15 +2,17 @@
 
 import platform
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from irlbench.core import InputError
 from irlbench.core.version import VERSION
-from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
+from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation, identity
+from irlbench.running.readings import read_differently, reading_entry
 from irlbench.store.folder import FORMAT, YARDSTICKS, Store, settings_of, varying_keys
+from irlbench.store.guards import masked, shut_out
 
 PACKAGES = ("jax", "numpyro", "arviz", "numpy", "scipy", "hydra-core")
 Entry = Mapping[str, Any]
@@ -32,51 +34,77 @@ class Plan:
     report: Mapping[str, str] = field(default_factory=dict)
 
 
+class Replaced(NamedTuple):
+    """Stored rows that make way. If `is_whole`, the demonstrations themselves are made again."""
+
+    old_cell: str
+    new_cell: str
+    labels: list[str]
+    is_whole: bool
+
+
 def register(store: Store, plan: Plan) -> None:
-    """Raises `InputError`, and changes nothing, on a contradiction."""
+    """Raises `InputError`, and changes nothing, on a contradiction. It replaces no stored row."""
+    store.refuse_foreign_files()
     with store.locked():
-        manifest = store.manifest() if store.exists() else _empty(plan)
-        for name, asked in (("is_sweep", plan.is_sweep), ("experiment", plan.experiment)):
-            if manifest[name] != asked:
-                raise _refusal(store, f"{name} was {manifest[name]}, and is now {asked}")
-        swept = manifest["swept"] = list(dict.fromkeys([*manifest["swept"], *plan.swept]))
-        # Some settings follow from swept ones, and whether a log is repaired follows the estimator.
-        telling = [*swept, *varying_keys([job.cell.flat() for job in plan.jobs]), "data.repair"]
-        # Two configs may set one estimator differently.
-        studied = [settings_of({"settings": job.estimators[0].flat()}) for job in plan.jobs]
-        telling += [key for key in varying_keys(studied) if key.startswith("estimators.")]
-        outdated = [
-            x for job in plan.jobs for x in _withdraw(manifest["cells"], job, plan, telling)
-        ]
-        for job in plan.jobs:
-            cell = _enter(
-                store, manifest["cells"], job.cell, telling, lambda key, _: store.holds_results(key)
-            )
-            cell["trials"] = max(cell.get("trials", 0), job.trials)
-            cell["yardsticks"] = list(YARDSTICKS) if isinstance(job.cell.source, Simulation) else []
-            cell["parts"] = sorted({*cell.get("parts", []), *filter(None, [job.part])})
-            estimators = cell.setdefault("estimators", {})
-            for choice in job.estimators:
-                entry = _enter(
-                    store,
-                    estimators,
-                    choice,
-                    telling,
-                    partial(_has_results, store, identity(job.cell)),
-                )
-                taken = {other.get("label") for other in estimators.values()} | set(YARDSTICKS)
-                suffix = f"-{identity(choice)[:6]}" if choice.name in taken else ""
-                entry.setdefault("label", choice.name + suffix)
-                entry["trials"] = max(entry.get("trials", 0), job.trials)
-                entry["studied"] = entry.get("studied", False) or choice is job.estimators[0]
-        command = {"arguments": list(plan.arguments), "versions": _versions()}
-        if command not in manifest["commands"]:
-            manifest["commands"].append(command)
-        if plan.report:
-            manifest["report"] = dict(plan.report)
-        for cell_key, label in outdated:
-            store.discard(cell_key, label)
-        store.write_manifest(manifest | {"format": FORMAT})
+        manifest, _ = entered(store, replace(plan, recompute=frozenset()))
+        with masked(protect(store, plan)), store.as_private():
+            store.claim([])
+            store.write_manifest(manifest)
+
+
+def protect(store: Store, plan: Plan) -> int:
+    """Make the stored files no more readable than the plan's inputs, and give the umask for that."""
+    mask = shut_out({path for job in plan.jobs for path in job.cell.data_files()}, store.folder)
+    store.restrict(mask)
+    return mask
+
+
+def entered(store: Store, plan: Plan) -> tuple[dict[str, Any], list[Replaced]]:
+    """Give the manifest with the plan's jobs in it, and the rows that `recompute` would replace."""
+    manifest = store.manifest() if store.exists() else _empty(plan)
+    for name, asked in (("is_sweep", plan.is_sweep), ("experiment", plan.experiment)):
+        if manifest[name] != asked:
+            raise _refusal(store, f"{name} was {manifest[name]}, and is now {asked}")
+    swept = manifest["swept"] = list(dict.fromkeys([*manifest["swept"], *plan.swept]))
+    # Some settings follow from swept ones, and whether a log is repaired follows the estimator.
+    telling = [*swept, *varying_keys([job.cell.flat() for job in plan.jobs]), "data.repair"]
+    # Two configs may set one estimator differently.
+    studied = [settings_of({"settings": job.estimators[0].flat()}) for job in plan.jobs]
+    telling += [key for key in varying_keys(studied) if key.startswith("estimators.")]
+    cells, replaced = manifest["cells"], dict[str, Replaced]()
+    for job in plan.jobs:
+        _make_way(cells, job, plan, telling, replaced)
+    for job in plan.jobs:
+        key = identity(job.cell)
+        is_renewed = any(each.new_cell == key and each.is_whole for each in replaced.values())
+        cell = _enter(store, cells, job.cell, telling, lambda key, _: store.holds_results(key))
+        if isinstance(job.cell.source, Data):
+            if not is_renewed and (change := read_differently(store, job, cell)):
+                raise _refusal(store, change, job.cell.demonstrator.name)
+            cell["reading"] = reading_entry(job)
+        _enter_job(store, cell, job, telling)
+    command = {"arguments": list(plan.arguments), "versions": _versions()}
+    if command not in manifest["commands"]:
+        manifest["commands"].append(command)
+    if plan.report:
+        manifest["report"] = dict(plan.report)
+    return manifest | {"format": FORMAT}, list(replaced.values())
+
+
+def _enter_job(store: Store, cell: dict[str, Any], job: Job, telling: list[str]) -> None:
+    cell["trials"] = max(cell.get("trials", 0), job.trials)
+    cell["yardsticks"] = list(YARDSTICKS) if isinstance(job.cell.source, Simulation) else []
+    cell["parts"] = sorted({*cell.get("parts", []), *filter(None, [job.part])})
+    estimators = cell.setdefault("estimators", {})
+    for choice in job.estimators:
+        has_results = partial(_has_results, store, identity(job.cell))
+        entry = _enter(store, estimators, choice, telling, has_results)
+        taken = {other.get("label") for other in estimators.values()} | set(YARDSTICKS)
+        suffix = f"-{identity(choice)[:6]}" if choice.name in taken else ""
+        entry.setdefault("label", choice.name + suffix)
+        entry["trials"] = max(entry.get("trials", 0), job.trials)
+        entry["studied"] = entry.get("studied", False) or choice is job.estimators[0]
 
 
 def _empty(plan: Plan) -> dict[str, Any]:
@@ -104,7 +132,7 @@ def _enter(
 
     One that gave nothing but failures makes way, so that a mended plug-in can be run again.
     """
-    key, entry = identity(item), {"settings": item.flat(), "inputs": item.inputs()}
+    key, entry = identity(item), _entry(item)
     for other in [] if key in entries else _rivals(entries, item, telling):
         if has_results(other, entries[other]):
             edited = _edited(entries[other], entry)
@@ -123,22 +151,34 @@ def _rivals(entries: Mapping[str, Entry], item: Cell | Choice, telling: list[str
     ]
 
 
-def _withdraw(
-    cells: dict[str, Any], job: Job, plan: Plan, telling: list[str]
-) -> list[tuple[str, str | None]]:
-    """Take out of the manifest what the job recomputes. Returns each cell, with a label or None for all."""
-    withdrawn: list[tuple[str, str | None]] = []
-    for choice in job.cell.choices():
-        for key in _rivals(cells, job.cell, telling) if choice.name in plan.recompute else []:
-            if cells[key]["settings"].get(choice.kind) == choice.name:
-                del cells[key]
-                withdrawn.append((key, None))
+def _make_way(
+    cells: dict[str, Any], job: Job, plan: Plan, telling: list[str], replaced: dict[str, Replaced]
+) -> None:
+    """Hand the entries of what the job recomputes to their successors, with their labels and trials."""
     key = identity(job.cell)
+    for choice in (x for x in job.cell.choices() if x.name in plan.recompute):
+        for old in _rivals(cells, job.cell, telling):
+            is_new = all(each.new_cell != old for each in replaced.values())
+            if is_new and cells[old]["settings"].get(choice.kind) == choice.name:
+                cell = cells[key] = cells.pop(old) | _entry(job.cell)
+                labels = [*cell["yardsticks"], *(x["label"] for x in cell["estimators"].values())]
+                replaced[old] = Replaced(old, key, labels, True)
+                # A log has as many trials as it now has groups.
+                for entry in (
+                    (cell, *cell["estimators"].values()) if "data.log" in cell["settings"] else ()
+                ):
+                    entry["trials"] = job.trials
     estimators = cells.get(key, {}).get("estimators", {})
-    for choice in job.estimators:
-        for other in _rivals(estimators, choice, telling) if choice.name in plan.recompute else []:
-            withdrawn.append((key, estimators.pop(other)["label"]))
-    return withdrawn
+    for choice in (x for x in job.estimators if x.name in plan.recompute):
+        for old in _rivals(estimators, choice, telling):
+            entry = estimators[identity(choice)] = estimators.pop(old) | _entry(choice)
+            own = next((x for x in replaced.values() if x.new_cell == key), None)
+            own = own or replaced.setdefault(key, Replaced(key, key, [], False))
+            own.labels.extend({entry["label"]} - set(own.labels))
+
+
+def _entry(item: Cell | Choice) -> dict[str, Any]:
+    return {"settings": item.flat(), "inputs": item.inputs()}
 
 
 def _edited(old: Entry, new: Entry) -> str | None:

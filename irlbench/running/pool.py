@@ -26,7 +26,6 @@ def prepare_process() -> None:
     """One thread, and compiled kernels kept on disk. JAX reads these when it is imported."""
     os.environ.setdefault("PJRT_NPROC", "1")
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
-    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
     keep_kernels()
 
 

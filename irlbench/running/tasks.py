@@ -68,6 +68,11 @@ def missing_tasks(store: Store, jobs: Iterable[Job]) -> list[Task]:
 
 def perform(task: Task) -> None:
     """Store a record for every method, whatever goes wrong with one of them."""
+    with task.store.as_private():
+        _perform(task)
+
+
+def _perform(task: Task) -> None:
     try:
         trial = make_trial(task.cell, task.trial)
     except (InputError, OSError):
@@ -75,6 +80,8 @@ def perform(task: Task) -> None:
     except (Exception, SystemExit) as error:
         record_failure(task, error)
         return
+    for own in task.cell.choices():
+        own.require_unchanged()
     if task.keep:
         write_files(task.store.trial_folder(task.key, task.trial), trial.demonstration)
     for label, choice in task.methods.items():
@@ -92,6 +99,13 @@ def perform(task: Task) -> None:
             seconds, groups = time.perf_counter() - started, None
             record = make_record(task.cell, trial, sees, _failure(task, label, error))
         record["row"]["seconds"] = seconds
+        if choice is not None:
+            choice.require_unchanged()
+        # A good row that only lacks its files is worth more than a failure.
+        if record["row"]["status"] == "failed" and task.store.has(
+            task.key, task.trial, label, False
+        ):
+            continue
         if groups is not None:
             record["row"]["posterior"] = _write_posterior(task, label, groups)
             record["posterior_hash"] = file_hash(task.store.folder / record["row"]["posterior"])

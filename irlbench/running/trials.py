@@ -111,7 +111,9 @@ def _read(cell: Cell, data: Data) -> list[Demonstration]:
     kept = _memory(identity(cell))
     if not kept:
         files, learner = data.files(), cell.demonstrator
-        kept += read_demonstrations(*files, learner.build(), learner.settings, cell.noise_sd)
+        found = read_demonstrations(*files, learner.build(), learner.settings, cell.noise_sd)
+        data.require_unchanged()
+        kept += found
     return kept
 
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from irlbench.core import Arms, InputError
 from irlbench.core.checks import check_between, check_choice, check_flag, check_integer
-from irlbench.core.folders import cache_folder
+from irlbench.core.folders import cache_folder, source_hash
 from irlbench.core.streams import fingerprint, stream
 from irlbench.io.files import file_hash, written_atomically
 from irlbench.io.ratings import find_ratings, read_ratings
@@ -18,8 +18,9 @@ from irlbench.simulation.factorisation import factorise
 from irlbench.simulation.instances import Instance, unit_prior
 
 logger = logging.getLogger(__name__)
-# Raise this when the same settings come to mean other factors.
-CACHE_VERSION = 2
+# The code that reads the ratings and factorises them.
+PACKAGE = Path(__file__).parents[1]
+CODE = source_hash([*PACKAGE.glob("io/*.py"), *PACKAGE.glob("simulation/*.py")])
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class MovieLens:
 
     def _cached_factors(self, d: int, n_arms: int, seed: int) -> dict[str, np.ndarray]:
         settings = asdict(self) | {"path": file_hash(self.source)}
-        key = fingerprint([CACHE_VERSION, settings, d, n_arms, seed])
+        key = fingerprint([CODE, settings, d, n_arms, seed])
         cached = cache_folder("movielens") / f"{key[:32]}.npz"
         try:
             with cached.open("rb") as file:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from irlbench.core import InputError, Learner
-from irlbench.core.arrays import Floats
+from irlbench.core.arrays import Floats, array_hash
 from irlbench.core.checks import check_between, check_flag
 from irlbench.core.likelihood import PriorSpec
 from irlbench.core.streams import stream
@@ -133,8 +133,14 @@ def _from_model(
     return replace(instance, theta=log.prior["theta"][0]), float(noise_sd)
 
 
-@lru_cache(maxsize=8)
 def _mean_gram(setting: Setting) -> Floats:
+    instance = setting.instance(0)
+    return _pilots_gram(setting, array_hash([instance.arms.vectors, instance.theta]))
+
+
+@lru_cache(maxsize=8)
+def _pilots_gram(setting: Setting, content: str) -> Floats:
+    """A setting names its instance's file, and `content` stands for what that holds."""
     instance, rng = setting.instance(0), stream(setting.seed, "pilots")
     runs = (
         run_learner(instance, setting.learner, setting.noise_sd, rng) for _ in range(PILOT_RUNS)

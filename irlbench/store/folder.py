@@ -4,8 +4,9 @@ import errno
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +17,13 @@ from filelock import FileLock, SoftFileLock, Timeout
 
 from irlbench.core import InputError
 from irlbench.io.files import file_hash, written_atomically
+from irlbench.store.guards import foreign_file, masked, shut_out_by, written_files
 
 FORMAT = 2
 YARDSTICKS = ("forward", "pooled")
 LOCK_SECONDS = 600
+PUBLISHED = "published.json"
+REPORTS = ("results.csv", "estimates.csv", "learners.csv", "report.html", "tables/*", "figures/*")
 
 # Posteriors are replaced whole, so HDF5 needs no lock, which some file systems would refuse it.
 os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
@@ -46,6 +50,53 @@ class Store:
     def exists(self) -> bool:
         """Whether the folder holds a run."""
         return (self.folder / "run.json").exists()
+
+    def beside(self, name: str) -> "Store":
+        """Give a store for rows that are not yet to be seen in this one."""
+        return Store(self.folder / "records" / ".new" / name)
+
+    def adopt(self, other: "Store") -> None:
+        """Move another store's records and kept files into this one."""
+        # A record comes after the files that it names.
+        for pattern in ("**/trials/*/*", "records/*/*.json"):
+            for path in list(other.folder.glob(pattern)):
+                target = self.folder / path.relative_to(other.folder)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(target)
+
+    def as_private(self) -> AbstractContextManager[None]:
+        """Within this, new files are no more readable than `run.json`, which follows the inputs."""
+        return masked(shut_out_by(self.folder / "run.json") if self.exists() else 0)
+
+    def restrict(self, mask: int) -> None:
+        """Take these permissions from the files of the run."""
+        if self.exists() and mask & ~shut_out_by(self.folder / "run.json"):
+            named = [self.folder / name for name in self._published()]
+            for path in (*written_files(self.folder), *named, self.folder / "run.json"):
+                if path.exists():
+                    path.chmod(path.stat().st_mode & ~mask)
+
+    def refuse_foreign_files(self) -> None:
+        """Refuse a folder that holds no run, but has files that one could replace."""
+        found = [] if self.exists() else written_files(self.folder)
+        if found and not self.exists():  # another process may just have started one
+            raise foreign_file(found[0])
+
+    def claim(self, names: Iterable[str]) -> None:
+        """Note that irlbench writes the files of these names, unless someone else has."""
+        names, known = set(names), self._published()
+        for name in sorted(names - known):
+            if (self.folder / name).exists():
+                raise foreign_file(self.folder / name)
+        _write_json(self.folder / "records" / PUBLISHED, sorted(known | names), indent=1)
+
+    def _published(self) -> set[str]:
+        """A run without the list wrote whatever has the names of reports, tables and figures."""
+        listed = _read_json(self.folder / "records" / PUBLISHED)
+        if listed is None and self.exists():
+            paths = (x for pattern in REPORTS for x in self.folder.glob(pattern))
+            return {path.relative_to(self.folder).as_posix() for path in paths}
+        return {name for name in listed or () if ".." not in name and not Path(name).is_absolute()}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -76,6 +127,12 @@ class Store:
                 f"{path} has format {manifest['format']}, and this irlbench reads up to "
                 f"format {FORMAT}; upgrade irlbench"
             )
+        # These become the names of files.
+        labels = (
+            x["label"] for cell in manifest["cells"].values() for x in cell["estimators"].values()
+        )
+        if any(re.search(r"[/\\]|^\.\.$", name) for name in (*manifest["cells"], *labels)):
+            raise InputError(f"{path} is damaged: it names files outside its folder")
         return manifest
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
@@ -104,6 +161,11 @@ class Store:
         has_log = any(self.trial_folder(cell, trial).glob("log.csv*"))
         return not kept or (record["kept"] and has_log and is_whole(self.folder, record))
 
+    def kept_trials(self, cell: str) -> int:
+        """Count a cell's trials up to the last that has its log on disk."""
+        logs = self.trial_folder(cell, 0).parent.glob("[0-9]*/log.csv*")
+        return max((int(path.parent.name) + 1 for path in logs), default=0)
+
     def holds_any(self) -> bool:
         """Whether any estimate is stored."""
         return any(self.folder.glob("records/*/*.json"))
@@ -114,17 +176,19 @@ class Store:
         records = [_read_json(x) for x in paths if label in (None, x.stem.partition("-")[2])]
         return {record["row"]["status"] for record in records if record} != {"failed"}
 
-    def discard(self, cell: str, label: str | None = None) -> None:
-        """Delete a method's records and posteriors in a cell or, with no label, all that the cell has."""
-        for path in list((self.folder / "records" / cell).glob("*.json")):
+    def discard(self, cell: str, label: str) -> None:
+        """Delete a method's records and posteriors in a cell, and a kept log with its last record."""
+        records = self.folder / "records" / cell
+        for path in list(records.glob("*.json")):
             trial, _, own = path.stem.partition("-")
-            if label not in (None, own):
+            if own != label:
                 continue
             kept = self.trial_folder(cell, int(trial))
             (kept / f"{own}.nc").unlink(missing_ok=True)
-            for name in ("arms.csv", "log.csv", "log.csv.gz") if label is None else ():
-                (kept / name).unlink(missing_ok=True)
             path.unlink()
+            if kept.exists() and not any(records.glob(f"{trial}-*.json")):
+                for name in ("arms.csv", "log.csv", "log.csv.gz"):
+                    (kept / name).unlink(missing_ok=True)
 
     def log(self, text: str) -> None:
         """Add to `irlbench.log`."""

@@ -1,11 +1,68 @@
 """What tells a store's methods apart, and its cells, in words that a reader can use."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from pathlib import PurePath
 from typing import Any
 
 from irlbench.store.folder import varying_keys
 
 Manifest = Mapping[str, Any]
+VERSION = "_version"
+NO_PATH = re.compile(
+    r"\+*(data\.(time_format|columns|features|context|categories|order)|[^=]*prior=)"
+)
+FOLDERS = re.compile(r"(^(?!.*=)|[=,\[]['\"]?)[^,\[\]]*[/\\]")
+
+
+def with_versions(manifest: Manifest) -> Manifest:
+    """Give a setting to each file that has had several contents, so that their rows stay apart."""
+    manifest = deepcopy(manifest)
+    entries = [
+        x for cell in manifest["cells"].values() for x in (cell, *cell["estimators"].values())
+    ]
+    contents: dict[tuple[str, str], set[str]] = {}
+    for entry in entries:
+        for key, content in entry["inputs"].items():
+            contents.setdefault((key, entry["settings"][key]), set()).add(content)
+    for entry in entries:
+        for key, content in entry["inputs"].items():
+            if len(contents[key, entry["settings"][key]]) > 1:
+                entry["settings"][key + VERSION] = content[:6]
+    return manifest
+
+
+def path_shortener(manifest: Manifest) -> Callable[[Any], Any]:
+    """Make a function that cuts the run's paths, in text at any depth, to what tells them apart."""
+    entries = [
+        x for cell in manifest["cells"].values() for x in (cell, *cell["estimators"].values())
+    ]
+    paths = {PurePath(str(x["settings"][key])) for x in entries for key in x["inputs"]}
+    names = {}
+    for path in sorted(paths, key=lambda path: -len(str(path))):
+        alike = [other for other in paths - {path} if other.name == path.name]
+        counts = range(1, len(path.parts) + 1)
+        count = next(n for n in counts if all(x.parts[-n:] != path.parts[-n:] for x in alike))
+        names[str(path)] = PurePath(*path.parts[-count:]).as_posix()
+
+    def shorten(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: (_bare if key == "arguments" else shorten)(x) for key, x in value.items()}
+        if isinstance(value, list):
+            return list(map(shorten, value))
+        for path, name in names.items() if isinstance(value, str) else ():
+            value = value.replace(path, name)
+        return value
+
+    return shorten
+
+
+def _bare(words: list[str]) -> list[str]:
+    """A command with only the last part of each path."""
+    return [
+        word if NO_PATH.match(word) else FOLDERS.sub(r"\1", word.rstrip("/\\")) for word in words
+    ]
 
 
 def method_differences(manifest: Manifest) -> dict[tuple[str, str], dict[str, Any]]:

@@ -13,7 +13,13 @@ from irlbench.core.arviz_import import import_arviz
 from irlbench.core.estimate import WARNING_SEPARATOR
 from irlbench.io.writing import write_table
 from irlbench.store.folder import Store, is_whole, settings_of, varying_keys
-from irlbench.store.labels import method_labels, relabelled, telling_keys
+from irlbench.store.labels import (
+    method_labels,
+    path_shortener,
+    relabelled,
+    telling_keys,
+    with_versions,
+)
 from irlbench.store.migrations import migrated
 
 COLUMNS = (
@@ -73,10 +79,20 @@ class Results:
         return pd.DataFrame(lines).drop_duplicates()
 
     def labelled(self) -> "Results":
-        """The same results, with each method under its label, as a report shows them."""
-        table = self.table.assign(method=self.table["label"])
-        estimates = self.estimates.assign(method=self.estimates["label"])
-        return replace(self, manifest=relabelled(self.manifest), table=table, estimates=estimates)
+        """The results as a report shows them: each method under its label, and files by name alone."""
+        shorten = path_shortener(self.manifest)
+
+        def shown(frame: pd.DataFrame) -> pd.DataFrame:
+            frame = frame.assign(method=frame["label"])
+            texts = (key for key in frame if key != "posterior" and frame[key].dtype.kind == "O")
+            return frame.assign(
+                **{key: frame[key].map(shorten, na_action="ignore") for key in texts}
+            )
+
+        manifest = shorten(relabelled(self.manifest))
+        return replace(
+            self, manifest=manifest, table=shown(self.table), estimates=shown(self.estimates)
+        )
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self._overview().to_string(max_rows=MOST_SHOWN)}"
@@ -165,7 +181,7 @@ class Results:
 
 def load_results(store: Store) -> Results:
     """Whatever records the store holds so far."""
-    manifest = store.manifest()
+    manifest = with_versions(store.manifest())
     varying = varying_keys([cell["settings"] for cell in manifest["cells"].values()])
     swept = list(dict.fromkeys([*manifest["swept"], *varying]))
     rows, estimates, records = [], [], []
@@ -191,12 +207,10 @@ def load_results(store: Store) -> Results:
     return Results(store.folder, manifest, table, by_feature, records, varying)
 
 
-def write_results(results: Results) -> None:
-    """`results.csv`, `estimates.csv` and, if learners were compared, `learners.csv`."""
-    if len(learners := results.learners):
-        write_frame(results.folder / "learners.csv", learners)
-    write_frame(results.folder / "results.csv", results.table)
-    write_frame(results.folder / "estimates.csv", results.estimates)
+def merged_files(results: Results) -> dict[str, pd.DataFrame]:
+    """Give `results.csv`, `estimates.csv` and, if learners were compared, `learners.csv`."""
+    files = {"results.csv": results.table, "estimates.csv": results.estimates}
+    return files | ({"learners.csv": learners} if len(learners := results.learners) else {})
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:

@@ -1,6 +1,5 @@
 """The filter's likelihood of a log: for many values of θ at once, or for one with its gradient."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from irlbench.core import Demonstration, NoLikelihood, Unsupported
-from irlbench.core.arrays import Array, Floats
+from irlbench.core.arrays import Array, Floats, array_hash
 from irlbench.core.compiling import compiled
 from irlbench.core.likelihood import Settings
 from irlbench.learners.online.filter import Belief, Choices, Filter, sweeps
@@ -107,9 +106,6 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
     rows = jax.tree.map(lambda x: x[:length], (rounds, choices))
     stated = learner.values() | {"noise_sd": float(demonstration.noise_sd)}
     outline = learner.outline()
-    digest = hashlib.sha256(repr((id(type(learner)), outline, stated)).encode())
-    for array in jax.tree.leaves((vectors, rows)):
-        digest.update(np.ascontiguousarray(array).data)
     part = f"the first {length:,} rounds" if length < log.rounds else "every round"
     doubts = {
         REPEATS: _repeats_walls(learner, demonstration),
@@ -121,7 +117,7 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
         vectors=vectors,
         rows=rows,
         stated=stated,
-        digest=digest.hexdigest(),
+        key=(outline, *stated.items(), array_hash(jax.tree.leaves((vectors, rows)))),
         evaluations=max(int(SAMPLING_WORK / (cost * length)), LEAST_EVALUATIONS),
         free=tuple(stated),
         detail=f"approximate: a Gaussian filter on the learner's estimate, through {part}",

@@ -62,4 +62,4 @@ def _is_irreplaceable(vectors: Floats, points: Floats) -> Bools:
     _, first, copy_of = np.unique(vectors, axis=0, return_index=True, return_inverse=True)
     left, singular, _ = np.linalg.svd(second_moments(points[first]), full_matrices=False)
     influence = (left[:, singular > 1e-10 * singular[0]] ** 2).sum(axis=1)
-    return influence[copy_of] > 1 - 1e-9
+    return influence[copy_of.ravel()] > 1 - 1e-9
