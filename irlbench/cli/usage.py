@@ -39,6 +39,7 @@ keys:
   data.arms alone                simulate on these arms, with θ from the prior
   data.columns.arm=item          your name for a column; data.features and data.categories pick them
   data.context=[age,income]      the log's columns that a learner with a model for each arm saw
+  data.order=file                what orders a log's rows, where that is in doubt: file, or a column
   demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
   data.encoding=cp1251           the encoding of your text files; data.decimal=comma, their decimal mark
   estimator.doubt=false          skip the wider fit that tests the stated settings on your log
