@@ -1,4 +1,4 @@
-"""After Guo et al. (AISTATS 2022): an arm's gap follows from the confidence widths when it was last pulled."""
+"""After Guo et al. (AISTATS 2022): an arm's gap follows from the widths when it was last pulled."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -45,6 +45,8 @@ hydra:
     chdir: false
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweeper:
+    params: {}
   sweep:
     dir: ${hydra.run.dir}
     subdir: jobs/${hydra.job.num}

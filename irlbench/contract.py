@@ -10,7 +10,8 @@ import numpy as np
 
 import irlbench.api as api
 from irlbench.core import PhaseLog
-from irlbench.plugins import describe, kind_of, load_plugin
+from irlbench.own_modules import describe
+from irlbench.plugins import kind_of, load_plugin
 from irlbench.simulation.instances import Instance
 
 CASES = (

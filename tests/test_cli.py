@@ -162,6 +162,6 @@ def test_a_glob_sweeps_over_a_group(cli):
 
 @pytest.mark.parametrize("name", ["plain", "per_arm", "contextual", "lemma44", "l1"])
 def test_an_instance_has_the_same_size_in_python_and_on_the_command_line(name):
-    words = [f"instance={name}", *(["demonstrator=softmax"] if name != "lemma44" else [])]
+    words = [f"instance={name}", *([] if name in ("lemma44", "l1") else ["demonstrator=softmax"])]
     theirs = make_trial(plan_command(words, False).plan.jobs[0].cell, 0).run.instance
     assert (irlbench.make_instance(name).arms.vectors == theirs.arms.vectors).all()

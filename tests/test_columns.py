@@ -34,6 +34,7 @@ def why(seen, column):
     [
         *("cost", "clicks", "rewards_member", "leader", "pulls", "loss", "phase"),
         *("score", "probability", "rank", "position", "modelScore", "UCB"),
+        *("display_position", "choice_probability", "ctr_pred", "q_value", "avail"),
     ],
 )
 def test_a_column_whose_name_leaves_doubt_is_refused_until_it_is_named(read_log, offers, name):
@@ -44,7 +45,9 @@ def test_a_column_whose_name_leaves_doubt_is_refused_until_it_is_named(read_log,
     assert named.offers.vectors[..., 2].ravel().tolist() == noise().tolist()
 
 
-@pytest.mark.parametrize("name", ["review_score", "fuel_cost", "time", "paid", "user_age"])
+@pytest.mark.parametrize(
+    "name", ["review_score", "fuel_cost", "time", "paid", "user_age", "c0", "level_2", "id1"]
+)
 def test_an_ordinary_feature_needs_no_key(read_log, offers, name):
     assert read_log(offers.assign(**{name: noise()})).features == (*FEATURES, name)
 
@@ -68,7 +71,10 @@ def test_a_rare_outcome_is_refused(read_log, offers):
         ("dwell", lambda x: x["price"].where(x["chosen"] == 1), "only chosen"),
         ("is_clicked", lambda x: x["round"] % 2, "same for all"),
         ("expected_reward", lambda x: noise(), "rewards are never used"),
-        ("item_id", lambda x: 1000 * noise(), "an id"),
+        ("item_id", lambda x: (1000 * noise()).round(), "an id"),
+        ("item_no", lambda x: x.index % 4, "an id"),
+        ("index", lambda x: x.index, "numbers the rows"),
+        ("X", lambda x: x.index + 1, "numbers the rows"),
         ("userId", lambda x: x["round"] % 7, "an id"),
         ("Unnamed: 0", lambda x: x.index, "numbers the rows"),
         ("phase", lambda x: "live", "text"),
@@ -143,7 +149,7 @@ def test_a_context_of_text_points_to_categories(read_log, cell):
         read_log(f"arm,age\na,{cell}\nb,25_34\n", context=["age"])
 
 
-@pytest.mark.parametrize("cell", ["NA", "NaN", "None", "null", ".", "#N/A"])
+@pytest.mark.parametrize("cell", ["NA", "NaN", "None", "null", ".", "#N/A", "undefined"])
 def test_a_missing_value_is_no_arm_unless_it_is_listed(read_log, cell):
     log = f"arm\n1\n{cell}\n2\n{cell}\n"
     with pytest.raises(InputError, match=r"line 3.*missing value.*data.arms"):
@@ -159,6 +165,7 @@ def test_a_missing_value_is_no_arm_unless_it_is_listed(read_log, cell):
         ("arm\na\nb\na\nExported by the server\n", 5),
         ("arm,seconds\nChoice,Time\na,0.3\nb,0.4\n", 2),
         ("arm\nChoice\n1\n2\n1\n", 2),
+        ("arm\na\nTotal\nb\nTotal\na\n", 3),
         ("arm\n1\n2\n1.0\n", 4),
         ("arm\n1.23457E+11\n7\n1.23457E+11\n", 2),
         ("arm,group\na,1\nb,1.0\n", 3),
@@ -179,3 +186,13 @@ def test_a_list_of_ids_adds_the_arm_that_was_never_pulled(read_log):
     seen = read_log("arm\nred\nblue\n", "arm\nred\nblue\nnever\n", learner="linucb")
     assert seen.has_plain_arms and seen.features == ("red", "blue", "never")
     assert "noise_sd" in seen.unknown
+
+
+@pytest.mark.parametrize("first", ["control", "New York"])
+def test_an_arm_may_be_pulled_once_at_the_start(read_log, first):
+    assert len(read_log(f"arm\n{first}\n1\n2\n1\n2\n").arms) == 3
+
+
+def test_a_databases_lists_and_flags_are_features(read_log):
+    arms = 'arm,v,new\na,"{0.5,1}",t\nb,"{2,3}",f\n'
+    assert read_log("arm\na\n", arms).arms.vectors.tolist() == [[0.5, 1, 1], [2, 3, 0]]

@@ -74,6 +74,7 @@ def test_an_estimator_gets_no_oracle_unless_it_asks_and_can_alter_nothing():
                 "oracle",
                 "recorded",
                 "notes",
+                "reading",
                 "unknown",
                 "prior",
                 "caveats",

@@ -52,6 +52,21 @@ def test_a_config_may_hold_the_sweep(mode, multirun, words, sizes):
     assert [job.cell.source.d for job in plan.jobs] == sizes and plan.is_sweep == (sizes != [6])
 
 
+def test_the_command_line_may_set_the_sweepers_parameters():
+    words = [*CHEAP[1:], "+hydra.sweeper.params.d='3,4'"]
+    assert [job.cell.source.d for job in plan_command(words, True).plan.jobs] == [3, 4]
+
+
+def test_a_config_may_have_an_accented_name():
+    Path("configs/demonstrator").mkdir()
+    Path("configs/demonstrator/été.yaml").write_text(
+        "defaults: [phased_elimination, _self_]\ndelta: 0.2"
+    )
+    words = [*CHEAP, "demonstrator=été"]
+    (job,) = plan_command(words, False, Composer(words, "configs")).plan.jobs
+    assert job.cell.demonstrator.settings["delta"] == 0.2
+
+
 @pytest.mark.parametrize(
     ("name", "kind"), [("cluster", "joblib"), ("basic_cluster", "joblib"), ("ray_free", "basic")]
 )

@@ -24,6 +24,13 @@ def pulls(seen):
     [
         ("round", [0, 1, 2]),
         ("round", ["1.0", "2.0", "3.0"]),
+        ("round", ["#1", "#2", "#3"]),
+        ("round", [20240130, 20240131, 20240201]),
+        ("round", ["2024-01", "2024-02", "2024-03"]),
+        ("round", [2**64 + 1, 2**64 + 2, 2**64 + 3]),
+        ("timestamp", ["900", "1,200", "2,500"]),
+        ("timestamp", ["1/30/24 9:00", "1/30/24 10:00", "2/1/24 8:00"]),
+        ("timestamp", [f"2024-04-20 23:10:0{x}" for x in (3, 5, 9)]),
         ("round", ["trial-1", "trial-2", "trial-3"]),
         ("round", ["2024-01-30", "2024-01-31", "2024-02-01"]),
         ("round", [2**60 + 1, 2**60 + 2, 2**60 + 3]),
@@ -53,7 +60,12 @@ def test_rounds_with_grouped_digits_are_numbers(read_log):
 @pytest.mark.parametrize(
     ("arms", "columns"),
     [
-        ("abcab", {"round": [1, 2, 3, 1, 2]}),
+        ("abcabc", {"round": [1, 2, 3, 1, 2, 3]}),
+        ("abcabc", {"timestamp": [0.5, 1.7, 3.2, 0.4, 1.9, 3.0]}),
+        ("abc", {"timestamp": ["2024-01-01", "1970-01-01", "2024-01-02"]}),
+        ("abc", {"timestamp": [1700000000, 1700000005000, 1700000009000]}),
+        ("abc", {"served": ["2024-01-03", "2024-01-02", "2024-01-01"], "round": list("xyz")}),
+        ("abcd", {"trial_index": [1, 3, 2, 4]}),
         ("abc", {"round": [925358, 17, 40211]}),
         ("abc", {"timestamp": [1700000000000, 1700000005, 1700000009000]}),
         ("abc", {"timestamp": ["2024-01-02 10:00+02:00", "2024-01-02 09:30", "2024-01-02 10:30"]}),
@@ -80,7 +92,7 @@ def test_any_column_can_order_the_rows(read_log):
 
 def test_equal_times_in_a_file_with_its_newest_rows_first_are_in_doubt(read_log):
     log = log_of("cba", timestamp=["2024-01-02", "2024-01-01", "2024-01-01"])
-    with pytest.raises(InputError, match=r"newest rows first.*data\.order"):
+    with pytest.raises(InputError, match=r"newest rows first.*`round`"):
         read_log(log)
     assert pulls(read_log(log.assign(round=[3, 2, 1]))) == "abc"
 
@@ -92,7 +104,8 @@ def test_equal_times_in_a_file_with_its_newest_rows_first_are_in_doubt(read_log)
         ({"round": [10, 20, 30]}, "line 2: rounds are missing before round 10"),
         ({"round": [501, 502, 503]}, "line 2: rounds are missing"),
         ({"round": [1.0, 2.0, 4.0]}, "line 4: rounds are missing"),
-        ({"round": [1, 2, 2]}, "line 4: round 2 is also on line 3"),
+        ({"round": [1, "NA", 3]}, "line 3: the round is missing"),
+        ({"round": [1, 2, 2]}, "line 4: round 2 comes twice"),
         ({"round": [1, 1, 3], "group": list("xyy")}, "line 4: rounds are missing"),
     ],
 )
@@ -120,3 +133,24 @@ def test_an_index_that_counts_is_a_column_of_parquet_too(tmp_path):
     arms.to_parquet(tmp_path / "arms.parquet")
     for files in ((arms, log), (tmp_path / "arms.parquet", tmp_path / "log.parquet")):
         assert pulls(irlbench.read_demonstration(*files, "linucb")) == "012"
+
+
+def test_a_swapped_pair_does_not_hide_gaps(read_log):
+    with pytest.raises(InputError, match="missing before round 50"):
+        read_log(log_of("abcabc", round=[1, 2, 4, 3, 50, 90]), order="file")
+
+
+def test_a_date_and_a_time_in_two_columns_leave_no_doubt(read_log):
+    log = log_of(
+        "abcabc", date=["2024-01-01"] * 3 + ["2024-01-02"] * 3, time=["08:00", "12:00", "20:00"] * 2
+    )
+    assert pulls(read_log(log)) == "abcabc"
+
+
+@pytest.mark.parametrize("order", ["file", "timestamp"])
+def test_offers_may_count_their_rounds_anew(read_log, order):
+    rounds = [number for number in (1, 2, 3, 1, 2, 3) for _ in "ab"]
+    log = log_of("ab" * 6, round=rounds, chosen=[1, 0] * 3 + [0, 1] * 3, x=[3, 1, 2, 5] * 3)
+    with pytest.raises(InputError, match=r"starts anew.*data\.order=file"):
+        read_log(log)
+    assert pulls(read_log(log.assign(timestamp=range(12)), order=order)) == "aaabbb"

@@ -247,7 +247,7 @@ def test_a_subclass_of_bayes_has_its_models_file_hashed(write):
     choice = Choice("estimator", "mine", {"model": str(write("model.py", "x = 1"))}, str(path))
     before = identity(choice)
     write("model.py", "x = 22")
-    assert identity(choice) != before
+    assert identity(replace(choice)) != before
 
 
 def test_a_plugins_own_setting_called_model_stays_in_its_hash(write):

@@ -191,3 +191,60 @@ def test_rows_of_a_log_that_was_once_read_otherwise_are_not_resumed(cli):
     assert "read the log differently" in cli.err and "recompute=softmax" in cli.err
     cli("data.log=log.csv", *AUDIT, "recompute=softmax")
     assert (cli.folder / "trials/1/log.csv").read_text() == "arm,pulls\nb,1\na,1\n"
+
+
+def test_recompute_changes_nothing_but_what_it_names(cli):
+    Path("ring.py").write_text(RING.format(0.5))
+    cli(*CHEAP, "instance=ring.py", "trials=1")
+    cli(*CHEAP, "instance=ring.py", "trials=1", "d=4", "recompute=ring", status=2)
+    assert "d was 3" in cli.err
+
+
+def test_recompute_leaves_a_cell_of_another_config_alone(cli):
+    Path("own/demonstrator").mkdir(parents=True)
+    for name, phases in (("short", 2), ("long", 3)):
+        text = f"defaults: [phased_elimination, _self_]\nphases: {phases}"
+        Path(f"own/demonstrator/{name}.yaml").write_text(text)
+    words = ("-cd", "own", "-m", "d=3", "n_arms=40", "estimator=lp", "compare=[]", "trials=1")
+    cli(*words, "demonstrator=short,long")
+    assert set(cli(*words, "demonstrator=short", "recompute=phased_elimination")["phases"]) == {
+        2,
+        3,
+    }
+
+
+def test_an_answer_is_not_replaced_by_a_refusal(cli):
+    Path("mine.py").write_text(PLUGIN.format(1))
+    cli(*MINE, "trials=2")
+    Path("mine.py").write_text(
+        "import irlbench\ndef estimate(*_): raise irlbench.Unsupported('no')"
+    )
+    cli(*MINE, "trials=2", "recompute=mine", status=1)
+    assert means(cli) == [1, 1]
+
+
+def test_a_file_among_a_runs_trials_is_not_replaced(cli):
+    cli(*CHEAP, "trials=1")
+    (cli.folder / "trials/1").mkdir()
+    (own := cli.folder / "trials/1/log.csv").write_text(LOG)
+    cli(*CHEAP, "trials=2", status=2)
+    assert "did not write" in cli.err and own.read_text() == LOG
+    cli(f"data.log={own}", *AUDIT, "recompute=softmax", status=2)
+    assert "is an input" in cli.err
+
+
+def test_two_plugins_of_one_name_each_get_their_own_helper(cli):
+    for folder, size in (("one", 1), ("two", 50)):
+        Path(folder).mkdir()
+        Path(folder, "util.py").write_text(f"SIZE = {size}")
+        Path(folder, "mine.py").write_text(
+            "def estimate(*_):\n import util\n return [util.SIZE] * 3"
+        )
+    cli("-m", *CHEAP, "estimator=one/mine.py,two/mine.py", "trials=1")
+    assert set(cli.read("estimates.csv").query("estimator == 'mine'")["mean"]) == {1, 50}
+
+
+def test_a_helper_that_no_hash_covers_gives_no_result(cli):
+    Path("unseen.py").write_text("SIZE = 1")
+    Path("mine.py").write_text("def estimate(*_): return [__import__('un' + 'seen').SIZE] * 3")
+    assert "cannot follow" in cli(*MINE, "trials=1", status=1).set_index("method")["detail"]["mine"]

@@ -72,10 +72,10 @@ class Composer:
         keys = [word.lstrip("+").partition("=")[0] for word in overrides]
         if not self._places:
             return keys
-        values = dict(_flattened(resolved(config)))
+        values = dict(flattened(resolved(config)))
         names = {group: values.get(f"{group}.name") for group in GROUPS}
         ours = [f"{group}={name}" for group, name in names.items() if name in CATALOG[group]]
-        usual = dict(_flattened(resolved(Composer().compose(ours))))
+        usual = dict(flattened(resolved(Composer().compose(ours))))
         changed = [key for key, value in values.items() if key not in usual or usual[key] != value]
         for key in set(changed) - set(keys) - {f"{group}_file" for group in GROUPS}:
             if not key.startswith(("hydra", "experiment.")) and not key.endswith(".name"):
@@ -84,7 +84,8 @@ class Composer:
 
     def _admitted(self, word: str) -> str:
         key, _, value = word.lstrip("+").partition("=")
-        if key == "hydra/launcher" and value not in self.loader.get_group_options(key):
+        choice = value.strip("'")
+        if key == "hydra/launcher" and choice not in self.loader.get_group_options(key):
             extra = value.split("_")[0]
             check_choice("launcher", extra, ["joblib", "submitit", "ray"])
             raise InputError(
@@ -95,7 +96,7 @@ class Composer:
         if key in ENTRY_POINTS and is_plugin(value.rstrip("'\"")):
             return word.replace(key, f"++{key}_file", 1)
         if key in (*GROUPS, "experiment"):
-            self._check_option(key, value)
+            self._check_option(key, choice)
         elif SETTING.fullmatch(key) or key == "data.columns":
             return f"++{key}={value}"
         check_key(key)
@@ -132,9 +133,10 @@ def _search_path(words: Sequence[str]) -> list[str]:
     return list(map(str, places))
 
 
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Give each value of a nested mapping under its dotted key."""
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

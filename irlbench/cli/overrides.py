@@ -24,8 +24,6 @@ LIST_KEYS = (
     "data.context",
     "data.interactions",
 )
-# One value, quoted or not, within a list, a mapping or a sweep.
-VALUE = re.compile(r"'[^']*'|\"[^\"]*\"|[^,:\[\]{}()'\"]+")
 MAX_JOBS = 10_000
 
 
@@ -74,15 +72,19 @@ def _protected(word: str, sweep: bool) -> str:
         return f"{key}={','.join(map(quoted, _split(value) if sweep else [value]))}"
     names_file = key in ("estimator", "demonstrator", "instance") and ".py" in value
     if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):
-        return word if value.isascii() else f"{key}={VALUE.sub(_quoted_if_accented, value)}"
+        return word if value.isascii() else f"{key}={_accents_quoted(value)}"
     values = _split(value) if sweep and not key.startswith("hydra.") else [value]
     return f"{key}={','.join(map(quoted, values))}"
 
 
-def _quoted_if_accented(found: re.Match[str]) -> str:
+def _accents_quoted(value: str) -> str:
     """Outside quotes, Hydra's grammar takes only ASCII."""
-    text = found[0]
-    return text if text.isascii() or text[0] in "'\"" else quoted(text.strip())
+    marks = ":" if value.startswith("{") else ""
+    return re.sub(
+        rf"""'[^']*'|"[^"]*"|[^,{marks}\[\]{{}}()'"]+""",
+        lambda x: x[0] if x[0].isascii() or x[0][0] in "'\"" else quoted(x[0].strip()),
+        value,
+    )
 
 
 def quoted(text: str) -> str:

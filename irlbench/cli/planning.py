@@ -9,7 +9,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from irlbench.catalog import EXPERIMENTS, short_name
-from irlbench.cli.composing import Composer, resolved
+from irlbench.cli.composing import Composer, flattened, resolved
 from irlbench.cli.config import make_job
 from irlbench.cli.overrides import expand, parse, quoted
 from irlbench.cli.studies import Study, find_study
@@ -103,7 +103,7 @@ def _sweeper(words: Sequence[str], multirun: bool, composer: Composer) -> tuple[
         return False, []
     if not hydra.sweeper._target_.endswith(".BasicSweeper"):
         raise InputError("irlbench sweeps over a grid, so it takes only hydra/sweeper=basic")
-    params = hydra.sweeper.params or {}
+    params = dict(flattened(hydra.sweeper.params or {}))
     return True, [f"{key}={'null' if x is None else x}" for key, x in params.items()]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from irlbench.cli.composing import Composer, resolved
+from irlbench.cli.overrides import quoted
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
 from irlbench.io.text_files import opened_text
@@ -40,7 +41,7 @@ def find_study(words: Sequence[str], composer: Composer) -> tuple[Study | None, 
                 raise InputError(f"{path} is not valid YAML: {error}") from error
         return _study(content, path.stem, path), [word for word in words if word not in named]
     # A config in the package `_global_`, as Hydra's own experiments are, only sets keys.
-    config = composer.compose(named)
+    config = composer.compose([f"experiment={quoted(name)}"] if named else [])
     content = resolved(config).get("experiment")
     study = None if content is None else _study(content, config.hydra.runtime.choices.experiment)
     return study, list(words)

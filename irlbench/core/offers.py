@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from irlbench.core.arms import MAX_DIMENSION, Arms
 from irlbench.core.arrays import Floats, Ints, frozen
@@ -54,6 +53,8 @@ class Offers:
 
     def mean_arms(self, ids: Sequence[str], features: Sequence[str] = ()) -> Arms:
         """Each arm, with its mean features over the rounds in which it was on offer."""
+        from scipy.sparse import coo_array
+
         offered = self.arms >= 0
         rows, slots = self.arms[offered], np.flatnonzero(offered)
         members = coo_array((np.ones(len(rows)), (rows, slots)), (len(ids), offered.size))

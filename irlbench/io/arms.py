@@ -1,6 +1,5 @@
 """The file of arms: an id and its features on each row."""
 
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,17 +8,15 @@ import numpy as np
 from irlbench.core import Arms, InputError
 from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
 from irlbench.core.arrays import Floats
-from irlbench.io.features import decimal_mark, number_features, one_hot, why_not_numbers
-from irlbench.io.ids import listed_ids
-from irlbench.io.layout import Layout, column_key
+from irlbench.io.features import decimal_mark, number_features, why_not_numbers
+from irlbench.io.ids import listed_ids, one_hot
+from irlbench.io.layout import Layout
 from irlbench.io.opening import open_table
 from irlbench.io.reading import Reading
-from irlbench.io.tables import Table, joined
+from irlbench.io.tables import joined
 from irlbench.io.writing import write_table
 
 MAX_COLUMNS = 1000
-# Under these names, a column that counts the rows is no feature.
-COUNTER = re.compile(r"#|no\.?|nr\.?|row|x\.1|column[01]")
 
 
 class Listed(NamedTuple):
@@ -75,7 +72,7 @@ def list_arms(source: Any, layout: Layout) -> Listed:
     ids = listed_ids(whole.pick({"arm": 0}))
     for index, name in others.items():
         column = whole.pick({name: places[index]})
-        if reason := why_not_numbers(column, name) or _numbers_rows(column, name):
+        if reason := why_not_numbers(column, name):
             reading.reasons[index] = reason
         else:
             stated[name] = reading.take([name], "feature")
@@ -95,14 +92,3 @@ def list_arms(source: Any, layout: Layout) -> Listed:
             "data.features=[] if it only lists the arms"
         )
     return Listed(ids, Arms(np.column_stack(list(columns.values())), ids, tuple(columns)), reading)
-
-
-def _numbers_rows(table: Table, name: str) -> str | None:
-    key = column_key(name)
-    if key == "index" or name == "X" or COUNTER.fullmatch(key):
-        cells = table.coded(name)[1]
-        if len(cells) == len(table) > 1 and all(map(str.isdecimal, cells)):
-            numbers = np.array(cells, dtype=float)
-            if key == "index" or (numbers[0] <= 1 and (np.diff(numbers) == 1).all()):
-                return "it numbers the rows"
-    return None

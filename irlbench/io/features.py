@@ -9,19 +9,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from irlbench.core import InputError
-from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.arrays import Floats
 from irlbench.io.tables import FLAGS, GROUPED, BadCell, Table
 from irlbench.io.threads import cast
 
 NUMBER_LIKE = re.compile(
     r"\W{0,3}\d[\d.,'\s]*(e[+-]?\d+)?\W{0,3}|[+-]?(inf|infinity|nan)|true|false|yes|no"
-    r"|\[\s*[+-]?\d[\d.,\se+-]*\]",
+    r"|[\[({]\s*[+-]?\d([\d.,\se+-]|null)*[\])}]",
     re.IGNORECASE,
 )
 DECIMAL = re.compile(r"[+-]?[\d,]*\.\d+([eE][+-]?\d+)?")
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "?", ".")
+MISSING = {
+    *(
+        "",
+        "na",
+        "n/a",
+        "<na>",
+        "nan",
+        "nat",
+        "null",
+        "nil",
+        "none",
+        "undefined",
+        "\\n",
+        "-",
+        "?",
+        ".",
+    ),
+    *("[]", "#n/a", "#value!", "#null!", "#ref!", "#div/0!"),
+}
 # A column that starts with so many numbers holds numbers, whatever follows.
 SURELY_NUMBERS = 2000
 STATE_THE_MARK = (
@@ -41,6 +57,8 @@ def why_not_numbers(table: Table, name: str) -> str | None:
     if _plain_numbers(table.cells[name][:SURELY_NUMBERS]) is not None:
         return None
     codes, cells = table.coded(name)
+    if _are_flags(cells):
+        return None
     counts, filled = np.bincount(codes), np.array([x.lower() not in MISSING for x in cells])
     if not filled.any():
         return "it has no values"
@@ -61,7 +79,9 @@ def decimal_mark(table: Table, names: Sequence[str], stated: str | None, start: 
     has_points = any(map(_has_decimal_point, sample)) or not table.delimiter
     judged = table.take(slice(2000)) if has_points else table
     columns = {name: judged.coded(name) for name in names}
-    cells = [x for _, values in columns.values() for x in values if not x.startswith("[")]
+    cells = [
+        x for _, values in columns.values() for x in values if not x.startswith(("[", "(", "{"))
+    ]
     commas = [cell for cell in cells if cell.rfind(",") > cell.rfind(".")]
     if len(commas) > sum(cell.rfind(".") > cell.rfind(",") for cell in cells):
         return Mark(table.delimiter == ";" or not all(map(GROUPED.fullmatch, commas)))
@@ -84,6 +104,8 @@ def numbers(table: Table, name: str, mark: Mark, optional: bool = False) -> Floa
     values = None if mark.is_comma else _plain_numbers(table.cells[name])
     if values is not None:
         return values
+    if _are_flags(table.take(slice(SURELY_NUMBERS)).coded(name)[1]):
+        return 1.0 * table.flags(name)
     return table.parsed(
         name, lambda x: np.nan if optional and x.lower() in MISSING else number(x, mark), float
     )
@@ -111,14 +133,16 @@ def number(cell: str, mark: Mark) -> float:
 
 def holds_lists(table: Table, name: str) -> bool:
     """Tell whether a column holds lists."""
-    return any(table.cell(name, row).startswith("[") for row in (0, -1))
+    # Accountants put a negative number in round brackets.
+    return any(re.match(r"[\[{]|\(.*, ", table.cell(name, row)) for row in (0, -1))
 
 
 def number_features(table: Table, name: str, mark: Mark) -> dict[str, Floats]:
     """Give a column's feature or, if it holds lists, one for each entry."""
     if not holds_lists(table, name):
         return {name: numbers(table, name, mark)}
-    lists = pc.split_pattern_regex(pc.utf8_trim(table.cells[name], "[] "), r"[,\s]+")
+    lists = pc.utf8_trim(table.cells[name], "[](){} ")
+    lists = pc.split_pattern_regex(lists, r"\s*,\s*" if "," in table.cell(name, 0) else r"\s+")
     sizes = pc.list_value_length(lists).to_numpy()
     values = _plain_numbers(pc.list_flatten(lists))
     if values is None or (sizes != sizes[0]).any():
@@ -130,16 +154,9 @@ def number_features(table: Table, name: str, mark: Mark) -> dict[str, Floats]:
     return {f"{name}[{x}]": column for x, column in enumerate(values.reshape(len(sizes), -1).T)}
 
 
-def one_hot(table: Table, name: str) -> dict[str, Floats]:
-    """Give a feature for each level of a category."""
-    codes, levels = table.coded(name)
-    if "" in levels:
-        raise table.error((codes == levels.index("")).argmax(), f"{name} is missing")
-    if len(levels) > MAX_DIMENSION:
-        raise InputError(
-            f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_DIMENSION}"
-        )
-    return {f"{name}={level}": 1.0 * (codes == levels.index(level)) for level in sorted(levels)}
+def _are_flags(cells: list[str]) -> bool:
+    """A lone letter is a flag only beside its opposite."""
+    return {cell.lower() for cell in cells} in ({"t", "f"}, {"y", "n"})
 
 
 def _plain_numbers(column: Any) -> Floats | None:

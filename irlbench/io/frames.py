@@ -30,6 +30,10 @@ MAX_KEYS = 10_000
 def frame_parts(frame: Any, role: str) -> Iterator[Table]:
     """Read a data frame. Each named level of its index is a column too."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if len(set(levels)) < len(levels):
+        raise InputError(f"the frame of {role} has two levels of its index with one name")
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.reset_index(names="", allow_duplicates=True)  # it may tell of another order
     frame = frame.reset_index(levels) if levels else frame
     for start in range(0, len(frame), PART_ROWS):
         part = frame.iloc[start : start + PART_ROWS]
@@ -136,14 +140,14 @@ def _flattened(row: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _table(
     label: str, unit: str, columns: Iterable[tuple[Any, Any]], rows: Any, *notes: str
 ) -> Table:
-    named = [(clean(str(name)), _column_text(values)) for name, values in columns]
+    named = [(clean(_text(str(name))), _column_text(values)) for name, values in columns]
     cells = pa.table([text for _, text in named], [name for name, _ in named])
     return Table(label, unit, cells, np.asarray(rows, np.uint32), notes=notes)
 
 
 def _column_text(values: Sequence[Any]) -> Any:
     """Arrow converts the common types at once. Whole floats lose their point, to match ids."""
-    with suppress(pa.ArrowException, OverflowError):
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
         typed = (
             values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
         )
@@ -154,7 +158,9 @@ def _column_text(values: Sequence[Any]) -> Any:
             typed = pc.if_else(whole, digits, typed.cast(pa.string()))
         elif pa.types.is_timestamp(kind) and kind.tz:
             typed = typed.cast(pa.timestamp(kind.unit, "UTC"))
-        if not pa.types.is_decimal(kind):
+        elif pa.types.is_boolean(kind):
+            typed = pc.if_else(typed, "True", "False")
+        if not (pa.types.is_decimal(kind) or isinstance(kind, pa.BaseExtensionType)):
             return typed.cast(pa.string()).fill_null("")
     listed = values.to_pylist() if isinstance(values, pa.ChunkedArray) else values
     return pa.array(map(_text, listed), pa.string())
@@ -162,7 +168,7 @@ def _column_text(values: Sequence[Any]) -> Any:
 
 def _text(value: Any) -> str:
     if isinstance(value, np.ndarray | list | tuple | dict):
-        return json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
+        return json.dumps(value, skipkeys=True, default=lambda x: getattr(x, "tolist", x.__str__)())
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if pd.isna(value):

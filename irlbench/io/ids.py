@@ -6,10 +6,16 @@ import unicodedata
 import numpy as np
 
 from irlbench.core import InputError
+from irlbench.core.arms import MAX_DIMENSION
+from irlbench.core.arrays import Floats
 from irlbench.io.features import MISSING, NUMBER_LIKE
 from irlbench.io.tables import Table
 
-FOOTER = re.compile(r"((grand )?totals?|sum):?|\W*\d+ (rows?|records?)\b.*", re.IGNORECASE)
+FOOTER = re.compile(
+    r"((grand )?totals?|sum|mean|average):?|\W*\d+ (rows?|records?)\b.*|-{3,}|# .*|\x1a",
+    re.IGNORECASE,
+)
+LABEL = re.compile(r"(chosen )?(arm|choice|response|option|action)|(\S+ ){3,}\S+", re.IGNORECASE)
 ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 LIST_THEM = "or list all the arms in data.arms"
 
@@ -31,6 +37,16 @@ def coded_ids(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
             continue
         raise table.error((codes == code).argmax(), f"the {name} {problem}")
     return codes, ids
+
+
+def one_hot(table: Table, name: str) -> dict[str, Floats]:
+    """Give a feature for each level of a category."""
+    codes, levels = coded_ids(table, name)
+    if len(levels) > MAX_DIMENSION:
+        raise InputError(
+            f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_DIMENSION}"
+        )
+    return {f"{name}={level}": 1.0 * (codes == levels.index(level)) for level in sorted(levels)}
 
 
 def listed_ids(table: Table) -> tuple[str, ...]:
@@ -71,6 +87,8 @@ def refuse_false_arms(table: Table, start: Table) -> None:
         plain = unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;: \0")
         if arm.lower() in MISSING:
             problem = "looks like a missing value. Remove the rounds without a choice,"
+        elif FOOTER.fullmatch(arm):
+            problem = "looks like a footer or a comment. Remove the row,"
         elif (other := spellings.setdefault(plain, arm)) != arm:
             problem = f"and {other!r} would be two arms. Spell them alike,"
         else:
@@ -78,22 +96,31 @@ def refuse_false_arms(table: Table, start: Table) -> None:
         raise table.error((codes == code).argmax(), f"the arm {arm!r} {problem} {LIST_THEM}")
     counts = np.bincount(codes)
     usual = {_shape(arm) for arm, count in zip(ids, counts, strict=True) if count > 1}
-    for row in (0, len(codes) - 1):
-        arm = ids[codes[row]]
-        odd = FOOTER.fullmatch(arm) or (usual and _shape(arm) not in usual)
-        if counts[codes[row]] == 1 and (odd or (row == 0 and _starts_with_labels(start))):
-            problem = f"{arm!r} looks like a label or a footer. Remove the row, {LIST_THEM}"
-            raise table.error(row, problem)
+    first, last = ids[codes[0]], ids[codes[-1]]
+    # A poor arm is often pulled once, at the start, but seldom for the first time at the very end.
+    odd = {
+        0: LABEL.fullmatch(first) or _starts_with_labels(start, first),
+        -1: usual and _shape(last) not in usual,
+    }
+    for row in odd:
+        if odd[row] and counts[codes[row]] == 1:
+            problem = "looks like a label or a footer. Remove the row,"
+            raise table.error(row, f"{ids[codes[row]]!r} {problem} {LIST_THEM}")
 
 
 def _shape(arm: str) -> tuple[bool, bool]:
     return bool(NUMBER_LIKE.fullmatch(arm)), " " in arm
 
 
-def _starts_with_labels(start: Table) -> bool:
-    """Whether the first row has text in a column whose next rows all have numbers."""
-    for first, *rest in (column.to_pylist() for column in start.cells[:50].columns):
-        is_text = first.strip().lower() not in MISSING and not NUMBER_LIKE.fullmatch(first)
-        if is_text and len(rest) > 1 and all(map(NUMBER_LIKE.fullmatch, rest)):
+def _starts_with_labels(start: Table, arm: str) -> bool:
+    """Whether the first row has text in another column whose next rows all have numbers."""
+    for first, _, *rest in (
+        column.to_pylist() for column in start.cells[:50].columns if len(start) > 2
+    ):
+        is_text = first.strip().lower() not in {
+            *MISSING,
+            arm.lower(),
+        } and not NUMBER_LIKE.fullmatch(first)
+        if is_text and all(map(NUMBER_LIKE.fullmatch, rest)):
             return True
     return False

@@ -12,7 +12,7 @@ from irlbench.core.arrays import Floats
 from irlbench.core.offers import MAX_ENTRIES, check_offers
 from irlbench.io import features as parsing
 from irlbench.io.arms import Listed
-from irlbench.io.ids import coded_ids, refuse_false_arms
+from irlbench.io.ids import coded_ids, one_hot, refuse_false_arms
 from irlbench.io.layout import OUTCOMES, Layout, column_key
 from irlbench.io.log_columns import Columns, log_columns
 from irlbench.io.offer_columns import refuse_doubtful, why_left_out
@@ -28,9 +28,6 @@ ROWS_SAMPLED = 2000
 # This starts the name of a feature's column, so that the feature may have any name.
 FEATURE = "the feature "
 NUMERIC = ("round", "timestamp", "order", "propensity")
-TIME_OR_COUNT = re.compile(
-    r"(event|created|logged)?(time|date|datetime|at)|ts?|trial|step|iteration"
-)
 UNUSED = (
     "the log's columns {} hold numbers and were not used. If the learner saw them, θ is wrong: "
     "name them in data.context"
@@ -68,14 +65,16 @@ def read_log_table(
     if len(groups) > MAX_GROUPS:
         raise InputError(f"{table.label} has {len(groups)} groups; the limit is {MAX_GROUPS:,}")
     table = replace(table, arrays={**table.arrays, "group": codes})
-    unordered = not {"order", "timestamp", "round", "phase"} & set(columns.ours)
-    for index, name in columns.others.items() if unordered and layout.order is None else ():
-        if TIME_OR_COUNT.fullmatch(column_key(name)):
-            refuse_another_order(
-                reading.start.pick({name: index}), name, codes[:ROWS_SAMPLED], layout
-            )
     counts = columns.ours.get("round") != columns.ours.get("timestamp")
     table, by, caveats = in_order(table, layout, counts)
+    # Long numbers may be ids that were sorted, and then say nothing of the order.
+    has_ids = by == "round" and re.fullmatch(r"\d{10,}", table.cell("round", 0))
+    if (by == "file" or has_ids) and "phase" not in table and layout.order is None:
+        groups_seen = reading.start.pick({"": columns.ours.get("group", 0)}).coded("")[0]
+        for index, name in enumerate(start.names):
+            if index not in reading.taken:
+                unused = reading.start.pick({name: index})
+                refuse_another_order(unused, name, groups_seen * ("group" in table), layout)
     if "phase" not in table:
         column = by != "file" and start.names[columns.ours[by]]
         reading.notes.append(
@@ -96,8 +95,12 @@ def _whole(reading: Reading, columns: Columns, parts: Iterator[Table]) -> Table:
     wanted = columns.ours | {FEATURE + name: index for name, index in stated.items()}
     count = len(stated)
     for index, name in columns.others.items() if columns.open else ():
-        wanted[f"{FEATURE}{name}"] = reading.find([name]) or index
-        count += not parsing.why_not_numbers(reading.start.pick({name: index}), name)
+        reason = parsing.why_not_numbers(reading.start.pick({name: index}), name)
+        if reason and reading.start.names.count(name) > 1:
+            reading.reasons[index] = reason
+        else:
+            wanted[f"{FEATURE}{name}"] = reading.find([name]) or index
+            count += not reason
     limit = f", which with {count} features is {MAX_ENTRIES:,} numbers" if count else ""
     most = MAX_ENTRIES // count if count else MAX_ROWS
     table = joined((part.pick(wanted) for part in parts), most, limit)
@@ -110,7 +113,7 @@ def _numbers(
     """Give the arrays `features` and `propensity`, and the names of the features."""
     unsettled = {}
     for index, name in columns.others.items() if columns.open else ():
-        if reason := parsing.why_not_numbers(table, FEATURE + name):
+        if reason := reading.reasons.get(index) or parsing.why_not_numbers(table, FEATURE + name):
             reading.reasons[index] = reason
         else:
             unsettled[FEATURE + name] = index
@@ -136,7 +139,7 @@ def _numbers(
         refuse_doubtful(table.label, found, table.arrays["round"], table.arrays["chosen"])
         reading.taken |= dict.fromkeys(unsettled.values(), "feature")
     for name in columns.categories:
-        found |= parsing.one_hot(table.pick({name: table.names.index(FEATURE + name)}), name)
+        found |= one_hot(table.pick({name: table.names.index(FEATURE + name)}), name)
     if found:
         check_offers(len(table), 1, len(found))
         arrays["features"] = np.array(list(found.values())).T

@@ -1,5 +1,7 @@
 """Which numbers in a log of offers describe the offers, and which follow from the choice."""
 
+import re
+
 import numpy as np
 
 from irlbench.core import InputError
@@ -8,9 +10,29 @@ from irlbench.io.layout import LOG_COLUMNS, OUTCOMES
 from irlbench.io.reading import words
 
 # Words for what a learner works out, and for what a logger keeps track of.
-WORKED_OUT = {
-    *("score", "scores", "probability", "prob", "proba", "rank", "ranking", "position", "pos"),
-    *("slot", "ucb", "prediction", "predicted", "pred", "estimate", "estimated", "logit", "bonus"),
+# A name with one of the first is in doubt, and so is one that has only the others.
+SURELY_WORKED_OUT = {
+    *(
+        "probability",
+        "prob",
+        "proba",
+        "propensities",
+        "rank",
+        "ranking",
+        "position",
+        "ucb",
+        "logit",
+    ),
+    *("prediction", "predicted", "pred", "utility"),
+}
+WORKED_OUT = SURELY_WORKED_OUT | {
+    "score",
+    "scores",
+    "pos",
+    "slot",
+    "estimate",
+    "estimated",
+    "bonus",
 }
 KEPT_TRACK_OF = {
     *(*LOG_COLUMNS, "index", "row", "session", "user", "subject", "participant", "block", "trial"),
@@ -19,7 +41,7 @@ KEPT_TRACK_OF = {
 QUALIFIERS = {"model", "policy", "final", "raw", "no", "nr", "num", "number", "value"}
 # Patterns are sought in logs of at least the first number of rounds, and in at most the second.
 LEAST_ROUNDS, MOST_ROUNDS = 10, 20_000
-TOO_UNLIKELY = 1e-6
+TOO_UNLIKELY = 1e-3
 
 
 def why_left_out(name: str, values: Floats, rounds: Ints, chosen: Bools) -> str | None:
@@ -43,7 +65,9 @@ def refuse_doubtful(label: str, columns: dict[str, Floats], rounds: Ints, chosen
         said = words(name)
         if "".join(said) in OUTCOMES or "reward" in name.lower():
             doubts[name] = "is named like an outcome"
-        elif _is_bookkeeping(set(said)):
+        elif {"avail", "available", "availability", "eligible"} & set(said):
+            doubts[name] = "is named like a mark of what was on offer (data.columns.available)"
+        elif _is_bookkeeping(set(said)) or SURELY_WORKED_OUT & set(said) or said == ["q", "value"]:
             doubts[name] = "is named like something that the learner or its logger worked out"
         if rounds.max() + 1 < LEAST_ROUNDS:
             continue
@@ -61,14 +85,17 @@ def refuse_doubtful(label: str, columns: dict[str, Floats], rounds: Ints, chosen
             values[0] != values[-1] and (np.diff(values) >= 0).all() and len(set(values[early])) > 5
         ):
             doubts[name] = "only rises, like a time or a count"
-    best = max(skills, key=skills.__getitem__, default="")
+    best = max(skills.keys() - doubts.keys(), key=skills.__getitem__, default="")
     if WORKED_OUT & set(words(best)):
         doubts.setdefault(best, "foretells the choices best, and is named like the learner's score")
     if doubts:
         said = [f"{name} {doubt}" for name, doubt in doubts.items()]
-        others = ",".join(dict.fromkeys(x.partition("[")[0] for x in columns if x not in doubts))
+        others = ",".join(
+            dict.fromkeys(re.sub(r"\[\d+\]$", "", x) for x in columns if x not in doubts)
+        )
         raise InputError(
-            f"{label}: {'; '.join(said)[:600]}. Name the features, as in 'data.features=[{others}]', "
+            f"{label}: {'; '.join(said)[:600]}. Name the features, as in "
+            f"'data.features=[{others or '...'}]', "
             f"and add {', '.join(doubts)} only if the learner saw that before it chose"
         )
 

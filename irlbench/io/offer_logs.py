@@ -21,7 +21,10 @@ def available_offers(table: Table) -> Table:
     table = replace(table, arrays={"chosen": table.flags("chosen", blank="no")})
     if "available" not in table:
         return table
-    available = table.flags("available")
+    try:
+        available = table.flags("available")
+    except InputError as error:
+        raise InputError(f"{error}. If it is a feature, name it in data.features") from None
     if (wrong := table.arrays["chosen"] & ~available).any() or not available.any():
         raise table.error(wrong.argmax(), "a chosen offer must be available")
     return table.take(np.flatnonzero(available))

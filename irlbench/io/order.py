@@ -1,117 +1,88 @@
-"""What puts a log's rows in time order, and whether rounds are missing from it."""
+"""What puts a log's rounds in time order, and when the file leaves that in doubt."""
 
 import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from irlbench.core import InputError
 from irlbench.core.logs import MAX_ROUNDS
 from irlbench.io.layout import Layout
-from irlbench.io.tables import GROUPED, Table
-from irlbench.io.threads import cast
-from irlbench.io.timestamps import Times, read_times
+from irlbench.io.reading import words
+from irlbench.io.rounds import check_count, leaps, round_codes, round_numbers
+from irlbench.io.tables import Table
+from irlbench.io.timestamps import DATE, Times, read_times
 
-HOUR = 3600 * 10**9
-SETTLE = "Write data.order=file if the file has the rounds in order, or data.order={}"
-GAPS = "the log lacks rounds, the first of them before {}. If the learner saw them, θ's intervals are wrong"
-NO_COUNT = "If the column does not count the learner's rounds, name it as data.columns.timestamp"
-DATE = re.compile(
-    r"\d+[-/.]\d+[-/.]\d+(\b|T).*|.*\b\d\d?:\d\d\b.*|(?=.*\b\d{4}\b)(?=.*\b[A-Za-z]{3,9}\b).* .*"
+MINUTE, HOUR = 60 * 10**9, 3600 * 10**9
+AS_IT_IS = "If the file has the rounds in order, write data.order=file"
+# Words in the names of columns that say when a round took place, and in those that count rounds.
+WHEN = re.compile(
+    r"time(stamp)?|date(time)?|day|ts?|at|on|utc|seconds|event|created|logged|updated|request|served|start"
 )
+COUNT = re.compile(r"trials?|step|iteration|round|seq(uence)?")
 
 
-def in_order(
-    table: Table, layout: Layout, round_counts: bool
-) -> tuple[Table, str, tuple[str, ...]]:
-    """Sort the rows by group and then in time. Also give what ordered them, and any caveat.
+def in_order(table: Table, layout: Layout, counts: bool) -> tuple[Table, str, tuple[str, ...]]:
+    """Sort the rows by group and then in time. Also give the column that did so, and any caveat.
 
-    The columns `order`, `timestamp` and `round` are used if the table has them, and the array
-    `group`. The result has the array `round`, which numbers the rounds in order. If `round_counts`,
-    numbers in `round` count the learner's rounds.
+    It uses the array `group`, and any of the columns `order`, `timestamp` and `round`. The result
+    has the array `round`, which numbers the rounds. If `counts`, so do the numbers in that column.
     """
-    counter = _counter(table, "round") if "round" in table else None
-    groups, rounds = table.arrays["group"], _rounds(table, counter)
-    name = next((x for x in ("order", "timestamp") if x in table), None)
-    if name is None and rounds is not None and DATE.fullmatch(table.cell("round", 0)):
-        name = "round"
-    keys, by = [], "file"
-    if layout.order == "file":
-        pass
-    elif (
-        name == "order" and not layout.time_format and (stated := _counter(table, name)) is not None
-    ):
-        keys, by = [stated], name
-    elif name is not None:
-        keys, by = [_steady(table, name, read_times(table, name, layout.time_format), layout)], name
-    if counter is not None and layout.order != "file":
-        if not keys and layout.order is None:
-            _require_one_order(table, counter)
-        keys, by = [counter, *keys], by if keys else "round"
-    rows = _sorting(groups, keys)
-    if layout.order is None and name and counter is None and not isinstance(rows, slice):
-        _refuse_ties_in_reverse(table, name, keys[-1], rounds)
-    arrays = {} if rounds is None else {"round": pd.factorize(rounds[rows])[0]}
-    table = table.without("order", "timestamp").take(rows)
-    table = replace(table, arrays={**table.arrays, **arrays})
-    if counter is None or not round_counts:
-        return table, by, ()
-    starts: np.ndarray | slice = slice(None)
-    if "chosen" in table:  # which has several rows for a round
-        starts = np.flatnonzero(np.diff(np.maximum.accumulate(arrays["round"]), prepend=-1))
-    own = table.without(*set(table.names) - {"round", "pulls"}).take(starts)
-    return table, by, _check_count(own, counter[rows][starts], layout)
+    codes, rounds = round_codes(table), table
+    if codes is not None and "chosen" in table:  # which has several rows for a round
+        rounds = table.without(*set(table.names) - {"round", "order", "timestamp"})
+        rounds = rounds.take(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)))
+    numbers = round_numbers(rounds) if "round" in table else None
+    dated = "round" in table and DATE.fullmatch(table.cell("round", 0))
+    by = next((name for name in ("order", "timestamp") if name in table), "round")
+    keys = [] if numbers is None else [numbers]
+    if layout.order == "file" or (by == "round" and numbers is None and not dated):
+        keys, by = [], "file"
+    elif by == "round" and numbers is not None:
+        _refuse_two_runs(rounds, by, numbers, layout)
+        _refuse_random_ids(rounds, numbers)
+    else:
+        times = _steady(rounds, by, read_times(rounds, by, layout.time_format), layout)
+        keys.append(times)
+        if numbers is None:
+            _refuse_ties_in_reverse(rounds, by, times)
+    rows = _sorting(rounds.arrays["group"], keys)
+    caveats: tuple[str, ...] = ()
+    if "round" in table and counts and not dated:
+        own = rounds.without(*set(rounds.names) - {"round", "pulls"}).take(rows)
+        caveats = check_count(own, None if numbers is None else numbers[rows], layout)
+    table = table.without("order", "timestamp")
+    if rounds.cells.num_rows < len(table) and codes is not None:
+        places = np.argsort(np.arange(len(rounds))[rows])[codes]
+        table = replace(table, arrays={**table.arrays, "round": places})
+        return table.take(_sorting(table.arrays["group"], [places])), by, caveats
+    table = table.take(rows)
+    arrays = {"round": np.arange(len(table))} if "chosen" in table else {}
+    return replace(table, arrays={**table.arrays, **arrays}), by, caveats
 
 
 def refuse_another_order(start: Table, name: str, groups: np.ndarray, layout: Layout) -> None:
-    """The file's order is in doubt if an unused column, named like a time or a count, often falls."""
+    """Refuse the file's order if an unused column of times, or of a count, tells of another."""
+    said = words(name)
+    is_time, is_count = all(map(WHEN.fullmatch, said)), any(map(COUNT.fullmatch, said))
+    if not (DATE.fullmatch(start.cell(name, 0)) or (said and (is_time or is_count))):
+        return
     try:
         values, kind = read_times(start, name, layout.time_format)
     except InputError:
         return
     steps = _steps(groups, values)
-    # Small numbers under such a name may be durations, which rise and fall at random.
-    most = 0.95 if kind == "number" and values.min() < MAX_ROUNDS else 0.25
-    if np.count_nonzero(steps < 0) > max(1, most * np.count_nonzero(steps)):
+    back = np.count_nonzero(steps < 0)
+    falls = back > 1 and back > 0.95 * np.count_nonzero(steps)
+    # Small numbers may be durations, unless they are a count. Times of day fall at each midnight.
+    is_clock = kind in ("local", "instant") or (kind == "number" and values.min() > MAX_ROUNDS)
+    counts = kind == "number" and (np.diff(np.sort(values)) == 1).all()
+    if falls or (back and (counts or (is_clock and is_time))):
         raise InputError(
-            f"{start.label}: the rows are not in the order of {name}. {SETTLE.format(name)}"
+            f"{start.label}: the rows are not in the order of {name or 'their index'}. {AS_IT_IS}; "
+            "if not, name that column as data.order"
         )
-
-
-def _rounds(table: Table, codes: np.ndarray | None) -> np.ndarray | None:
-    """Each row's round as a code. Different groups have different rounds."""
-    if "round" not in table:
-        return None
-    if codes is None:
-        codes, cells = table.coded("round")
-        if "" in cells:
-            raise table.error((codes == cells.index("")).argmax(), "the round is missing")
-    return pd.factorize(codes)[0] + len(table) * table.arrays["group"].astype(np.int64)
-
-
-def _counter(table: Table, name: str) -> np.ndarray | None:
-    """A column's numbers, if it holds them, as in 12, 12.0, 1,200 or trial_12."""
-    if (whole := cast(table.cells[name], pa.int64())) is not None:
-        return whole.to_numpy()
-    if DATE.fullmatch(table.cell(name, 0)):
-        return None
-    codes, cells = table.coded(name)
-    prefix = re.sub(r"\d.*", "", cells[0]) if cells[0][:1].isalpha() else ""
-    fractions = all(re.fullmatch(r".*[.,]0+", cell) for cell in cells)
-    cells = [cell.removeprefix(prefix).replace(",", ".") for cell in cells]
-    if not fractions and all(x.isdecimal() or GROUPED.fullmatch(x) for x in cells):
-        cells = [re.sub(r"\D", "", cell) for cell in cells]
-    numbers = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy()
-    if not np.isfinite(numbers).all() or (prefix and _leaps(numbers)):
-        return None
-    return numbers[codes]
-
-
-def _leaps(numbers: np.ndarray) -> bool:
-    steps = np.diff(np.unique(numbers))
-    return bool(2 * np.count_nonzero(steps == 1) < len(steps))
 
 
 def _steps(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -119,7 +90,7 @@ def _steps(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     rows = _sorting(groups, [])
     groups, values = groups[rows], values[rows]
     signs = (values[1:] > values[:-1]).astype(np.int8) - (values[1:] < values[:-1])
-    return signs[groups[1:] == groups[:-1]]
+    return signs * (groups[1:] == groups[:-1])
 
 
 def _sorting(groups: np.ndarray, keys: list[np.ndarray]) -> np.ndarray | slice:
@@ -128,112 +99,86 @@ def _sorting(groups: np.ndarray, keys: list[np.ndarray]) -> np.ndarray | slice:
     return slice(None) if all((x[1:] >= x[:-1]).all() for x in keys) else np.lexsort(keys)
 
 
-def _require_one_order(table: Table, counter: np.ndarray) -> None:
-    """Numbers that leap, and neither rise nor fall throughout, may be random ids."""
-    steps = _steps(table.arrays["group"], counter)
-    if (steps < 0).any() and (steps > 0).any() and _leaps(counter):
+def _refuse_random_ids(rounds: Table, numbers: np.ndarray) -> None:
+    steps = _steps(rounds.arrays["group"], numbers)
+    if (steps < 0).any() and (steps > 0).any() and leaps(numbers):
         raise InputError(
-            f"{table.label}: the numbers in `round` leap and are out of order, so they may be ids. "
-            f"{SETTLE.format('round')}"
+            f"{rounds.label}: the numbers in `round` leap and are out of order, so they may be ids. "
+            f"{AS_IT_IS}; if the numbers order them, write data.columns.timestamp=round"
         )
 
 
-def _refuse_ties_in_reverse(
-    table: Table, name: str, times: np.ndarray, rounds: np.ndarray | None
-) -> None:
-    steps = _steps(table.arrays["group"], times)
-    ties = (steps == 0) & (rounds is None or _steps(table.arrays["group"], rounds) != 0)
-    if ties.any() and (steps < 0).any() and not (steps > 0).any():
-        raise InputError(
-            f"{table.label} has its newest rows first, and some share a {name}, so their order is in "
-            "doubt. Number them in a column `round`, or name this column as data.order if rows of "
-            "one time are oldest first"
+def _refuse_two_runs(rounds: Table, name: str, values: np.ndarray, layout: Layout) -> None:
+    """A count or a clock that starts anew would interleave its runs. Sorted rows can look alike."""
+    groups = rounds.arrays["group"]
+    back = np.flatnonzero(_steps(groups, values) < 0)
+    if not len(back) or np.diff([-1, *back, len(values) - 1]).min() < 3:
+        return
+    repeats = pd.DataFrame({"group": groups, "value": values}).duplicated().any()
+    if repeats or (layout.order is None and leaps(values)):
+        raise rounds.error(
+            np.argsort(groups, kind="stable")[back[0] + 1],
+            f"{name} starts anew. {AS_IT_IS}; if these are separate runs, name the column that "
+            "tells them apart as data.columns.group",
         )
 
 
-def _steady(table: Table, name: str, times: Times, layout: Layout) -> np.ndarray:
+def _refuse_ties_in_reverse(rounds: Table, name: str, times: np.ndarray) -> None:
+    groups = rounds.arrays["group"]
+    steps = _steps(groups, times)
+    if steps.any() and not (steps > 0).any():
+        ties = np.count_nonzero(steps == 0) - (len(np.unique(groups)) - 1)
+        if ties:
+            raise InputError(
+                f"{rounds.label} has its newest rows first, and some share a {name}, so their order "
+                "is in doubt. Number them in a column `round`, or turn the file round"
+            )
+
+
+def _steady(rounds: Table, name: str, times: Times, layout: Layout) -> np.ndarray:
     """The times, unless a step back may come from the clock and not from the order of the rows."""
-    values, kind = times
-    if (values[1:] >= values[:-1]).all():
+    (values, kind), steps = times, _steps(rounds.arrays["group"], times.values)
+    is_sorted = not (steps < 0).any()
+    if values.max() > MAX_ROUNDS and values.min() < values.max() / 500:
+        low = values < values.max() / 500
+        apart = values[~low].min() / 500 > (highest := values[low].max())
+        if apart and (not is_sorted or kind != "number" or highest > 1e8) and highest >= 0:
+            raise rounds.error(
+                low.argmax(), f"{name} mixes two units, or stands for none. {AS_IT_IS}"
+            )
+    if is_sorted:
         return values
-    steps = _steps(table.arrays["group"], values)
-    if kind == "number" and values.max() > MAX_ROUNDS and (steps < 0).any():
-        distinct = np.unique(values[values > 0])
-        if (leaps := distinct[1:] / distinct[:-1] > 500).any():
-            row = (values == distinct[leaps.argmax()]).argmax()
-            raise table.error(row, f"{name} mixes two units; use one, or write data.order=file")
-    if kind == "time of day" and (steps < 0).any() and layout.order is None:
+    if kind == "number" and values.max() <= MAX_ROUNDS:
+        _refuse_two_runs(rounds, name, values, layout)
+    if kind == "time of day" and layout.order is None:
         raise InputError(
-            f"{table.label}: {name} has no dates, and goes back, perhaps at midnight. "
-            f"{SETTLE.format('<that column>')}"
+            f"{rounds.label}: {name} has no dates, and goes back, perhaps at midnight. {AS_IT_IS}; "
+            "if they are of one day, name that column as data.order"
         )
     falling = int(steps.sum()) < 0
     back = int(np.count_nonzero(steps == (1 if falling else -1)))
     if kind != "local" or layout.order or not 0 < back <= 1 + np.count_nonzero(steps) // 4:
         return values
-    return _across_clock_changes(table, name, values, falling)
+    return _across_clock_changes(rounds, name, values, falling)
 
 
-def _across_clock_changes(table: Table, name: str, times: np.ndarray, falling: bool) -> np.ndarray:
+def _across_clock_changes(rounds: Table, name: str, times: np.ndarray, falling: bool) -> np.ndarray:
     """Clocks go back within one hour of the night, nearly always on a weekend in spring or autumn."""
-    groups = table.arrays["group"]
+    groups = rounds.arrays["group"]
     rows = np.argsort(groups, kind="stable")[:: -1 if falling else 1]
     back = np.flatnonzero((np.diff(times[rows]) < 0) & (np.diff(groups[rows]) == 0))
-    before, after = times[rows[back]], pd.to_datetime(times[rows[back + 1]])
-    night = (before // HOUR == times[rows[back + 1]] // HOUR) & after.hour.isin([23, 0, 1, 2, 3])
-    likely = night & (after.day_of_week >= 5) & after.month.isin([2, 3, 4, 9, 10, 11])
+    before, after = times[rows[back]], times[rows[back + 1]]
+    dates = pd.to_datetime(after)
+    night = (
+        (before // HOUR == after // HOUR) & (before - after > MINUTE) & ((dates.hour + 1) % 24 <= 4)
+    )
+    likely = night & (dates.day_of_week >= 5) & dates.month.isin([2, 3, 4, 9, 10, 11])
     if likely.all():
         return np.argsort(rows)
     if likely.any() or night.all():
-        problem = f"{name} goes back at night, perhaps as the clocks changed"
-        raise table.error(
-            rows[back[night.argmax()] + 1], f"{problem}. {SETTLE.format('<that column>')}"
+        raise rounds.error(
+            rows[back[night.argmax()] + 1],
+            f"{name} goes back at night, perhaps as the clocks changed. {AS_IT_IS}; if not, name "
+            "that column as data.order",
         )
     return times
-
-
-def _check_count(rounds: Table, counter: np.ndarray, layout: Layout) -> tuple[str, ...]:
-    """Refuse rounds that come twice, or are missing. The table has a row for each, in order."""
-    groups = rounds.arrays["group"]
-    first = np.append(True, groups[1:] != groups[:-1])
-    # Numbers too large to count any log's rounds are ids or times, and a count starts at 0 or 1.
-    start = np.minimum(counter, 1) if counter.min() <= MAX_ROUNDS else counter
-    steps = np.where(first, counter - start + 1, np.diff(counter, prepend=0))
-    if (steps < 0).any():
-        distinct = np.unique(counter)
-        if layout.order is None and len(distinct) == len(counter) and _is_a_count(distinct):
-            problem = "`round` and the times give different orders"
-            raise rounds.error(
-                (steps < 0).argmax(), f"{problem}. {SETTLE.format('<either column>')}"
-            )
-        if (counter[steps < 0] > 1).any():  # it falls, and not to start a new count
-            twice = pd.DataFrame({"group": groups, "round": counter}).duplicated().to_numpy()
-            if twice.any():
-                raise rounds.error(twice.argmax(), f"this round comes twice. {NO_COUNT}")
-            return ()
-        steps[steps < 0] = 1
-    if (steps == 0).any():
-        row = (steps == 0).argmax()
-        raise rounds.error(
-            row,
-            f"round {rounds.cell('round', row)} is also on {rounds.place(row - 1)}. Remove a row that "
-            "is there twice; name the column that tells runs apart as data.columns.group; or, if "
-            f"one run counts anew, write data.order=file. {NO_COUNT}",
-        )
-    longest = rounds.counts("pulls") if "pulls" in rounds else np.ones(1)
-    gaps = steps > np.maximum(longest, np.roll(longest, 1))
-    shared = groups.any() and _is_a_count(np.sort(counter)) and counter.min() <= 1
-    if not gaps.any() or shared or counter.min() > MAX_ROUNDS:
-        return ()
-    if layout.repair:
-        return (GAPS.format(rounds.place(gaps.argmax())),)
-    row = gaps.argmax()
-    raise rounds.error(
-        row,
-        f"rounds are missing before round {rounds.cell('round', row)}, and θ depends on all that the "
-        f"learner saw. estimator=tolerant (data.repair=true) allows for a few. {NO_COUNT}",
-    )
-
-
-def _is_a_count(rising: np.ndarray) -> bool:
-    return bool((np.diff(rising) == 1).all())

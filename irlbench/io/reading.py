@@ -11,11 +11,13 @@ from irlbench.io.layout import column_key
 from irlbench.io.tables import Table
 
 LEFT_OUT = "left out"
-ROW_NUMBERS = re.compile(
-    r"|unnamed:.*|\.\.\.\d+|c0|(index)?level\d+|row(id|names?|num(ber)?|nr|index)"
-)
+# The names that pandas, R and Spark give to row numbers. Under the next, only a count is one.
+UNNAMED = re.compile(r"|Unnamed: .*|\.\.\.\d+|_c0|__index_level_\d+__")
+COUNTER = re.compile(r"#|no\.?|nr\.?|row|x|x\.1|column[01]")
+INDEX = re.compile(r"index|level\d|row(id|names?|num(ber)?|nr|index)")
 ID = re.compile(
-    r"(.* )?(id|uid|uuid|idx|sku)|(user|item|product|movie|session|request|offer|arm)id"
+    r"(.* )?(id|uid|uuid|idx|sku)|arm|(user|customer|item|product|movie|article|session|request|offer|arm)"
+    r" ?(id|no|nr|number|code|key|index)"
 )
 
 
@@ -53,16 +55,10 @@ class Reading:
         return index
 
     def undecided(self) -> dict[int, str]:
-        """Give the other columns' names, but leave out those that their names alone rule out."""
-        for index, name in enumerate(self.start.names):
-            if index in self.taken:
-                continue
-            if words(name)[-1:] in (["reward"], ["rewards"]):
-                self.reasons[index] = "rewards are never used"
-            elif ROW_NUMBERS.fullmatch(column_key(name)):
-                self.reasons[index] = "it numbers the rows"
-            elif ID.fullmatch(" ".join(words(name))) or column_key(name) == "arm":
-                self.reasons[index] = "it is named like an id"
+        """Give the other columns' names, but leave out rewards, row numbers and ids."""
+        for index in set(range(len(self.start.names))) - set(self.taken):
+            if reason := _never_a_feature(self.start.pick({"": index}), self.start.names[index]):
+                self.reasons[index] = reason
         decided = self.taken | self.reasons
         return {x: name for x, name in enumerate(self.start.names) if x not in decided}
 
@@ -72,6 +68,25 @@ class Reading:
             (role, name, self.taken.get(index, LEFT_OUT), self.reasons.get(index, ""))
             for index, name in enumerate(self.start.names)
         ]
+
+
+def _never_a_feature(column: Table, name: str) -> str | None:
+    key, said = column_key(name), words(name)
+    if said[-1:] in (["reward"], ["rewards"]):
+        return "rewards are never used"
+    if UNNAMED.fullmatch(name):
+        return "it numbers the rows"
+    if not (INDEX.fullmatch(key) or COUNTER.fullmatch(key) or ID.fullmatch(" ".join(said))):
+        return None
+    cells = column.take(slice(2000)).coded("")[1]
+    if ID.fullmatch(" ".join(said)):
+        is_measured = set(cells) == {"0", "1"} and said[0] in ("has", "is")
+        is_measured |= any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in cells)
+        return None if is_measured else "it is named like an id"
+    if len(cells) < max(min(len(column), 2000), 3) or not all(map(str.isdecimal, cells)):
+        return None
+    counts = cells in ([str(x) for x in range(first, first + len(cells))] for first in (0, 1))
+    return "it numbers the rows" if INDEX.fullmatch(key) or (counts and name != "x") else None
 
 
 def reading_table(rows: Sequence[tuple[str, str, str, str]], notes: Sequence[str]) -> pd.DataFrame:

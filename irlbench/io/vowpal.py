@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from irlbench.core import Arms, InputError, Offers, StepLog
@@ -108,7 +109,9 @@ def _order(path: Path, rounds: Sequence[Decision], layout: Layout) -> tuple[np.n
     rows = np.arange(len(rounds))
     if layout.order == "file" or not any(each.time for each in rounds):
         return rows, "taken in the order of its rows"
-    cells = pa.table({"timestamp": [each.time for each in rounds]})
+    # An event without a time stays with its neighbours.
+    times = pd.Series([each.time or None for each in rounds], dtype=object).ffill().bfill()
+    cells = pa.table({"timestamp": times.tolist()})
     lines = np.array([each.line for each in rounds])
     table = Table(str(path), "line", cells, lines, arrays={"group": 0 * rows, "row": rows})
     return in_order(table, layout, False)[0].arrays["row"], "ordered by Timestamp"

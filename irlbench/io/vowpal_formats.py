@@ -158,7 +158,7 @@ def _json_decision(number: int, event: dict[str, Any]) -> Decision:
     for action, chance in zip(ranked, logged, strict=False):
         chances[action - 1] = _chance(chance, action == index + 1)
     shared, *offers = (list(_json_features(node, " ")) for node in (context, *actions))
-    return Decision(number, shared, offers, index, chances, str(event.get("Timestamp", "")))
+    return Decision(number, shared, offers, index, chances, str(event.get("Timestamp") or ""))
 
 
 def _json_features(node: _Object, space: str) -> Iterator[Feature]:
@@ -176,7 +176,7 @@ def _json_features(node: _Object, space: str) -> Iterator[Feature]:
                 pairs = item if isinstance(item, _Object) else [(f"{key}[{next(places)}]", item)]
                 yield from _json_features(_Object(pairs), key)
         elif isinstance(value, str):
-            yield space, f"{key}={value}", 1.0
+            yield space, f"{key}={re.sub('[ :|]', '_', value)}", 1.0
         else:
             yield space, key, _finite(value, f"the feature {key}")
 

@@ -12,7 +12,8 @@ from irlbench.core.streams import fingerprint
 from irlbench.estimators.bayes import Bayes
 from irlbench.io.files import file_hash
 from irlbench.io.layout import Layout
-from irlbench.plugins import is_plugin, load_module, load_plugin
+from irlbench.own_modules import load_module
+from irlbench.plugins import is_plugin, load_plugin
 
 Settings = Mapping[str, Any]
 # At these values, keys leave a hash as it is in folders that were written without them.
@@ -69,10 +70,14 @@ class Choice:
         """Name the Python files that building it could run, without running any."""
         return code_files(self.flat())
 
+    def hashed_code(self) -> list[Path]:
+        """List the Python files that its hash covers."""
+        return [Path(file) for key, file in self.code_files().items() if key in self._inputs]
+
     def require_unchanged(self) -> None:
         """Refuse code that was edited after it was hashed, since its rows would get the old hash."""
         for key, file in self.code_files().items():
-            if key in self._inputs and load_module(Path(file))[1] != self._inputs[key]:
+            if key in self._inputs and load_module(Path(file)).code != self._inputs[key]:
                 raise InputError(f"{file} was changed during the run; repeat the command")
 
     @cached_property
@@ -82,8 +87,8 @@ class Choice:
             hashes[f"{self.kind}_file"] = load_plugin(self.kind, Path(self.file)).code
         elif (source := getattr(self.build(), "source", None)) is not None:
             hashes[f"{self.kind}.path"] = file_hash(source)
-        if self.settings.get("model") is not None and self.has_our_settings:
-            hashes[f"{self.kind}.model"] = load_module(Path(self.settings["model"]))[1]
+        if is_plugin(self.settings.get("model")) and self.has_our_settings:
+            hashes[f"{self.kind}.model"] = load_module(Path(self.settings["model"])).code
         return hashes
 
     @property
@@ -225,9 +230,7 @@ def code_files(flat: Settings) -> dict[str, str]:
         own = f"{kind}_file" if flat.get(f"{kind}_file") else kind
         if own != kind or is_plugin(flat.get(kind)):
             files[own] = flat[own]
-        if (model := flat.get(f"{kind}.model")) and (
-            is_plugin(model) or Path(str(model)).is_file()
-        ):
+        if is_plugin(model := flat.get(f"{kind}.model")):
             files[f"{kind}.model"] = model
     return files
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from irlbench.core import InputError
 from irlbench.core.version import VERSION
-from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation, identity
+from irlbench.running.jobs import OPTIONAL_KEYS, Cell, Choice, Data, Job, Simulation, identity
 from irlbench.running.readings import read_differently, reading_entry
 from irlbench.store.folder import FORMAT, YARDSTICKS, Store, settings_of, varying_keys
 from irlbench.store.guards import masked, shut_out
@@ -33,6 +34,10 @@ class Plan:
     recompute: frozenset[str] = frozenset()
     report: Mapping[str, str] = field(default_factory=dict)
 
+    def data_files(self) -> set[Path]:
+        """The files whose content its jobs copy."""
+        return {path for job in self.jobs for path in job.cell.data_files()}
+
 
 class Replaced(NamedTuple):
     """Stored rows that make way. If `is_whole`, the demonstrations themselves are made again."""
@@ -45,7 +50,7 @@ class Replaced(NamedTuple):
 
 def register(store: Store, plan: Plan) -> None:
     """Raises `InputError`, and changes nothing, on a contradiction. It replaces no stored row."""
-    store.refuse_foreign_files()
+    store.refuse_foreign_files(plan.data_files())
     with store.locked():
         manifest, _ = entered(store, replace(plan, recompute=frozenset()))
         with masked(protect(store, plan)), store.as_private():
@@ -55,7 +60,7 @@ def register(store: Store, plan: Plan) -> None:
 
 def protect(store: Store, plan: Plan) -> int:
     """Make the stored files no more readable than the plan's inputs, and give the umask for that."""
-    mask = shut_out({path for job in plan.jobs for path in job.cell.data_files()}, store.folder)
+    mask = shut_out(plan.data_files(), store.folder)
     store.restrict(mask)
     return mask
 
@@ -67,12 +72,16 @@ def entered(store: Store, plan: Plan) -> tuple[dict[str, Any], list[Replaced]]:
         if manifest[name] != asked:
             raise _refusal(store, f"{name} was {manifest[name]}, and is now {asked}")
     swept = manifest["swept"] = list(dict.fromkeys([*manifest["swept"], *plan.swept]))
+    cells, replaced = manifest["cells"], dict[str, Replaced]()
     # Some settings follow from swept ones, and whether a log is repaired follows the estimator.
     telling = [*swept, *varying_keys([job.cell.flat() for job in plan.jobs]), "data.repair"]
-    # Two configs may set one estimator differently.
-    studied = [settings_of({"settings": job.estimators[0].flat()}) for job in plan.jobs]
-    telling += [key for key in varying_keys(studied) if key.startswith("estimators.")]
-    cells, replaced = manifest["cells"], dict[str, Replaced]()
+    telling += varying_keys([cell["settings"] for cell in cells.values()])
+    # Two configs may set one estimator differently, and two plug-ins may have one name.
+    studied = [{"settings": job.estimators[0].flat()} for job in plan.jobs]
+    for entries in (studied, *(cell["estimators"].values() for cell in cells.values())):
+        for name in {entry["settings"]["estimator"] for entry in entries}:
+            own = [settings_of(x) for x in entries if x["settings"]["estimator"] == name]
+            telling += [key for key in varying_keys(own) if not key.startswith("estimator.")]
     for job in plan.jobs:
         _make_way(cells, job, plan, telling, replaced)
     for job in plan.jobs:
@@ -159,7 +168,8 @@ def _make_way(
     for choice in (x for x in job.cell.choices() if x.name in plan.recompute):
         for old in _rivals(cells, job.cell, telling):
             is_new = all(each.new_cell != old for each in replaced.values())
-            if is_new and cells[old]["settings"].get(choice.kind) == choice.name:
+            is_named = cells[old]["settings"].get(choice.kind) == choice.name
+            if is_new and is_named and _rest(cells[old], choice) == _rest(_entry(job.cell), choice):
                 cell = cells[key] = cells.pop(old) | _entry(job.cell)
                 labels = [*cell["yardsticks"], *(x["label"] for x in cell["estimators"].values())]
                 replaced[old] = Replaced(old, key, labels, True)
@@ -175,6 +185,16 @@ def _make_way(
             own = next((x for x in replaced.values() if x.new_cell == key), None)
             own = own or replaced.setdefault(key, Replaced(key, key, [], False))
             own.labels.extend({entry["label"]} - set(own.labels))
+
+
+def _rest(entry: Entry, choice: Choice) -> dict[str, Any]:
+    """All that a cell rests on besides this choice. `recompute` lets nothing else change."""
+    settings = {**entry["settings"], **entry["inputs"]}
+    return {
+        key: value
+        for key, value in settings.items()
+        if not key.startswith(choice.kind) and value != OPTIONAL_KEYS.get(key, ...)
+    }
 
 
 def _entry(item: Cell | Choice) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from irlbench.core import Demonstration
 from irlbench.io.demonstrations import write_files
 from irlbench.running.jobs import Job, identity
 from irlbench.running.trials import make_trial
@@ -32,10 +33,22 @@ def read_differently(store: Store, job: Job, cell: Mapping[str, Any]) -> str | N
             stored = record.get("estimates", {}).get("feature"), record.get("row", {}).get("rounds")
             if stored[0] and stored != (list(seen.features), seen.log.rounds):
                 return change
-        if (kept := store.trial_folder(key, trial) / "log.csv").exists():
-            with tempfile.TemporaryDirectory() as folder:
-                write_files(Path(folder), seen)
-                now = Path(folder, "log.csv")
-                if not now.exists() or now.read_text("utf-8") != kept.read_text("utf-8"):
-                    return change
+        if changed_files(store.trial_folder(key, trial), seen):
+            return change
+    if store.holds_results(key) and not store.kept_trials(key):
+        return "an earlier irlbench may have read the log differently, and kept no copy of it"
     return None
+
+
+def changed_files(folder: Path, demonstration: Demonstration) -> list[Path]:
+    """List the files of a kept trial that this demonstration would replace with other content."""
+    if not folder.exists():
+        return []
+    with tempfile.TemporaryDirectory() as name:
+        write_files(Path(name), demonstration)
+        pairs = [(folder / new.name, new.read_bytes()) for new in Path(name).iterdir()]
+    return [
+        old
+        for old, new in pairs
+        if old.exists() and old.read_bytes().splitlines() != new.splitlines()
+    ]

@@ -13,9 +13,13 @@ from irlbench.running.manifest import Plan, Replaced, entered, protect
 from irlbench.running.tasks import Task, missing_tasks
 from irlbench.store.folder import Store
 
+NO_ROW = {"row": {"status": "failed", "detail": "it has no result"}}
+WORTH = {"ok": 2, "failed": 0}
+
 
 def recompute(store: Store, plan: Plan, perform: Callable[[Sequence[Task]], None]) -> str | None:
     """Compute every stored trial of what the plan recomputes. Say why, if the old rows had to stay."""
+    store.refuse_foreign_files(plan.data_files())
     with store.locked():
         manifest, replaced = entered(store, plan)
     if not replaced:
@@ -40,8 +44,9 @@ def recompute(store: Store, plan: Plan, perform: Callable[[Sequence[Task]], None
     shutil.rmtree(staging.folder)
     if lost:
         return (
-            f"{len(lost)} of the new rows failed, so all the stored rows were kept. {lost[0]}; "
-            f"the tracebacks are in {store.log_path}"
+            f"{len(lost)} of the new rows are worse than the stored ones, which were all kept. "
+            f"{lost[0]}; "
+            f"any tracebacks are in {store.log_path}. To see the new rows, choose another folder"
         )
     return None
 
@@ -74,11 +79,10 @@ def _stored_choice(entry: dict[str, Any]) -> Choice:
 
 
 def _losses(store: Store, staging: Store, replaced: Replaced) -> Iterator[str]:
-    trials = staging.manifest()["cells"][replaced.new_cell]["trials"]
+    """The new rows that are missing or failed, or that are not `ok` where the stored one is."""
     for label in replaced.labels:
-        for trial in range(trials):
-            if store.has(replaced.old_cell, trial, label, kept=False) and not staging.has(
-                replaced.new_cell, trial, label, kept=False
-            ):
-                record = staging.read_record(replaced.new_cell, trial, label)
-                yield f"Trial {trial} of {label}: {record['row']['detail'] if record else 'no result'}"
+        for trial in range(store.manifest()["cells"][replaced.old_cell]["trials"]):
+            old = (store.read_record(replaced.old_cell, trial, label) or NO_ROW)["row"]
+            new = (staging.read_record(replaced.new_cell, trial, label) or NO_ROW)["row"]
+            if WORTH.get(new["status"], 1) < WORTH.get(old["status"], 1):
+                yield f"Trial {trial} of {label} is {new['status']}: {new['detail']}"

@@ -19,10 +19,13 @@ from irlbench.evaluation.posterior_summary import growth, summarise_posterior
 from irlbench.evaluation.run_summary import summarise_run
 from irlbench.io.demonstrations import write_files
 from irlbench.io.files import file_hash, written_atomically
+from irlbench.own_modules import running
 from irlbench.running.jobs import Cell, Choice, Job, Simulation, identity
+from irlbench.running.readings import changed_files
 from irlbench.running.records import make_record
 from irlbench.running.trials import Trial, make_trial
 from irlbench.store.folder import YARDSTICKS, Store
+from irlbench.store.guards import foreign_file
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,10 @@ def missing_tasks(store: Store, jobs: Iterable[Job]) -> list[Task]:
 
 def perform(task: Task) -> None:
     """Store a record for every method, whatever goes wrong with one of them."""
-    with task.store.as_private():
+    with (
+        task.store.as_private(),
+        running([x for own in task.cell.choices() for x in own.hashed_code()]),
+    ):
         _perform(task)
 
 
@@ -83,14 +89,15 @@ def _perform(task: Task) -> None:
     for own in task.cell.choices():
         own.require_unchanged()
     if task.keep:
-        write_files(task.store.trial_folder(task.key, task.trial), trial.demonstration)
+        _keep_files(task, trial)
     for label, choice in task.methods.items():
         # A task may come again after its worker died, or its job was requeued.
         if task.store.has(task.key, task.trial, label, task.keep):
             continue
         started, sees = time.perf_counter(), _sees(choice)
         try:
-            estimate = estimate_trial(task.cell, task.trial, trial, choice or label)
+            with running(choice.hashed_code() if choice else []):
+                estimate = estimate_trial(task.cell, task.trial, trial, choice or label)
             seconds = time.perf_counter() - started
             record = make_record(task.cell, trial, sees, estimate)
             record |= _extras(task, trial, label, estimate)
@@ -110,6 +117,15 @@ def _perform(task: Task) -> None:
             record["row"]["posterior"] = _write_posterior(task, label, groups)
             record["posterior_hash"] = file_hash(task.store.folder / record["row"]["posterior"])
         task.store.write_record(task.key, task.trial, label, record | {"kept": task.keep})
+
+
+def _keep_files(task: Task, trial: Trial) -> None:
+    """A trial with no record yet has no files of ours, unless it was stopped after writing these."""
+    folder = task.store.trial_folder(task.key, task.trial)
+    if any(folder.glob("*.csv*")) and not task.store.has_trial(task.trial):
+        for path in changed_files(folder, trial.demonstration):
+            raise foreign_file(path)
+    write_files(folder, trial.demonstration)
 
 
 def estimate_trial(cell: Cell, number: int, trial: Trial, method: Choice | str) -> Estimate:

@@ -12,7 +12,7 @@ from irlbench.core import Arms, InputError
 from irlbench.core.streams import stream
 from irlbench.io.arms import read_arms
 from irlbench.io.layout import Layout
-from irlbench.plugins import describe
+from irlbench.own_modules import describe
 from irlbench.simulation.instances import Instance, check_size
 
 

@@ -17,7 +17,7 @@ from filelock import FileLock, SoftFileLock, Timeout
 
 from irlbench.core import InputError
 from irlbench.io.files import file_hash, written_atomically
-from irlbench.store.guards import foreign_file, masked, shut_out_by, written_files
+from irlbench.store.guards import WRITTEN, foreign_file, masked, shut_out_by, written_files
 
 FORMAT = 2
 YARDSTICKS = ("forward", "pooled")
@@ -76,8 +76,13 @@ class Store:
                 if path.exists():
                     path.chmod(path.stat().st_mode & ~mask)
 
-    def refuse_foreign_files(self) -> None:
-        """Refuse a folder that holds no run, but has files that one could replace."""
+    def refuse_foreign_files(self, inputs: Iterable[Path]) -> None:
+        """Refuse a folder in which a run could replace its inputs, or which has files but no run."""
+        for path in (x.resolve() for x in inputs):
+            if path.is_relative_to(self.folder.resolve()):
+                own = path.relative_to(self.folder.resolve())
+                if any(own.match(x) and len(own.parts) == x.count("/") + 1 for x in WRITTEN):
+                    raise foreign_file(path)
         found = [] if self.exists() else written_files(self.folder)
         if found and not self.exists():  # another process may just have started one
             raise foreign_file(found[0])
@@ -127,6 +132,8 @@ class Store:
                 f"{path} has format {manifest['format']}, and this irlbench reads up to "
                 f"format {FORMAT}; upgrade irlbench"
             )
+        if not isinstance(manifest.get("cells"), dict):
+            raise InputError(f"{path} is damaged, or was not written by irlbench")
         # These become the names of files.
         labels = (
             x["label"] for cell in manifest["cells"].values() for x in cell["estimators"].values()
@@ -165,6 +172,10 @@ class Store:
         """Count a cell's trials up to the last that has its log on disk."""
         logs = self.trial_folder(cell, 0).parent.glob("[0-9]*/log.csv*")
         return max((int(path.parent.name) + 1 for path in logs), default=0)
+
+    def has_trial(self, trial: int) -> bool:
+        """Whether any cell has a record of this trial."""
+        return any(self.folder.glob(f"records/*/{trial}-*.json"))
 
     def holds_any(self) -> bool:
         """Whether any estimate is stored."""

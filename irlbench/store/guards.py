@@ -24,7 +24,7 @@ def written_files(folder: Path) -> list[Path]:
 def foreign_file(path: Path) -> InputError:
     """Make the refusal for a file that is in the way."""
     return InputError(
-        f"irlbench would replace {path}, which it did not write. Nothing was replaced; move that "
+        f"irlbench would replace {path}, which is an input or which it did not write. Move that "
         "file, or choose another folder with hydra.run.dir"
     )
 

@@ -39,6 +39,9 @@ def path_shortener(manifest: Manifest) -> Callable[[Any], Any]:
         x for cell in manifest["cells"].values() for x in (cell, *cell["estimators"].values())
     ]
     paths = {PurePath(str(x["settings"][key])) for x in entries for key in x["inputs"]}
+    # A plug-in's own settings may be paths too.
+    values = (x for entry in entries for key, x in entry["settings"].items() if "data." not in key)
+    paths |= {PurePath(x) for x in values if isinstance(x, str) and PurePath(x).is_absolute()}
     names = {}
     for path in sorted(paths, key=lambda path: -len(str(path))):
         alike = [other for other in paths - {path} if other.name == path.name]
@@ -48,7 +51,10 @@ def path_shortener(manifest: Manifest) -> Callable[[Any], Any]:
 
     def shorten(value: Any) -> Any:
         if isinstance(value, Mapping):
-            return {key: (_bare if key == "arguments" else shorten)(x) for key, x in value.items()}
+            return {
+                key: _bare(shorten(x)) if key == "arguments" else shorten(x)
+                for key, x in value.items()
+            }
         if isinstance(value, list):
             return list(map(shorten, value))
         for path, name in names.items() if isinstance(value, str) else ():
@@ -56,6 +62,11 @@ def path_shortener(manifest: Manifest) -> Callable[[Any], Any]:
         return value
 
     return shorten
+
+
+def without_folders(message: str) -> str:
+    """Cut each absolute path in an error's message to its last part."""
+    return re.sub(r"""(?<=['"\s])(?:[A-Za-z]:\\|/)[^'"\s]*[/\\]""", "", message)
 
 
 def _bare(words: list[str]) -> list[str]:

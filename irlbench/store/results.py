@@ -19,6 +19,7 @@ from irlbench.store.labels import (
     relabelled,
     telling_keys,
     with_versions,
+    without_folders,
 )
 from irlbench.store.migrations import migrated
 
@@ -89,10 +90,10 @@ class Results:
                 **{key: frame[key].map(shorten, na_action="ignore") for key in texts}
             )
 
-        manifest = shorten(relabelled(self.manifest))
-        return replace(
-            self, manifest=manifest, table=shown(self.table), estimates=shown(self.estimates)
-        )
+        manifest, table = shorten(relabelled(self.manifest)), shown(self.table)
+        failed = table["status"] == "failed"
+        table.loc[failed, "detail"] = table.loc[failed, "detail"].map(without_folders)
+        return replace(self, manifest=manifest, table=table, estimates=shown(self.estimates))
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self._overview().to_string(max_rows=MOST_SHOWN)}"
