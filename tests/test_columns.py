@@ -79,6 +79,7 @@ def test_a_rare_outcome_is_refused(read_log, offers):
         ("Unnamed: 0", lambda x: x.index, "numbers the rows"),
         ("phase", lambda x: "live", "text"),
         ("phase", lambda x: x["round"] // 30, "same for all"),
+        ("day", lambda x: "14.03.2024", "text"),
         ("note", lambda x: None, "no values"),
     ],
 )

@@ -15,7 +15,7 @@ from irlbench.io.arms import list_arms, write_arms
 from irlbench.io.ids import logged_ids
 from irlbench.io.layout import Layout
 from irlbench.io.log_columns import has_offers
-from irlbench.io.log_tables import LogTable, read_log_table
+from irlbench.io.log_tables import LogTable, SizeCheck, read_log_table
 from irlbench.io.offer_logs import read_context_log, read_offer_log, write_offer_log
 from irlbench.io.opening import open_table
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
@@ -58,7 +58,13 @@ def _usual_noise(learner: Learner, is_real: bool) -> float | str:
 
 
 def read_demonstrations(
-    arms: Any, log: Any, layout: Layout, learner: Learner, stated: Collection[str], noise_sd: Any
+    arms: Any,
+    log: Any,
+    layout: Layout,
+    learner: Learner,
+    stated: Collection[str],
+    noise_sd: Any,
+    check_size: SizeCheck | None = None,
 ) -> list[Demonstration]:
     """Read one for each group, in the order of their names. `stated` lists the given settings."""
     if is_vowpal(log, layout.encoding):
@@ -75,7 +81,7 @@ def read_demonstrations(
     known = listed.arms if listed else None
     if known is not None:
         learner.check_arms(known)
-    source = read_log_table(log, layout, learner, listed)
+    source = read_log_table(log, layout, learner, listed, check_size)
     changing = source.per_arm or "chosen" in source.table
     if noise_sd is None:
         noise_sd = _usual_noise(learner, changing or known is None)

@@ -14,7 +14,7 @@ from irlbench.io.tables import FLAGS, GROUPED, BadCell, Table
 from irlbench.io.threads import cast
 
 NUMBER_LIKE = re.compile(
-    r"\W{0,3}\d[\d.,'\s]*(e[+-]?\d+)?\W{0,3}|[+-]?(inf|infinity|nan)|true|false|yes|no"
+    r"(?!\d\d?\.\d\d?\.\d)\W{0,3}\d[\d.,'\s]*(e[+-]?\d+)?\W{0,3}|[+-]?(inf|infinity|nan)|true|false|yes|no"
     r"|[\[({]\s*[+-]?\d([\d.,\se+-]|null)*[\])}]",
     re.IGNORECASE,
 )

@@ -84,7 +84,7 @@ def refuse_false_arms(table: Table, start: Table) -> None:
     codes, ids = coded_ids(table, "arm")
     spellings: dict[str, str] = {}
     for code, arm in enumerate(ids):
-        plain = unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;: \0")
+        plain = unicodedata.normalize("NFKC", arm).casefold().rstrip(".,;: ")
         if arm.lower() in MISSING:
             problem = "looks like a missing value. Remove the rounds without a choice,"
         elif FOOTER.fullmatch(arm):

@@ -1,7 +1,7 @@
 """A log's rows in time order, with its features as numbers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from irlbench.io.arms import Listed
 from irlbench.io.ids import coded_ids, one_hot, refuse_false_arms
 from irlbench.io.layout import OUTCOMES, Layout, column_key
 from irlbench.io.log_columns import Columns, log_columns
-from irlbench.io.offer_columns import refuse_doubtful, why_left_out
+from irlbench.io.offer_columns import may_be_left_out, refuse_doubtful, why_left_out
 from irlbench.io.offer_logs import available_offers, check_rounds
 from irlbench.io.opening import open_table
 from irlbench.io.order import in_order, refuse_another_order
@@ -32,6 +32,9 @@ UNUSED = (
     "the log's columns {} hold numbers and were not used. If the learner saw them, θ is wrong: "
     "name them in data.context"
 )
+
+# It is given the rounds, the offers in one and the features, and may refuse them.
+SizeCheck = Callable[[int, int, int], None]
 
 
 class LogTable(NamedTuple):
@@ -50,12 +53,18 @@ class LogTable(NamedTuple):
 
 
 def read_log_table(
-    source: Any, layout: Layout, learner: Learner, listed: Listed | None
+    source: Any,
+    layout: Layout,
+    learner: Learner,
+    listed: Listed | None,
+    check_size: SizeCheck | None,
 ) -> LogTable:
     """Read a log, whose arms may be `listed` in a file of their own."""
     start, parts = open_table(source, "log", layout.id_names("arm"), layout.encoding)
     reading = Reading(start.take(slice(ROWS_SAMPLED)))
     columns = log_columns(reading, layout, learner, bool(listed and listed.arms))
+    if check_size and "chosen" in columns.ours and not {"group", "available"} & set(columns.ours):
+        parts = _checked(parts, reading, columns, listed, check_size)
     table = available_offers(_whole(reading, columns, parts))
     if listed is None and (columns.per_arm or "chosen" not in table):
         refuse_false_arms(table, start)
@@ -93,18 +102,47 @@ def _whole(reading: Reading, columns: Columns, parts: Iterator[Table]) -> Table:
     """Hold only the columns that may be used. The first rows show which limit applies."""
     stated = columns.numbers | columns.categories
     wanted = columns.ours | {FEATURE + name: index for name, index in stated.items()}
-    count = len(stated)
     for index, name in columns.others.items() if columns.open else ():
         reason = parsing.why_not_numbers(reading.start.pick({name: index}), name)
         if reason and reading.start.names.count(name) > 1:
             reading.reasons[index] = reason
         else:
             wanted[f"{FEATURE}{name}"] = reading.find([name]) or index
-            count += not reason
+    count = _least_features(reading, columns)
     limit = f", which with {count} features is {MAX_ENTRIES:,} numbers" if count else ""
     most = MAX_ENTRIES // count if count else MAX_ROWS
     table = joined((part.pick(wanted) for part in parts), most, limit)
     return table.compact([name for name in columns.ours if name not in NUMERIC])
+
+
+def _least_features(reading: Reading, columns: Columns) -> int:
+    """From the first rows, without the columns that may yet be left out."""
+    plain = (
+        not (
+            may_be_left_out(name)
+            or parsing.why_not_numbers(reading.start.pick({name: index}), name)
+        )
+        for index, name in columns.others.items()
+        if columns.open and reading.start.pick({name: index}).coded(name)[1].count("") == 0
+    )
+    return len(columns.numbers) + len(columns.categories) + sum(plain)
+
+
+def _checked(
+    parts: Iterator[Table],
+    reading: Reading,
+    columns: Columns,
+    listed: Listed | None,
+    check: SizeCheck,
+) -> Iterator[Table]:
+    """Tell `check` how large a log of offers is at least, as it is read."""
+    d = listed.arms.d if listed and listed.arms else _least_features(reading, columns)
+    width = np.bincount(reading.start.pick(columns.ours).coded("round")[0]).max()
+    rounds = 0
+    for part in parts:
+        rounds += int(np.count_nonzero(part.pick(columns.ours).flags("chosen", blank="no")))
+        check(rounds, int(width), max(d, 1))
+        yield part
 
 
 def _numbers(

@@ -44,14 +44,18 @@ LEAST_ROUNDS, MOST_ROUNDS = 10, 20_000
 TOO_UNLIKELY = 1e-3
 
 
+def may_be_left_out(name: str) -> bool:
+    """Tell whether a name is that of an outcome, or of something that a logger keeps track of."""
+    return bool(set(words(name)) & OUTCOMES) or _is_bookkeeping(set(words(name)))
+
+
 def why_left_out(name: str, values: Floats, rounds: Ints, chosen: Bools) -> str | None:
     """Say why a column is surely no feature. Its missing values are NaN."""
     if np.isnan(values[~chosen]).all():
         return "only chosen offers have it"
-    said = set(words(name))
-    if said & OUTCOMES or _is_bookkeeping(said):
+    if may_be_left_out(name):
         values = np.nan_to_num(values)
-        if said & OUTCOMES and not values[~chosen].any():
+        if set(words(name)) & OUTCOMES and not values[~chosen].any():
             return "it is an outcome, which only chosen offers have"
         if (values == values[chosen][rounds]).all():
             return "it is about the round, and the same for all its offers"

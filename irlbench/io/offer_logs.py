@@ -1,6 +1,6 @@
 """Logs with a context in each round, or with a row for each offer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -123,27 +123,21 @@ def write_offer_log(path: Path, arms: Arms, log: StepLog) -> None:
     offers = log.offers
     assert offers is not None
     names = offers.context or arms.features
-    logged = [] if log.propensities is None else ["propensity"]
+    chosen = offers.arms == log.pulled[:, None]
     every_offer = not offers.context or bool((offers.arms < 0).any()) or offers.chances is not None
-
-    def rows() -> Iterator[list[object]]:
-        for number, pulled in enumerate(log.pulled):
-            for slot, arm in enumerate(offers.arms[number].tolist()):
-                if arm != pulled and (arm < 0 or not every_offer):
-                    continue
-                vector = offers.vectors[number, slot].reshape(-1, len(names))[
-                    slot if offers.context else 0
-                ]
-                flag = [int(arm == pulled)] if every_offer else []
-                row = [number + 1, arms.ids[arm], *flag, *vector.tolist()]
-                if offers.chances is not None:
-                    row.append(offers.chances[number, slot])
-                elif log.propensities is not None:
-                    row.append(log.propensities[number] if arm == pulled else None)
-                yield row
-
-    ours = ["round", "arm", "chosen"] if every_offer else ["round", "arm"]
-    write_table(path, [*ours, *names, *logged], rows())
+    rounds, slots = np.nonzero(offers.arms >= 0 if every_offer else chosen)
+    blocks = offers.vectors.reshape(*chosen.shape, -1, len(names))
+    ids = np.array(arms.ids, dtype=object)[offers.arms[rounds, slots]]
+    columns = [("round", rounds + 1), ("arm", ids)]
+    columns += [("chosen", 1 * chosen[rounds, slots])] if every_offer else []
+    columns += zip(names, blocks[rounds, slots, slots if offers.context else 0].T, strict=True)
+    if offers.chances is not None:
+        columns.append(("propensity", offers.chances[rounds, slots]))
+    elif log.propensities is not None:
+        own = log.propensities[rounds].astype(object)
+        own[~chosen[rounds, slots]] = None
+        columns.append(("propensity", own))
+    write_table(path, [name for name, _ in columns], zip(*(x for _, x in columns), strict=True))
 
 
 def _rows(table: Table, ids: Sequence[str]) -> np.ndarray:

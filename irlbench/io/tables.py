@@ -141,7 +141,7 @@ def joined(parts: Iterable[Table], most_rows: int, limit: str = "") -> Table:
 def clean(cell: str) -> str:
     """Remove the padding and the marks that programs add to text."""
     text = unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
-    return unescaped(text.removeprefix("\ufeff").strip())
+    return unescaped(text.removeprefix("\ufeff").strip().rstrip("\0"))
 
 
 def _count(cell: str) -> int:

@@ -9,8 +9,11 @@ from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import NEEDS_FIXED_ARMS, VIEWS, unknown_settings
 from irlbench.core.streams import stream
 from irlbench.core.unknowns import check_setting
+from irlbench.estimators.bayes import Bayes
 from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
+from irlbench.io.log_tables import SizeCheck
+from irlbench.learners.online.work import most_rounds
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size
 from irlbench.simulation.learners import run_learner
@@ -63,8 +66,10 @@ def checked(job: Job) -> Job:
     check_integer("replays", job.replays, 0, 10_000)
     estimators = [choice.build() for choice in job.estimators]
     if isinstance(cell.source, Data):
+        # There is no point in reading on once the estimator under study could not take the log.
+        filters = isinstance(estimators[0], Bayes) and cell.demonstrator.file is None
+        job = replace(job, trials=len(_read(cell, cell.source, _fits_filter if filters else None)))
         arms = make_trial(cell, 0).demonstration.arms
-        job = replace(job, trials=len(_read(cell, cell.source)))
     else:
         setting = _setting(cell, cell.source)
         check_size(cell.source.d, cell.source.n_arms, setting.family)
@@ -107,11 +112,21 @@ def _setting(cell: Cell, source: Simulation) -> Setting:
     return Setting(family, learner, source.d, source.n_arms, cell.noise_sd, cell.seed)
 
 
-def _read(cell: Cell, data: Data) -> list[Demonstration]:
+def _fits_filter(rounds: int, offers: int, d: int) -> None:
+    if rounds > (most := most_rounds(d, offers - 1, offers)):
+        raise InputError(
+            f"with {offers} offers a round and {d} features, the filter takes at most {most:,} "
+            "rounds, and the log has more; use its start, fewer features, or estimator=logit"
+        )
+
+
+def _read(cell: Cell, data: Data, check_size: SizeCheck | None = None) -> list[Demonstration]:
     kept = _memory(identity(cell))
     if not kept:
         files, learner = data.files(), cell.demonstrator
-        found = read_demonstrations(*files, learner.build(), learner.settings, cell.noise_sd)
+        found = read_demonstrations(
+            *files, learner.build(), learner.settings, cell.noise_sd, check_size
+        )
         data.require_unchanged()
         kept += found
     return kept

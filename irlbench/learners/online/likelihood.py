@@ -17,11 +17,9 @@ from irlbench.learners.online.lanes import LANES
 from irlbench.learners.online.observations import check_propensities, observed_choices
 from irlbench.learners.online.rounds import Rounds, chunks, rounds_of, stepped
 from irlbench.learners.online.rule import OnlineRule
+from irlbench.learners.online.work import MOST_FIXED_WORK, MOST_WORK, multiplications
 from irlbench.models.batched import BatchedLikelihood
 
-# In multiplications, times the features: the most for one pass over offers, and over fixed arms, of
-# which only the first rounds are then used.
-MOST_WORK, MOST_FIXED_WORK = 2e10, 1e9
 # The multiplications that importance sampling may spend, and the fewest points that it gets.
 SAMPLING_WORK, LEAST_EVALUATIONS = 2e11, 384
 LEAST_ROUNDS = 100
@@ -89,11 +87,11 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
     width = log.n_arms if log.offers is None else log.offers.arms.shape[1]
     if log.offers is None:
         # Even a single rival allows only so many rounds, and the rest need not be looked at.
-        most = int(MOST_FIXED_WORK / (d * _multiplications(d, 1, width)))
+        most = int(MOST_FIXED_WORK / (d * multiplications(d, 1, width)))
         demonstration = replace(demonstration, log=log.first(max(most, 1)))
     vectors, rounds = rounds_of(learner, demonstration)
     choices = observed_choices(learner, demonstration, rounds)
-    cost = _multiplications(d, choices.rivals.shape[1] * sweeps(learner, width, d), width)
+    cost = multiplications(d, choices.rivals.shape[1] * sweeps(learner, width, d), width)
     length = min(
         len(choices.slot), int((MOST_WORK if log.offers else MOST_FIXED_WORK) / (d * cost))
     )
@@ -124,12 +122,6 @@ def filter_likelihood(learner: OnlineRule, demonstration: Demonstration) -> Filt
         approximate=True,
         warnings=tuple(warning for warning, applies in doubts.items() if applies),
     )
-
-
-def _multiplications(d: int, rivals: int, offers: int) -> int:
-    """In one round, roughly."""
-    size = min(rivals, d)
-    return 3 * rivals * size**2 + 3 * size * d**2 + 4 * d**2 + offers * d + 100
 
 
 def _repeats_walls(learner: OnlineRule, demonstration: Demonstration) -> bool:
