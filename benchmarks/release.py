@@ -1,4 +1,4 @@
-"""This checkout beside version 0.2.0, which is taken from git. Both run on the same libraries."""
+"""This checkout beside version 0.3.0, which is taken from git. Both run on the same libraries."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-RELEASE = "de6cc44"
+RELEASE = "1740b17"
 CHECKOUT = Path(__file__).parent.parent
 # Each prints seconds of processor time, with its kernels compiled.
 TABLE_1 = """

@@ -15,7 +15,7 @@ if __name__ == "__main__":
     for page in PAGES:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)
-            run_examples(DOCS / page)
+            run_examples((DOCS / page).read_text())
             for name in re.findall(r"\]\(figures/(.+?)\)", (DOCS / page).read_text()):
                 shutil.copy(next(Path().rglob(name)), DOCS / "figures")
             os.chdir(DOCS)

@@ -4,7 +4,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from irlbench.aliases import install
 from irlbench.core.version import VERSION
 
 __version__ = VERSION
@@ -26,8 +25,6 @@ else:
     def __dir__() -> list[str]:
         return sorted({*__getattr__("__all__"), *globals()})
 
-
-install()
 
 # In a checkout, `conf` and `baselines` lie beside this package; a wheel has them inside it.
 if not (Path(__file__).parent / "conf").is_dir():

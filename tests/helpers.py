@@ -67,9 +67,9 @@ def run_command(words):
     return run_python("-m", "irlbench", *words)
 
 
-def run_examples(page):
+def run_examples(text):
     """Run a page's blocks in order, in the working folder, and return the names that they made."""
-    names, blocks = {}, BLOCK.findall(page.read_text())
+    names, blocks = {}, BLOCK.findall(text)
     assert blocks
     for file, language, code in blocks:
         if file:

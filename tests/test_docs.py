@@ -41,7 +41,7 @@ LONG_COMMANDS = {
 def test_a_guides_examples_run_and_draw_its_pictures(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    run_examples(page)
+    run_examples(page.read_text())
     for name in re.findall(r"\]\(figures/(.+?)\)", page.read_text()):
         assert list(tmp_path.rglob(name)), name
 

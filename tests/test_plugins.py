@@ -224,20 +224,9 @@ def test_a_log_of_ones_own_learner_can_be_cut_short(write):
     assert not irlbench.read_demonstration(np.eye(2), log["arm"], path).log.cut_short
 
 
-def test_an_object_with_a_learners_methods_still_serves_as_one():
-    seen = small_run().demonstration
-
-    class Plain:
-        name = "plain"
-
-        def play(self, *arguments):
-            return seen.learner.play(*arguments)
-
-        def lasting_as(self, log):
-            return self
-
-    found = irlbench.estimate(replace(seen, learner=Plain()), "abc", simulations=400)
-    assert irlbench.relative_error(found.theta, small_run().instance.theta) < 0.5
+def test_an_object_that_is_no_learner_is_refused():
+    with pytest.raises(irlbench.InputError, match=r"derive from irlbench\.Learner"):
+        replace(small_run().demonstration, learner=object())
 
 
 def test_a_subclass_of_bayes_has_its_models_file_hashed(write):

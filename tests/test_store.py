@@ -224,3 +224,11 @@ def test_stored_trials_are_mentioned_only_if_there_are_some(cli, monkeypatch, fi
     monkeypatch.setattr(tasks, "make_trial", interrupted)
     cli(*CHEAP, "trials=2", status=130)
     assert ("Finished trials are stored" in cli.err) == bool(finished)
+
+
+def test_the_records_of_one_trial_hold_its_logs_hash(cli):
+    cli(*CHEAP, "trials=2")
+    results = irlbench.load(cli.folder)
+    hashes = pd.Series([record["log_hash"] for record in results.records])
+    assert hashes.groupby(results.table["trial"]).nunique().tolist() == [1, 1]
+    assert hashes.nunique() == 2

@@ -181,17 +181,6 @@ class Learner:
         raise InputError(f"a log of {self.name} needs the column `phase`")
 
 
-def completed(learner: Any) -> Learner:
-    """A `Learner`, even from an object that only has some of its methods."""
-    if isinstance(learner, Learner):
-        return learner
-    whole = Learner()
-    vars(whole).update({key: getattr(learner, key) for key in dir(learner) if key[0] != "_"})
-    if hasattr(learner, "lasting_as"):
-        vars(whole)["lasting_as"] = lambda log: completed(learner.lasting_as(log))
-    return whole
-
-
 def unknown_settings(learner: Learner, noise_sd: object) -> dict[str, PriorSpec]:
     """The prior of each setting that has one, or the word `unknown`, in place of a number."""
     values = {"noise_sd": noise_sd} | {
@@ -234,7 +223,9 @@ class Demonstration:
 
     def __post_init__(self) -> None:
         check_setting("noise_sd", self.noise_sd)
-        object.__setattr__(self, "learner", completed(self.learner))
+        if not isinstance(self.learner, Learner):
+            kind = type(self.learner).__name__
+            raise InputError(f"a learner must derive from irlbench.Learner, and {kind} does not")
         self._set_unknowns_aside()
         if self.prior is None and self.offers is None:
             object.__setattr__(self, "prior", self.arms.default_prior)

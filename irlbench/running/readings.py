@@ -27,11 +27,14 @@ def read_differently(store: Store, job: Job, cell: Mapping[str, Any]) -> str | N
     if cell["trials"] != job.trials:
         return change
     for trial in range(job.trials):
-        seen = make_trial(job.cell, trial).demonstration
+        now = make_trial(job.cell, trial)
+        seen = now.demonstration
         for entry in cell["estimators"].values():
             record = store.read_record(key, trial, entry["label"]) or {}
             stored = record.get("estimates", {}).get("feature"), record.get("row", {}).get("rounds")
             if stored[0] and stored != (list(seen.features), seen.log.rounds):
+                return change
+            if record.get("log_hash", now.log_hash) != now.log_hash:
                 return change
         if changed_files(store.trial_folder(key, trial), seen):
             return change

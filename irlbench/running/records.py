@@ -54,6 +54,7 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
             "truth": truth,
         },
     }
+    record["log_hash"] = trial.log_hash
     if estimate.theta is not None and leads_with_direction(demonstration):
         found = directions(demonstration, estimate)
         record["row"]["scale_known"] = found.scale_known

@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismatch, Oracle
+from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismatch, Oracle, PhaseLog
+from irlbench.core.arrays import array_hash
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import NEEDS_FIXED_ARMS, VIEWS, unknown_settings
 from irlbench.core.streams import stream
@@ -31,6 +32,15 @@ class Trial:
     demonstration: Demonstration
     oracle: Oracle | None
     run: Run | None
+
+    @cached_property
+    def log_hash(self) -> str:
+        """It tells whether a later release makes, or reads, the same pulls and decisions."""
+        log = self.demonstration.log
+        arrays = (
+            (log.pulls, log.eliminated) if isinstance(log, PhaseLog) else (log.pulled, log.pairs)
+        )
+        return array_hash(arrays)[:16]
 
     @cached_property
     def checked(self) -> Checked:
