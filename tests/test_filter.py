@@ -98,6 +98,7 @@ def test_a_deterministic_learner_makes_the_plain_loops_choices(name):
     assert residuals.std() == pytest.approx(NOISE, rel=0.1)
 
 
+@pytest.mark.quick
 def test_a_softmaxs_propensities_tell_as_much_as_the_rewards():
     run = run_of("softmax", 200)
     log, (design, _) = run.demonstration.log, run.design
@@ -147,6 +148,7 @@ def test_adaptive_importance_sampling_finds_a_gaussian_from_a_poor_start():
     assert_alike(draws, target.rvs(20_000, random_state=0), 0.1, 0.06, 0.08)
 
 
+@pytest.mark.quick
 def test_with_no_scale_stated_the_direction_is_learnt_and_the_settings_come_back():
     run = irlbench.demonstrate(INSTANCE, "softmax", noise_sd=NOISE, temperature=0.15, horizon=600)
     seen = run.demonstration.with_settings(

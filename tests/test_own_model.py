@@ -69,6 +69,7 @@ def case(request):
     return demonstration, rejection_sample(demonstration)
 
 
+@pytest.mark.quick
 def test_our_kernel_honours_a_hyperprior_an_observed_site_and_a_factor(case):
     found = irlbench.estimate(case[0], model=model, draws=1000)
     assert (found.status, found.approximate, found.warnings) == ("ok", False, ())
@@ -150,6 +151,7 @@ def test_logs_of_different_learners_share_a_theta_that_is_computed_and_constrain
     assert set(data.observed_data.data_vars) <= set(data.posterior_predictive.data_vars)
 
 
+@pytest.mark.quick
 def test_a_models_other_data_are_never_served_from_an_earlier_compilation():
     demonstration = LOGS["phases"]().demonstration
 

@@ -48,6 +48,7 @@ def demonstration_of(case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.quick
 def test_a_short_log_gives_the_exact_posterior(case):
     demonstration = demonstration_of(case)
     found = irlbench.estimate(demonstration, draws=2000)

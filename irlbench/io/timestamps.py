@@ -42,12 +42,14 @@ def read_times(table: Table, name: str, stated: str | None) -> Times:
         # Arrow takes whole numbers and ISO 8601 many times faster than pandas does.
         kinds = {
             pa.int64(): "number",
-            pa.timestamp("ns"): "local",
-            pa.timestamp("ns", "UTC"): "instant",
+            pa.timestamp("us"): "local",
+            pa.timestamp("us", "UTC"): "instant",
         }
         for typed, kind in kinds.items():
-            if (values := cast(cells, typed)) is not None:
-                return Times(values.to_numpy().view(np.int64), kind)
+            if (found := cast(cells, typed)) is not None:
+                values, unit = found.to_numpy().view(np.int64), 1 if kind == "number" else 1000
+                if max(-int(values.min()), int(values.max())) * unit < 2**63:
+                    return Times(values * unit, kind)
     text = pc.utf8_trim(cells, " \t\u00a0\ufeff").to_pandas()
     _refuse_any(table, name, text == "", "is missing; mend it, or write data.order=file")
     if not stated:
