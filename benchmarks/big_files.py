@@ -15,7 +15,8 @@ READ_OFFERS = "assert irlbench.read_demonstration(None, path, 'linucb').log.roun
 READ_RATINGS = "irlbench.io.ratings.read_ratings(pathlib.Path(path))"
 PANDAS = "pandas.read_csv(path)"
 PROGRAM = """
-import pathlib, time, irlbench.io.ratings, irlbench.public, irlbench.learners.linucb, numpy, pandas
+import pathlib, time, numpy, pandas
+import irlbench.io.ratings, irlbench.public, irlbench.learners.linucb, irlbench.learners.online.observations
 from benchmarks.scaling import peak_gigabytes
 path, started = {path!r}, time.perf_counter()
 {code}
@@ -65,7 +66,8 @@ def main() -> None:
             ("offers.csv", READ_OFFERS),
             ("ratings.csv", READ_RATINGS),
         ):
-            ours, peer = (measure(each, Path(name) / file) for each in (code, PANDAS))
+            runs = [[measure(each, Path(name) / file) for each in (code, PANDAS)] for _ in range(5)]
+            ours, peer = np.median(runs, axis=0)
             print(
                 f"  {file}: {ours[0]:.1f} s and {ours[1]:.2f} GB; pandas.read_csv alone takes "
                 f"{peer[0]:.1f} s and {peer[1]:.2f} GB: {ours[0] / peer[0]:.2f} times its time",

@@ -134,3 +134,10 @@ def test_every_documented_module_can_be_the_first_import():
     # The large libraries are imported once, and each module then in a fork that has nothing of ours.
     done = python("-c", FIRST_IMPORTS, *{"".join(found) for found in modules})
     assert done.returncode == 0 and not done.stdout, (done.stdout, done.stderr)
+
+
+@pytest.mark.quick
+def test_a_factor_works_when_arviz_was_imported_first():
+    imports = "import arviz, numpyro.distributions, irlbench.models, numpyro"
+    done = python("-c", f"{imports}; numpyro.factor('term', 0.0)")
+    assert done.returncode == 0, done.stderr

@@ -29,9 +29,9 @@ Header = tuple[int, str, list[str]]
 def find_header(lines: Sequence[str], is_header: Callable[[list[str]], bool]) -> Header | None:
     """Find the first line whose cells pass the test, under one of the delimiters."""
     for (index, line), delimiter in product(enumerate(lines), DELIMITERS):
-        line = _unpadded(line.strip("\n"), delimiter) + "\n"
         if line.count(delimiter) < 20_000 and line.count('"') % 2 == 0:
-            cells = _read(line, delimiter, line.count(delimiter) + 1, 1)[0]
+            data = _unpadded(line.strip("\n").encode(), delimiter) + b"\n"
+            cells = _read(data, delimiter, line.count(delimiter) + 1, 1)[0]
             if is_header(names := [clean(column[0].as_py() or "") for column in cells.columns]):
                 return index, delimiter, names
     return None
@@ -49,7 +49,7 @@ def delimited_parts(
     }
     said = tuple(note for note in notes if notes[note])
 
-    def part(block: tuple[str, range]) -> Table:
+    def part(block: tuple[bytes, range]) -> Table:
         cells, lines = _rows(label, _unpadded(block[0], delimiter), delimiter, len(names), block[1])
         table = Table(label, "line", cells.rename_columns(names), lines, delimiter, said)
         # With one column, a blank line is spacing, and only "" is a missing value.
@@ -58,31 +58,35 @@ def delimited_parts(
     return in_threads(part, _blocks(label, text, "".join(head[start + 1 :]), start + 2))
 
 
-def _blocks(label: str, text: TextIO, start: str, first: int) -> Iterator[tuple[str, range]]:
-    """Give each block with its lines. It ends with a line, and outside any quotes."""
+def _blocks(label: str, text: TextIO, start: str, first: int) -> Iterator[tuple[bytes, range]]:
+    """Give each block in UTF-8, with its lines. It ends with a line, and outside any quotes."""
     for _ in range(MAX_BYTES // BLOCK_SIZE + 1):
-        block, start = "".join([start, text.read(BLOCK_SIZE), text.readline(BLOCK_SIZE)]), ""
+        # Small pieces stay in the processor's cache, which halves the time.
+        pieces = islice(iter(lambda: text.read(BLOCK_SIZE // 64 + 1), ""), 64)
+        block = b"".join(
+            [start.encode(), *map(str.encode, pieces), text.readline(BLOCK_SIZE).encode()]
+        )
         if not block:
             return
-        if '"' in block and block.count('"') % 2:
+        if b'"' in block and block.count(b'"') % 2:
             for line in islice(text, MOST_LINES_IN_A_CELL):
-                block += line
+                block += line.encode()
                 if line.count('"') % 2:
                     break
-        block += "" if block.endswith("\n") else "\n"
-        count = np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord("\n"))
+        block, start = block if block.endswith(b"\n") else block + b"\n", ""
+        count = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
         yield block, range(first, first := first + int(count))
     raise InputError(f"{label} is larger than the limit of {MAX_BYTES >> 30} GB")
 
 
-def _unpadded(text: str, delimiter: str) -> str:
+def _unpadded(data: bytes, delimiter: str) -> bytes:
     """Arrow takes a quote for one only at the very start of a cell."""
-    if '"' not in text or (' "' not in text and '" ' not in text):
-        return text
-    return re.sub(f'(?<![^{delimiter}\n]) *("(?:[^"]|"")*+") *', r"\1", text)
+    if b'"' not in data or (b' "' not in data and b'" ' not in data):
+        return data
+    return re.sub(f'(?<![^{delimiter}\n]) *("(?:[^"]|"")*+") *'.encode(), rb"\1", data)
 
 
-def _read(text: str, delimiter: str, width: int, least: int = 0) -> tuple[Any, list[Any]]:
+def _read(data: bytes, delimiter: str, width: int, least: int = 0) -> tuple[Any, list[Any]]:
     """Give the rows that have `width` cells, and the others. With `least`, the first row sets it."""
     uneven: list[Any] = []
 
@@ -90,7 +94,7 @@ def _read(text: str, delimiter: str, width: int, least: int = 0) -> tuple[Any, l
         uneven.append(row)
         return "skip"
 
-    data, keys = text.encode(), [str(index) for index in range(width)]
+    keys = [str(index) for index in range(width)]
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=keys),
@@ -105,25 +109,27 @@ def _read(text: str, delimiter: str, width: int, least: int = 0) -> tuple[Any, l
             quoted_strings_can_be_null=False,
         ),
     )
-    return _read(text, delimiter, uneven[0].actual_columns) if least and uneven else (cells, uneven)
+    return _read(data, delimiter, uneven[0].actual_columns) if least and uneven else (cells, uneven)
 
 
-def _rows(label: str, block: str, delimiter: str, width: int, own: range) -> tuple[Any, np.ndarray]:
+def _rows(
+    label: str, block: bytes, delimiter: str, width: int, own: range
+) -> tuple[Any, np.ndarray]:
     """Give the cells, and the line on which each row starts."""
     cells, uneven = _read(block, delimiter, width)
     if uneven:
         # Rows that lack their last cells, or have more, are read again with as many as the widest.
         widest = max(width, *(row.actual_columns for row in uneven))
         filled = (f"{x.text}{delimiter * (widest - x.actual_columns)}\n" for x in uneven)
-        again, _ = _read("".join(filled), delimiter, widest)
+        again, _ = _read("".join(filled).encode(), delimiter, widest)
         places = np.array([row.number - 1 for row in uneven])
         others = np.delete(np.arange(len(cells) + len(uneven)), places)
         cells = pa.concat_tables([cells, again], promote_options="default")
         cells = cells.take(np.argsort(np.append(others, places[: len(again)]), kind="stable"))
     lines = np.arange(own.start, own.stop, dtype=np.uint32)
-    last = block[block.rfind("\n", 0, -1) + 1 :]
-    if '"' in block and (len(cells) != len(own) or last.count('"') % 2):
-        lines = _lines_of_quoted(label, block, delimiter, own.start)
+    last = block[block.rfind(b"\n", 0, -1) + 1 :]
+    if b'"' in block and (len(cells) != len(own) or last.count(b'"') % 2):
+        lines = _lines_of_quoted(label, block.decode(), delimiter, own.start)
     for column in cells.columns[width:]:
         if (row := pc.index(pc.match_substring_regex(column, r"\S"), True).as_py()) >= 0:
             count = sum(x[row].is_valid for x in cells.columns)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -78,7 +79,9 @@ def data_rows(table: Table, id_keys: Sequence[str]) -> Table:
     at = next((header.index(key) for key in id_keys if key in header), None)
     if at is None:
         return table
-    distinct = table.cells[at].unique()
+    ids = table.cells[at].combine_chunks().dictionary_encode()
+    table = replace(table, cells=table.cells.set_column(at, table.names[at], ids))
+    distinct = ids.dictionary
     keys = pc.utf8_lower(pc.replace_substring_regex(distinct, "[\\s_\ufeff\u00a0]", ""))
     suspects = distinct.filter(pc.is_in(keys, value_set=pc.cast(["", *header], keys.type)))
     if len(suspects) == 0:

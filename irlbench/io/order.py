@@ -14,7 +14,7 @@ from irlbench.io.rounds import check_count, leaps, round_codes, round_numbers
 from irlbench.io.tables import Table
 from irlbench.io.timestamps import DATE, Times, read_times
 
-MINUTE, HOUR = 60 * 10**9, 3600 * 10**9
+MINUTE, HOUR = 60 * 10**6, 3600 * 10**6
 AS_IT_IS = "If the file has the rounds in order, write data.order=file"
 # Words in the names of columns that say when a round took place, and in those that count rounds.
 WHEN = re.compile(
@@ -45,7 +45,7 @@ def in_order(table: Table, layout: Layout, counts: bool) -> tuple[Table, str, tu
     else:
         times = _steady(rounds, by, read_times(rounds, by, layout.time_format), layout)
         keys.append(times)
-        if numbers is None:
+        if numbers is None and (times[1:] < times[:-1]).any():
             _refuse_ties_in_reverse(rounds, by, times)
     rows = _sorting(rounds.arrays["group"], keys)
     caveats: tuple[str, ...] = ()
@@ -138,9 +138,10 @@ def _refuse_ties_in_reverse(rounds: Table, name: str, times: np.ndarray) -> None
 def _steady(rounds: Table, name: str, times: Times, layout: Layout) -> np.ndarray:
     """The times, unless a step back may come from the clock and not from the order of the rows."""
     (values, kind), steps = times, _steps(rounds.arrays["group"], times.values)
+    latest = values.max()
     is_sorted = not (steps < 0).any()
-    if values.max() > MAX_ROUNDS and values.min() < values.max() / 500:
-        low = values < values.max() / 500
+    if latest > MAX_ROUNDS and values.min() < latest / 500:
+        low = values < latest / 500
         apart = values[~low].min() / 500 > (highest := values[low].max())
         if apart and (not is_sorted or kind != "number" or highest > 1e8) and highest >= 0:
             raise rounds.error(
@@ -148,7 +149,7 @@ def _steady(rounds: Table, name: str, times: Times, layout: Layout) -> np.ndarra
             )
     if is_sorted:
         return values
-    if kind == "number" and values.max() <= MAX_ROUNDS:
+    if kind == "number" and latest <= MAX_ROUNDS:
         _refuse_two_runs(rounds, name, values, layout)
     if kind == "time of day" and layout.order is None:
         raise InputError(
@@ -168,7 +169,7 @@ def _across_clock_changes(rounds: Table, name: str, times: np.ndarray, falling: 
     rows = np.argsort(groups, kind="stable")[:: -1 if falling else 1]
     back = np.flatnonzero((np.diff(times[rows]) < 0) & (np.diff(groups[rows]) == 0))
     before, after = times[rows[back]], times[rows[back + 1]]
-    dates = pd.to_datetime(after)
+    dates = pd.to_datetime(after, unit="us")
     night = (
         (before // HOUR == after // HOUR) & (before - after > MINUTE) & ((dates.hour + 1) % 24 <= 4)
     )

@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from irlbench.core import InputError
@@ -82,12 +81,9 @@ class Table:
 
     def coded(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Give each row's index into the column's distinct values, and those, as they first appear."""
-        encoded = self.cells[name].dictionary_encode().combine_chunks()
-        indices, present = pd.factorize(encoded.indices.to_numpy())
         known: dict[str, int] = {}
-        cells = encoded.dictionary.take(present).to_pylist()
-        codes = [known.setdefault(clean(cell), len(known)) for cell in cells]
-        return np.array(codes, np.int32)[indices], list(known)
+        codes = self.parsed(name, lambda cell: known.setdefault(cell, len(known)), np.int32)
+        return codes, list(known)
 
     def compact(self, names: Sequence[str]) -> "Table":
         """Hold these columns as codes, which are quick to sort and to split."""
@@ -99,14 +95,17 @@ class Table:
 
     def parsed(self, name: str, parse: Callable[[str], Any], dtype: Any) -> np.ndarray:
         """Parse each distinct value once. `parse` raises `BadCell` for one that it refuses."""
-        codes, cells = self.coded(name)
-        values = np.zeros(len(cells), dtype=dtype)
-        for code, cell in enumerate(cells):
+        column = self.cells[name].dictionary_encode()
+        encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        present, indices = encoded.indices.unique(), encoded.indices.to_numpy()
+        values = np.empty(len(encoded.dictionary), dtype)
+        cells = encoded.dictionary.take(present).to_pylist()
+        for code, cell in zip(present.to_pylist(), cells, strict=True):
             try:
-                values[code] = parse(cell)
+                values[code] = parse(clean(cell))
             except BadCell as problem:
-                raise self.error((codes == code).argmax(), f"{name} {problem}") from None
-        return values[codes]
+                raise self.error((indices == code).argmax(), f"{name} {problem}") from None
+        return values[indices]
 
     def counts(self, name: str) -> Ints:
         """Read a column of whole numbers, 0 or more."""

@@ -24,12 +24,12 @@ CLOCKS = ("%H:%M:%S.%f", "%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 DAYS = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y")
 UNGUESSED = [*CLOCKS, *DAYS, *(f"{day} {clock}" for day in DAYS for clock in CLOCKS)]
 OFFSET = r":\d\d(?:\.\d+)?\s*(?:Z|[+-]\d\d(?::?\d\d)?)$"
-# Nanoseconds since 1970 fit into 64 bits between these years.
-FIRST_YEAR, LAST_YEAR = 1678, 2261
+# A date beyond these years stands for never. They are this many microseconds from 1970.
+FIRST_YEAR, LAST_YEAR, FARTHEST = 1678, 2261, 9.2e15
 
 
 class Times(NamedTuple):
-    """Each row's time, and its `kind`: number, instant, local, or time of day."""
+    """Each row's time, and its `kind`: a number, or in microseconds an instant, local, or time of day."""
 
     values: np.ndarray
     kind: str
@@ -47,9 +47,9 @@ def read_times(table: Table, name: str, stated: str | None) -> Times:
         }
         for typed, kind in kinds.items():
             if (found := cast(cells, typed)) is not None:
-                values, unit = found.to_numpy().view(np.int64), 1 if kind == "number" else 1000
-                if max(-int(values.min()), int(values.max())) * unit < 2**63:
-                    return Times(values * unit, kind)
+                values = found.to_numpy().view(np.int64)
+                if kind == "number" or -FARTHEST < values.min() <= values.max() < FARTHEST:
+                    return Times(values, kind)
     text = pc.utf8_trim(cells, " \t\u00a0\ufeff").to_pandas()
     _refuse_any(table, name, text == "", "is missing; mend it, or write data.order=file")
     if not stated:
@@ -82,7 +82,7 @@ def read_times(table: Table, name: str, stated: str | None) -> Times:
             hint = HINT.format(f"{form}' or '{other}")
             _refuse_any(table, name, rival != times, f"may have its day or its month first; {hint}")
     kind = "time of day" if (times.dt.year == 1900).all() else "instant" if zoned[0] else "local"
-    return Times(times.dt.as_unit("ns").astype("int64").to_numpy(), kind)
+    return Times(times.dt.as_unit("us").astype("int64").to_numpy(), kind)
 
 
 def read_numbers(table: Table, name: str) -> np.ndarray | None:

@@ -97,7 +97,8 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
     for entry in results.manifest["cells"].values():
         reading = entry.get("reading", {"columns": [], "notes": []})
         shown = (
-            {key.replace("_", " "): x for key, x in line.items()} for line in reading["columns"]
+            {key.replace("_", " "): x for key, x in line.items() if x}
+            for line in reading["columns"]
         )
         lines["reading"] += [line for line in shown if line not in lines["reading"]]
         notes |= dict.fromkeys(reading["notes"])
