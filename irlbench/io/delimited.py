@@ -31,7 +31,8 @@ def find_header(lines: Sequence[str], is_header: Callable[[list[str]], bool]) ->
     for (index, line), delimiter in product(enumerate(lines), DELIMITERS):
         if line.count(delimiter) < 20_000 and line.count('"') % 2 == 0:
             data = _unpadded(line.strip("\n").encode(), delimiter) + b"\n"
-            cells = _read(data, delimiter, line.count(delimiter) + 1, 1)[0]
+            cells, wider = _read(data, delimiter, 1)
+            cells = _read(data, delimiter, wider[0].actual_columns)[0] if wider else cells
             if is_header(names := [clean(column[0].as_py() or "") for column in cells.columns]):
                 return index, delimiter, names
     return None
@@ -86,8 +87,8 @@ def _unpadded(data: bytes, delimiter: str) -> bytes:
     return re.sub(f'(?<![^{delimiter}\n]) *("(?:[^"]|"")*+") *'.encode(), rb"\1", data)
 
 
-def _read(data: bytes, delimiter: str, width: int, least: int = 0) -> tuple[Any, list[Any]]:
-    """Give the rows that have `width` cells, and the others. With `least`, the first row sets it."""
+def _read(data: bytes, delimiter: str, width: int) -> tuple[Any, list[Any]]:
+    """Give the rows that have `width` cells, and the others."""
     uneven: list[Any] = []
 
     def set_aside(row: Any) -> str:
@@ -109,7 +110,7 @@ def _read(data: bytes, delimiter: str, width: int, least: int = 0) -> tuple[Any,
             quoted_strings_can_be_null=False,
         ),
     )
-    return _read(data, delimiter, uneven[0].actual_columns) if least and uneven else (cells, uneven)
+    return cells, uneven
 
 
 def _rows(
