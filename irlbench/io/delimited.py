@@ -62,7 +62,7 @@ def delimited_parts(
 def _blocks(label: str, text: TextIO, start: str, first: int) -> Iterator[tuple[bytes, range]]:
     """Give each block in UTF-8, with its lines. It ends with a line, and outside any quotes."""
     for _ in range(MAX_BYTES // BLOCK_SIZE + 1):
-        # Small pieces stay in the processor's cache, which halves the time.
+        # Small pieces are decoded and encoded again while they are in the processor's cache.
         pieces = islice(iter(lambda: text.read(BLOCK_SIZE // 64 + 1), ""), 64)
         block = b"".join(
             [start.encode(), *map(str.encode, pieces), text.readline(BLOCK_SIZE).encode()]

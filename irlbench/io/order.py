@@ -10,7 +10,7 @@ from irlbench.core import InputError
 from irlbench.core.logs import MAX_ROUNDS
 from irlbench.io.layout import Layout
 from irlbench.io.reading import words
-from irlbench.io.rounds import check_count, leaps, round_codes, round_numbers
+from irlbench.io.rounds import check_count, leaps, repeated, round_codes, round_numbers
 from irlbench.io.tables import Table
 from irlbench.io.timestamps import DATE, Times, read_times
 
@@ -114,8 +114,7 @@ def _refuse_two_runs(rounds: Table, name: str, values: np.ndarray, layout: Layou
     back = np.flatnonzero(_steps(groups, values) < 0)
     if not len(back) or np.diff([-1, *back, len(values) - 1]).min() < 3:
         return
-    repeats = pd.DataFrame({"group": groups, "value": values}).duplicated().any()
-    if repeats or (layout.order is None and leaps(values)):
+    if repeated(groups, values).any() or (layout.order is None and leaps(values)):
         raise rounds.error(
             np.argsort(groups, kind="stable")[back[0] + 1],
             f"{name} starts anew. {AS_IT_IS}; if these are separate runs, name the column that "

@@ -58,7 +58,7 @@ def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tu
     values = rounds.coded("round")[0] if numbers is None else numbers
     back = np.append(False, (values[1:] < values[:-1]) & (runs[1:] == runs[:-1]))
     if numbers is not None and back.any():
-        if _twice(runs, values).any():
+        if repeated(runs, values).any():
             runs += np.cumsum(back & (values <= 1))
         elif layout.order is None and not leaps(values):
             raise rounds.error(
@@ -66,7 +66,7 @@ def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tu
                 "`round` and the times give different orders. Name the right one as data.order, or "
                 "write data.order=file",
             )
-    if (twice := _twice(runs, values)).any():
+    if (twice := repeated(runs, values)).any():
         problem = f"round {rounds.cell('round', twice.argmax())} comes twice"
         raise rounds.error(
             twice.argmax(),
@@ -96,7 +96,8 @@ def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tu
     )
 
 
-def _twice(runs: np.ndarray, values: np.ndarray) -> np.ndarray:
+def repeated(runs: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Mark each value that its run has had before."""
     if (values[1:] > values[:-1]).all():
         return np.zeros(len(values), bool)
     return pd.DataFrame({"run": runs, "value": values}).duplicated().to_numpy()

@@ -11,7 +11,7 @@ import pandas as pd
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice
 from irlbench.store.labels import (
-    VERSION,
+    VERSION_SUFFIX,
     as_written,
     method_differences,
     telling_keys,
@@ -79,7 +79,9 @@ def tidy_sweep(
         raise InputError(f"report.x and report.panels are both {x}")
     x = x or _best_axis(results, values, panels)
     # Rows from two versions of a file are never averaged, even where only seeds tell them apart.
-    versions = [key for key in results.varying if key.endswith(VERSION) and key not in (x, panels)]
+    versions = [
+        key for key in results.varying if key.endswith(VERSION_SUFFIX) and key not in (x, panels)
+    ]
     asked = tuple(key for key in (x, panels, *versions) if key)
     split = [*filter(None, [panels]), *versions, *telling_keys(results.manifest, (*asked, "seed"))]
     shown = [*filter(None, [x]), *split]

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from irlbench.store.labels import all_entries
 from irlbench.store.results import Results
 
 
@@ -112,11 +113,10 @@ def warnings(results: Results) -> list[str]:
 def _mixed_plugins(results: Results) -> list[str]:
     """Those whose file has had several contents."""
     contents: dict[tuple[str, str], set[str]] = {}
-    for cell in results.manifest["cells"].values():
-        for entry in (cell, *cell["estimators"].values()):
-            for key in (key for key in entry["inputs"] if key.endswith("_file")):
-                plugin = entry["settings"][key.removesuffix("_file")], entry["settings"][key]
-                contents.setdefault(plugin, set()).add(entry["inputs"][key])
+    for entry in all_entries(results.manifest):
+        for key in (key for key in entry["inputs"] if key.endswith("_file")):
+            plugin = entry["settings"][key.removesuffix("_file")], entry["settings"][key]
+            contents.setdefault(plugin, set()).add(entry["inputs"][key])
     return [name for (name, _), hashes in contents.items() if len(hashes) > 1]
 
 

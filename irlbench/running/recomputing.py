@@ -80,8 +80,9 @@ def _stored_choice(entry: dict[str, Any]) -> Choice:
 
 def _losses(store: Store, staging: Store, replaced: Replaced) -> Iterator[str]:
     """The new rows that are missing or failed, or that are not `ok` where the stored one is."""
+    trials = store.manifest()["cells"][replaced.old_cell]["trials"]
     for label in replaced.labels:
-        for trial in range(store.manifest()["cells"][replaced.old_cell]["trials"]):
+        for trial in range(trials):
             old = (store.read_record(replaced.old_cell, trial, label) or NO_ROW)["row"]
             new = (staging.read_record(replaced.new_cell, trial, label) or NO_ROW)["row"]
             if WORTH.get(new["status"], 1) < WORTH.get(old["status"], 1):

@@ -122,9 +122,9 @@ def _perform(task: Task) -> None:
 def _keep_files(task: Task, trial: Trial) -> None:
     """A trial with no record yet has no files of ours, unless it was stopped after writing these."""
     folder = task.store.trial_folder(task.key, task.trial)
-    if any(folder.glob("*.csv*")) and not task.store.has_trial(task.trial):
-        for path in changed_files(folder, trial.demonstration):
-            raise foreign_file(path)
+    is_unclaimed = any(folder.glob("*.csv*")) and not task.store.has_trial(task.trial)
+    if is_unclaimed and (others := changed_files(folder, trial.demonstration)):
+        raise foreign_file(others[0])
     write_files(folder, trial.demonstration)
 
 

@@ -9,19 +9,22 @@ from typing import Any
 from irlbench.store.folder import varying_keys
 
 Manifest = Mapping[str, Any]
-VERSION = "_version"
+VERSION_SUFFIX = "_version"
 NO_PATH = re.compile(
     r"\+*(data\.(time_format|columns|features|context|categories|order)|[^=]*prior=)"
 )
 FOLDERS = re.compile(r"(^(?!.*=)|[=,\[]['\"]?)[^,\[\]]*[/\\]")
 
 
+def all_entries(manifest: Manifest) -> list[Any]:
+    """List each cell and each of its estimators, which all have `settings` and `inputs`."""
+    return [x for cell in manifest["cells"].values() for x in (cell, *cell["estimators"].values())]
+
+
 def with_versions(manifest: Manifest) -> Manifest:
     """Give a setting to each file that has had several contents, so that their rows stay apart."""
     manifest = deepcopy(manifest)
-    entries = [
-        x for cell in manifest["cells"].values() for x in (cell, *cell["estimators"].values())
-    ]
+    entries = all_entries(manifest)
     contents: dict[tuple[str, str], set[str]] = {}
     for entry in entries:
         for key, content in entry["inputs"].items():
@@ -29,15 +32,13 @@ def with_versions(manifest: Manifest) -> Manifest:
     for entry in entries:
         for key, content in entry["inputs"].items():
             if len(contents[key, entry["settings"][key]]) > 1:
-                entry["settings"][key + VERSION] = content[:6]
+                entry["settings"][key + VERSION_SUFFIX] = content[:6]
     return manifest
 
 
 def path_shortener(manifest: Manifest) -> Callable[[Any], Any]:
     """Make a function that cuts the run's paths, in text at any depth, to what tells them apart."""
-    entries = [
-        x for cell in manifest["cells"].values() for x in (cell, *cell["estimators"].values())
-    ]
+    entries = all_entries(manifest)
     paths = {PurePath(str(x["settings"][key])) for x in entries for key in x["inputs"]}
     # A plug-in's own settings may be paths too.
     values = (x for entry in entries for key, x in entry["settings"].items() if "data." not in key)
