@@ -42,7 +42,7 @@ def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Float
 
 def _at_last_pull(demonstration: Demonstration) -> tuple[Floats, Floats, Floats]:
     """Each arm's gap when it was last pulled or, where the log shows that, last challenged."""
-    from irlbench.learners.stepwise.checkpoints import checkpoints_at
+    from irlbench.likelihoods.checkpoints.selection import checkpoints_at
 
     log, vectors = demonstration.step_log, demonstration.arms.vectors
     if demonstration.learner.shows_pairs and log.pairs is None:

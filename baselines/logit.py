@@ -24,7 +24,7 @@ class Logit:
         return 0
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
-        from irlbench.models.logit import fit_logit
+        from irlbench.inference.logit import fit_logit
 
         weights = fit_logit(demonstration, self.first_round(demonstration.log.rounds)).weights
         return Estimate(weights / (np.linalg.norm(weights) or 1.0), detail=NOTE)

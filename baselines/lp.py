@@ -54,11 +54,11 @@ class LargestMargin:
 
 def _over_intervals(demonstration: Demonstration) -> Estimate:
     """Each decision of LinGapE or LinUCB bounds the gaps that the learner had estimated."""
-    from irlbench.learners.stepwise.checkpoints import checkpoints
     from irlbench.learners.stepwise.rule import STOP
+    from irlbench.likelihoods.checkpoints.selection import checkpoints
 
     points = checkpoints(demonstration, ROUNDS_USED)
-    if points.hides_pairs or points.learner.perturbs:
+    if points.hides_pairs or points.rule.perturbs:
         raise Unsupported("needs a log of LinUCB, or LinGapE's leaders and challengers")
     normals, offsets = points.walls(np.array([pairs[0] for pairs in points.possible_pairs()]))
     errors = demonstration.noise_sd * np.sqrt((normals @ points.gram.inverse * normals).sum(axis=2))

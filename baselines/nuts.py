@@ -41,8 +41,8 @@ class Nuts:
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         from irlbench.core.computing import draw_key, timed
-        from irlbench.learners.phased_elimination import softened
-        from irlbench.models.estimates import approximate_estimate
+        from irlbench.estimators import softened
+        from irlbench.inference.estimates import approximate_estimate
 
         def sample() -> Estimate:
             start = softened.pose(demonstration, rng, self.chains, self.prior)

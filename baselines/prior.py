@@ -19,7 +19,7 @@ class Prior:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         d = demonstration.arms.d
         if demonstration.prior is not None:
-            from irlbench.models.priors import sample_prior, theta_prior
+            from irlbench.inference.priors import sample_prior, theta_prior
 
             prior = theta_prior(demonstration.prior, d)
             posterior = Posterior({"theta": sample_prior(prior, rng, 4, 250)}, independent=True)

@@ -29,9 +29,9 @@ class Softmax:
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         from irlbench.core.computing import timed
-        from irlbench.models.boltzmann import sample_boltzmann
-        from irlbench.models.estimates import approximate_estimate
-        from irlbench.models.priors import theta_prior
+        from irlbench.estimators.boltzmann import sample_boltzmann
+        from irlbench.inference.estimates import approximate_estimate
+        from irlbench.inference.priors import theta_prior
 
         def sample() -> Estimate:
             draws = sample_boltzmann(demonstration, self.chains, self.warmup, self.draws, rng)

@@ -16,7 +16,7 @@ READ_RATINGS = "irlbench.io.ratings.read_ratings(pathlib.Path(path))"
 PANDAS = "pandas.read_csv(path)"
 PROGRAM = """
 import pathlib, time, numpy, pandas
-import irlbench.io.ratings, irlbench.public, irlbench.learners.linucb, irlbench.learners.online.observations
+import irlbench.io.ratings, irlbench.public, irlbench.learners.linucb, irlbench.learners.stepwise.propensities
 from benchmarks.scaling import peak_gigabytes
 path, started = {path!r}, time.perf_counter()
 {code}

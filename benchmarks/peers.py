@@ -24,7 +24,7 @@ import irlbench
 from irlbench.core import Assumptions, Effort, Gaussian
 from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
-from irlbench.models.plain_model import PlainModel
+from irlbench.inference.plain_model import PlainModel
 from irlbench.samplers.barrier import Frame, find_centre, persevere
 from irlbench.samplers.chains import Chains, Problem
 from irlbench.samplers.convergence import bulk_ess

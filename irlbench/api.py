@@ -13,7 +13,7 @@ from warnings import warn
 import numpy as np
 
 from irlbench.catalog import build, default_size, short_name
-from irlbench.core import Arms, Demonstration, Estimate, Estimator, InputError, Oracle
+from irlbench.core import Arms, Assumptions, Demonstration, Estimate, Estimator, InputError, Oracle
 from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
 from irlbench.core.likelihood import PriorSpec, check_prior
@@ -191,9 +191,15 @@ def observe(name: str, demonstration: Demonstration, theta: Array, **settings: A
     Under `sample` and `estimate`, the statement is as exact as `bayes` is on that log. Under
     NumPyro's own NUTS or SVI it is a smooth factor, which is approximate.
     """
-    from irlbench.models.observe import observe
+    from irlbench.inference.identify import identified_once
+    from irlbench.inference.observe import observe
 
-    observe(name, demonstration, theta, **settings)
+    if not isinstance(demonstration, Demonstration):
+        raise InputError(
+            f"the site {name!r} needs a Demonstration, such as a run's `demonstration`; "
+            f"got a {type(demonstration).__name__}"
+        )
+    observe(name, identified_once(demonstration), theta, **settings)
 
 
 def sample(
@@ -217,9 +223,9 @@ def sample(
     from irlbench.core.computing import computing
     from irlbench.evaluation.doubt import doubted
     from irlbench.evaluation.groups import model_groups
-    from irlbench.models.arviz_data import as_arviz
-    from irlbench.models.estimates import Budget
-    from irlbench.models.own_model import model_posterior
+    from irlbench.inference.arviz_data import as_arviz
+    from irlbench.inference.estimates import Budget
+    from irlbench.inference.fit import fit
 
     if not callable(model):
         raise InputError(f"sample needs a NumPyro model, which is a function; got {model!r}")
@@ -230,9 +236,8 @@ def sample(
     bound, rng = partial(model, *args, **kwargs), stream(seed, "sample")
     caveats = check_model(bound)
     with computing():
-        found = model_posterior(bound, Budget(chains, draws, max_draws), effort, rng).warning(
-            *caveats
-        )
+        found = fit(bound, Assumptions(), Budget(chains, draws, max_draws), effort, rng)
+    found = found.warning(*caveats)
     found = doubted(found) if doubt else found
     for warning in found.warnings:
         warn(warning, stacklevel=2)
@@ -252,7 +257,7 @@ def to_arviz(
     The demonstrator is replayed on `replays` draws each of the prior and of the posterior.
     """
     from irlbench.evaluation.groups import posterior_groups
-    from irlbench.models.arviz_data import as_arviz
+    from irlbench.inference.arviz_data import as_arviz
 
     check_integer("replays", replays, 0)
     rng = stream(seed, "replays", trial)

@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 import irlbench
 from irlbench.evaluation.groups import posterior_groups
-from irlbench.models.arviz_data import netcdf_bytes
+from irlbench.inference.arviz_data import netcdf_bytes
 
 pytestmark = [pytest.mark.quick, pytest.mark.filterwarnings("ignore:Estimated shape parameter")]
 OLD = arviz.__version__.startswith("0.")

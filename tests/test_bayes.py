@@ -7,9 +7,9 @@ from helpers import run_on, small_run
 
 import irlbench
 from irlbench import Arms, Demonstration, InputError, PhaseLog
+from irlbench.inference.arviz_data import netcdf_bytes
+from irlbench.inference.priors import theta_prior
 from irlbench.learners.phased_elimination import PhasedElimination
-from irlbench.models.arviz_data import netcdf_bytes
-from irlbench.models.priors import theta_prior
 
 ARMS = irlbench.make_instance(d=3, n_arms=40).arms.vectors
 THETA = np.array([0.6, -0.7, 0.3])

@@ -14,9 +14,8 @@ from helpers import CHEAP, run_python
 
 import irlbench
 from irlbench.core.computing import computing
+from irlbench.inference.target import make_target
 from irlbench.io.files import file_hash
-from irlbench.learners import auto
-from irlbench.models.target import make_target
 
 pytestmark = pytest.mark.quick
 FIT = """
@@ -79,7 +78,7 @@ def test_a_ranking_is_not_reused_for_other_propensities():
     instance = irlbench.make_instance("contextual", d=2, n_arms=2)
     seen = irlbench.demonstrate(instance, "softmax", horizon=5).demonstration
     logged = replace(seen.offers, chances=np.full((5, 2), 0.5))
-    assert auto._key(seen) != auto._key(replace(seen, log=replace(seen.log, offers=logged)))
+    assert seen.content != replace(seen, log=replace(seen.log, offers=logged)).content
 
 
 def test_a_kernel_that_could_not_be_saved_is_not_served_in_its_old_form(tmp_path):

@@ -7,14 +7,10 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from helpers import small_run
-from scipy.special import logsumexp
-from scipy.stats import norm
 
 import irlbench
 from irlbench import Arms, Instance
 from irlbench.evaluation import doubt
-from irlbench.models import rough_fits
-from irlbench.models.rough_fits import STRETCHES, Spread, Task, rough_fit
 
 ARMS = irlbench.make_instance(d=3, n_arms=40).arms
 FEW = irlbench.make_instance(d=3, n_arms=10).arms
@@ -83,40 +79,6 @@ def test_a_key_turns_the_wider_fit_off_and_a_simulated_log_skips_it(monkeypatch)
     monkeypatch.setattr(doubt, "_doubt", None)
     assert irlbench.estimate(stated_as(run), doubt=False).wider is None
     assert irlbench.estimate(run.demonstration).wider is None
-
-
-class Measurements:
-    """A likelihood with a closed form: θ is seen directly, several times, in noise."""
-
-    seen = np.random.default_rng(0).normal([4.0, -3.0], 0.7, size=(12, 2))
-
-    def terms(self, theta, settings):
-        spread = np.reshape(settings.get("noise_sd", 0.7), (-1, 1, 1))
-        return norm.logpdf(self.seen, theta[:, None], spread).sum(axis=2)
-
-
-def evidence_error():
-    """Of a rough fit with a wide prior and an unknown noise level, against a grid."""
-    from scipy.stats import multivariate_normal
-
-    scores, seen = np.linspace(-4, 4, 81), Measurements.seen
-    levels = [
-        multivariate_normal(cov=np.exp(2 * score) * np.eye(12) + stretch**2).logpdf(seen.T).sum()
-        + norm.logpdf(score)
-        for score in scores
-        for stretch in STRETCHES
-    ]
-    exact = logsumexp(levels) + np.log(0.1 / len(STRETCHES))
-    free = {"noise_sd": Spread(np.array(0.0), np.array(1.0))}
-    task = Task(Measurements(), Spread(np.zeros(2), np.ones(2)), free)
-    fit = rough_fit(task, np.ones(2), np.random.default_rng(0))
-    return max(abs(fit.log_evidence - exact), abs(fit.sampled - exact))
-
-
-def test_the_evidence_of_a_rough_fit_agrees_with_a_grid(monkeypatch):
-    assert evidence_error() < 0.4
-    monkeypatch.setattr(rough_fits, "STRETCHES", np.ones(1))
-    assert evidence_error() > 2
 
 
 def test_a_prior_with_two_modes_is_flagged_and_one_with_heavy_tails_is_not():

@@ -16,7 +16,7 @@ import irlbench
 from irlbench import InputError, Layout
 from irlbench.io import arms as arms_files
 from irlbench.io import delimited, log_tables
-from irlbench.learners.online import work
+from irlbench.likelihoods.chain import limits
 
 pytestmark = pytest.mark.quick
 
@@ -156,12 +156,12 @@ def test_a_file_past_a_limit_is_refused_before_its_end_is_read(read_log, monkeyp
         read_log(file, file if role == "arms" else None)
 
 
-def test_a_log_too_long_for_the_filter_is_refused_while_it_is_read(cli, tmp_path, monkeypatch):
+def test_a_log_too_long_to_fit_is_refused_while_it_is_read(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_SIZE", 100)
-    monkeypatch.setattr(work, "MOST_WORK", 10_000)
+    monkeypatch.setattr(limits, "MOST_WORK", 30_000)
     rows = "".join(f"{x % 2},{x // 2},{x % 2},{x % 3},{x % 5}\n" for x in range(300))
     (log := tmp_path / "log.csv").write_text(
         f"arm,round,chosen,x,y\n{rows}and,a,row,too,wide,to,read\n"
     )
     cli(f"data.log={log}", "demonstrator=linucb", status=2)
-    assert f"takes at most {work.most_rounds(2, 1, 2)} rounds" in cli.err
+    assert f"takes at most {limits.most_rounds(2, 2)} rounds" in cli.err

@@ -15,8 +15,8 @@ import irlbench
 from irlbench.core import Assumptions, Effort, Gaussian
 from irlbench.core.arviz_import import import_arviz
 from irlbench.core.computing import computing
-from irlbench.models.pilot import _without_lost_chains
-from irlbench.models.plain_model import PlainModel
+from irlbench.inference.pilot import _without_lost_chains
+from irlbench.inference.plain_model import PlainModel
 from irlbench.samplers import leaders
 from irlbench.samplers.chains import Chains, Problem
 from irlbench.samplers.convergence import diagnose, shortfall

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -14,8 +14,9 @@ import irlbench
 from irlbench.catalog import CATALOG, build, default_settings
 from irlbench.core import Effort, Gaussian, NoLikelihood
 from irlbench.core.computing import computing
+from irlbench.inference.plan import first_likelihood
 from irlbench.io.demonstrations import write_files
-from irlbench.learners.linucb import LinUCB
+from irlbench.learners.stepwise.learner import RidgeLearner
 
 SOURCE = Path(irlbench.__file__).parent
 INSTANCE = irlbench.make_instance(d=2, n_arms=6)
@@ -118,7 +119,7 @@ def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_n
     seen = demonstration_of(name)
     with computing():
         try:
-            likelihood = seen.learner.likelihood(seen, Gaussian(np.zeros(2), np.eye(2)), Effort())
+            likelihood = first_likelihood(seen, Gaussian(np.zeros(2), np.eye(2)), Effort())[1]
         except NoLikelihood:
             assert "ABC" in irlbench.estimate(seen).detail
             return
@@ -160,7 +161,10 @@ def test_a_variant_in_a_users_file_gets_the_exact_posterior(own, tmp_path):
 def test_a_subclass_sees_its_own_settings_in_its_rule_and_in_its_replays():
     seen = []
 
-    class Peeking(LinUCB):
+    @dataclass(frozen=True)
+    class Peeking(RidgeLearner):
+        alpha: float = 1.0
+
         def bonus(self, setup, gram):
             seen.append((self.horizon, self.alpha))
             return super().bonus(setup, gram)
@@ -169,7 +173,6 @@ def test_a_subclass_sees_its_own_settings_in_its_rule_and_in_its_replays():
     log = learner.play(INSTANCE.arms.vectors, INSTANCE.theta, 0.2, rng).log
     counts = learner.lasting_as(log.first(10)).play_many(INSTANCE.arms.vectors, np.eye(2), 0.2, rng)
     assert set(seen) == {(40, 3.0)} and counts.sum(axis=1).tolist() == [10, 10]
-    assert learner.free_settings == () != LinUCB(alpha=3.0).free_settings
 
 
 def test_nothing_outside_a_learner_asks_which_one_it_is():

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 
 import irlbench
 from benchmarks import plain_learners
 from irlbench.catalog import build
 from irlbench.learners.lingape import LinGapE
-from irlbench.learners.stepwise.play import STRETCH
+from irlbench.learners.stepwise.rule_play import STRETCH
 
 SPHERE = irlbench.make_instance("gaussian", d=3, n_arms=8, trial=1)
 HARD = irlbench.make_instance("hard", d=3)
@@ -66,8 +67,9 @@ def test_a_search_that_is_told_too_low_a_noise_level_errs():
     """The check above can fail: this learner's radius is a thousandth of what it should be."""
 
     class Rash(LinGapE):
-        def radius(self, setup, gram, events=1):
-            return super().radius(setup, gram, events) / 1000
+        def make_rule(self, demonstration=None):
+            rule = super().make_rule()
+            return replace(rule, radius=Partial(lambda *given: rule.radius(*given) / 1000))
 
     rng = np.random.default_rng(0)
     picks = [

@@ -138,6 +138,6 @@ def test_every_documented_module_can_be_the_first_import():
 
 @pytest.mark.quick
 def test_a_factor_works_when_arviz_was_imported_first():
-    imports = "import arviz, numpyro.distributions, irlbench.models, numpyro"
+    imports = "import arviz, numpyro.distributions, irlbench.inference, numpyro"
     done = python("-c", f"{imports}; numpyro.factor('term', 0.0)")
     assert done.returncode == 0, done.stderr

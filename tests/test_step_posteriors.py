@@ -10,10 +10,10 @@ from helpers import APPROXIMATE, EXACT, assert_alike, moment_errors, run_on
 import irlbench
 from irlbench import StepLog
 from irlbench.core import Gaussian
-from irlbench.learners.lingape import pairs
-from irlbench.learners.online import filter as online_filter
-from irlbench.learners.stepwise.checkpoints import checkpoints
-from irlbench.learners.stepwise.pieces import Pieces
+from irlbench.likelihoods.chain import observations
+from irlbench.likelihoods.checkpoints import pairs
+from irlbench.likelihoods.checkpoints.pieces import Pieces
+from irlbench.likelihoods.checkpoints.selection import checkpoints
 from irlbench.samplers import barrier
 
 THETA = [0.9, 0.3]
@@ -96,7 +96,7 @@ def test_pulls_alone_come_near_the_posterior_from_decisions(longer):
 
 
 @pytest.mark.parametrize(("horizon", "tolerance"), [(9, 0.1), (12, 0.25)])
-def test_the_filter_comes_near_the_chances_of_unseen_pairs(monkeypatch, horizon, tolerance):
+def test_the_filter_comes_near_the_chances_of_unseen_pairs(horizon, tolerance):
     run = run_on(ARMS, THETA, "lingape", noise_sd=NOISE, horizon=horizon)
     demonstration = run.demonstration.seen_as("actions")
     _, accepted = accepted_runs(demonstration)
@@ -109,7 +109,6 @@ def test_the_filter_comes_near_the_chances_of_unseen_pairs(monkeypatch, horizon,
         prior = Gaussian(np.array(prior_mean), np.eye(2) / 2**0.5)
         return abs(pairs.piece_probabilities(points, pieces.unions, prior) - exact).max()
 
-    monkeypatch.setattr(pairs, "CAUTION", 1.0)
     assert greatest_error([0.0, 0.0]) < tolerance < greatest_error([-1.0, 0.0])
 
 
@@ -121,14 +120,14 @@ def test_pulls_alone_come_near_rejection_sampling():
     assert_near(found, rejection_sample(demonstration))
 
 
-def test_the_filter_comes_near_the_exact_posterior():
+def test_expectation_propagation_comes_near_the_exact_posterior():
     demonstration = run_on(ARMS, THETA, "lints", noise_sd=NOISE, horizon=80).demonstration
     exact = irlbench.estimate(demonstration, draws=500)
     assert not exact.approximate
     assert_near(irlbench.estimate(demonstration, exact_rounds=0), exact.posterior.theta)
 
 
-def test_the_filter_holds_among_thin_cones(monkeypatch):
+def test_expectation_propagation_holds_among_thin_cones(monkeypatch):
     instance = irlbench.make_instance("gaussian", d=2, n_arms=200)
     demonstration = irlbench.demonstrate(instance, "lints").demonstration
 
@@ -137,8 +136,8 @@ def test_the_filter_holds_among_thin_cones(monkeypatch):
         return (abs(found.theta - instance.theta) / found.posterior.theta.std(axis=0)).max()
 
     assert distance(demonstration) < 4
-    monkeypatch.setattr(online_filter, "MOST_SWEEPS", 1)
-    # Another δ, as good as the same, compiles afresh.
+    monkeypatch.setattr(observations, "MOST_PASSES", 1)
+    # Another δ, as good as the same, is not the fit that was remembered.
     assert distance(demonstration.with_settings({"delta": 0.0500001})) > 4
 
 

@@ -8,8 +8,8 @@ from helpers import CHEAP, small_run
 
 import irlbench
 from irlbench.estimators.bayes import Bayes
+from irlbench.inference.checks import decisions
 from irlbench.io.demonstrations import write_files
-from irlbench.learners import xy_static
 
 STORED = Path(__file__).parent / "stored"
 DOUBTER = """
@@ -46,7 +46,7 @@ def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
     run = irlbench.demonstrate(
         irlbench.make_instance(d=2, n_arms=3), "xy_static", horizon=30, epsilon=0, noise_sd=5
     )
-    monkeypatch.setattr(xy_static, "ROUNDS_CHECKED", 20)
+    monkeypatch.setattr(decisions, "ROUNDS_CHECKED", 20)
     found = irlbench.estimate(replace(run.demonstration, recorded=True), lambda *_: [1, 0])
     assert "only the first 20 of 30" in found.warnings[0]
 

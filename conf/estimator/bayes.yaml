@@ -9,4 +9,5 @@ exact_rounds: 300  # a step-by-step log with more decisions takes an approximate
 checkpoints: 128  # the decisions that this route uses
 model: null  # a file with a NumPyro model, in place of the priors
 pool: false  # one posterior for all the groups of a log, with their population
+route: auto  # or exact, checkpoints, pairs, ep, filter or abc, to force that inference
 doubt: true  # also fit a wider model to a log that was read in, and warn if it fits better

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from irlbench.catalog import default_settings, short_name
 from irlbench.cli.composing import resolved
 from irlbench.core import Assumptions, InputError
-from irlbench.core.unknowns import UNKNOWN
+from irlbench.core.settings import UNKNOWN
 from irlbench.io.demonstrations import default_noise
 from irlbench.plugins import is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation

@@ -10,7 +10,6 @@ from hydra.errors import HydraException
 
 from irlbench.cli.hydra_internals import combinations
 from irlbench.core import InputError
-from irlbench.core.unknowns import UNKNOWNS
 
 # Keys whose values are text, which Hydra's grammar would refuse or read as numbers.
 TEXT_KEY = re.compile(
@@ -68,7 +67,8 @@ def _protected(word: str, sweep: bool) -> str:
         return f"{key}=[{','.join(map(quoted, _split(value[1:-1])))}]"
     if key == "recompute" and value and not value.startswith(("[", "'", '"')):
         return f"{key}=[{','.join(map(quoted, _split(value)))}]"
-    if key.rpartition(".")[2] in UNKNOWNS and re.match(r"(dist\.)?[A-Z]\w*\(", value):
+    may_be_unknown = key.lstrip("+").startswith(("demonstrator.", "noise_sd"))
+    if may_be_unknown and re.match(r"(dist\.)?[A-Z]\w*\(", value):
         return f"{key}={','.join(map(quoted, _split(value) if sweep else [value]))}"
     names_file = key in ("estimator", "demonstrator", "instance") and ".py" in value
     if not (names_file or TEXT_KEY.fullmatch(key.lstrip("+"))) or value[:1] in ("", "'", '"'):

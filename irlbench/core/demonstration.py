@@ -1,20 +1,19 @@
 """What an observer sees of one run: a log, and the learner that answers for it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from irlbench.core.arms import Arms, Oracle
-from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.core.arrays import Bools, Floats, Ints, array_hash
 from irlbench.core.checks import check_between, check_choice, check_integer
-from irlbench.core.errors import InputError, NoLikelihood, Unsupported
-from irlbench.core.gaussian import Gaussian
-from irlbench.core.likelihood import Assumptions, Effort, Likelihood, Loose, PriorSpec
+from irlbench.core.errors import InputError, Unsupported
+from irlbench.core.likelihood import PriorSpec
 from irlbench.core.logs import PhaseLog, StepLog
 from irlbench.core.offers import Offers
-from irlbench.core.unknowns import UNKNOWN, UNKNOWNS, check_setting, is_prior
+from irlbench.core.settings import NOISE, UNKNOWN, Setting, declarations, is_prior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +23,15 @@ NEEDS_FIXED_ARMS = (
     "needs arms whose features never change. For contexts or changing offers, choose a learner such "
     "as demonstrator=linucb or, for a log of your own, demonstrator=auto"
 )
+# To ignore one of these would give the posterior of another learner than the one that was meant.
+NO_LONGER_CALLED = {
+    "likelihood": "write `log_likelihood(demonstration, theta)` in its place",
+    "check": "remove it, since a log is checked by the learner's parts or by replays",
+    **dict.fromkeys(
+        ["decide", "walls"],
+        "write the rule as a `bonus`, or derive from irlbench.Learner and write `play`",
+    ),
+}
 
 
 class Play(NamedTuple):
@@ -39,25 +47,11 @@ class Play(NamedTuple):
     rewards: Floats | None = None
 
 
-class Ranked(NamedTuple):
-    """A learner in its best variant, with its `unknown` settings, their `fitted` values, and θ's `prior`.
-
-    `probability` takes all the ranked learners as equally likely beforehand.
-    """
-
-    learner: "Learner"
-    unknown: Mapping[str, PriorSpec]
-    prior: PriorSpec
-    log_evidence: float
-    probability: float
-    fitted: Mapping[str, float]
-
-
 class Learner:
     """The algorithm that made a log: a frozen dataclass whose fields are its public settings.
 
-    It needs `play` alone. Without `likelihood` its posterior comes from ABC, and without `check`
-    its logs are held to replays.
+    It needs `play` alone, and its posterior then comes from ABC. With a method
+    `log_likelihood(demonstration, theta)` in JAX, the posterior rests on that.
     """
 
     name: ClassVar[str] = "learner"
@@ -67,16 +61,31 @@ class Learner:
     shows_pairs: ClassVar[bool] = False
     # The settings that are read off a user's log unless they are stated.
     inferred: ClassVar[tuple[str, ...]] = ()
-    # The settings that may be `unknown`, or have a prior.
-    continuous: ClassVar[tuple[str, ...]] = ()
     # It has `play_offers`, and a likelihood for logs with offers.
     takes_offers: ClassVar[bool] = False
     # Its logs come from real systems, so the noise level of a user's log is unknown unless stated.
     infers_noise: ClassVar[bool] = False
-    # False if it only stands for whichever learner fits a log best.
-    is_stated: ClassVar[bool] = True
+    # It only lists the learners that may have made a log, as its `variants`.
+    is_a_list: ClassVar[bool] = False
     # Some minutes of `play_many`.
     most_simulated_rounds: ClassVar[float] = 1e8
+
+    def __init_subclass__(cls) -> None:
+        for method, upgrade in NO_LONGER_CALLED.items():
+            if callable(vars(cls).get(method)):
+                raise InputError(
+                    f"{cls.__name__} has a method `{method}`, which irlbench does not call: {upgrade}"
+                )
+
+    def __post_init__(self) -> None:
+        for key, declared in self.declared_settings.items():
+            if getattr(self, key) is not None or getattr(type(self), key, 0) is not None:
+                declared.check(f"demonstrator.{key}", getattr(self, key))
+
+    @property
+    def declared_settings(self) -> dict[str, Setting]:
+        """The declarations of its fields, by which their values are checked."""
+        return declarations(type(self))
 
     def play(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
@@ -107,19 +116,13 @@ class Learner:
         """The same learner, for replays of this log: it runs as long, or not much longer."""
         return self
 
-    def identified(
-        self, demonstration: "Demonstration", prior: PriorSpec = None
-    ) -> "Demonstration":
-        """The log under one definite learner, if this one stands for several."""
+    def with_log_defaults(self, demonstration: "Demonstration") -> "Demonstration":
+        """Complete a user's demonstration with what this learner adds to it or reads off it."""
         return demonstration
 
-    def ranking(self, demonstration: "Demonstration", prior: PriorSpec = None) -> list[Ranked]:
-        """The learners that this one stands for, the best first."""
+    def variants(self, demonstration: "Demonstration") -> list["Demonstration"]:
+        """List the forms of this learner among which a user's log is to decide, if there are any."""
         return []
-
-    def facing(self, demonstration: "Demonstration") -> "Demonstration":
-        """A user's demonstration, with whatever this learner adds to it or reads off it."""
-        return demonstration
 
     def spare_entries(self, demonstration: "Demonstration") -> int:
         """How many intercepts its likelihood takes after the entries of θ."""
@@ -135,33 +138,6 @@ class Learner:
     def outcome(self, arms: Arms, means: Floats, play: Play) -> dict[str, object]:
         """Columns of the results that say how a simulated run ended."""
         return {}
-
-    def likelihood(
-        self, demonstration: "Demonstration", prior: Gaussian, effort: Effort
-    ) -> Likelihood:
-        """What the log says of θ. `prior` only says roughly where to look.
-
-        It raises `Mismatch` if no θ could have made the log.
-        """
-        raise NoLikelihood(f"irlbench has no likelihood for the decisions of {self.name}")
-
-    def loosened(self, demonstration: "Demonstration", prior: Gaussian) -> Loose:
-        """What the log would say if the stated settings were wrong. `prior` is as for `likelihood`."""
-        likelihood = self.likelihood(demonstration, prior, Effort(cautious=True))
-        noise = {"noise_sd": demonstration.noise_sd} if "noise_sd" in likelihood.free else {}
-        return Loose(likelihood, noise)
-
-    def preceded(
-        self, demonstration: "Demonstration", rounds: int, theta: Floats, rng: np.random.Generator
-    ) -> "Demonstration":
-        """The log after so many simulated rounds, whose decisions `loosened` takes for no evidence."""
-        raise Unsupported(f"{self.name} cannot make up for rounds that its log lacks")
-
-    def check(
-        self, demonstration: "Demonstration", assumed: Assumptions, rng: np.random.Generator
-    ) -> tuple[str, ...]:
-        """Raise `Mismatch` if it cannot have made the log. Return what the check leaves in doubt."""
-        raise NoLikelihood(f"{self.name} has no check of its own")
 
     def as_recorded(
         self, log: Any, arms: Arms, stated: Collection[str], marked: bool | None
@@ -181,16 +157,19 @@ class Learner:
         raise InputError(f"a log of {self.name} needs the column `phase`")
 
 
+def settings_of(learner: Learner) -> dict[str, Setting]:
+    """Give the declarations of `noise_sd` and of the learner's settings."""
+    return {"noise_sd": NOISE} | learner.declared_settings
+
+
 def unknown_settings(learner: Learner, noise_sd: object) -> dict[str, PriorSpec]:
-    """The prior of each setting that has one, or the word `unknown`, in place of a number."""
-    values = {"noise_sd": noise_sd} | {
-        key: getattr(learner, key) for key in getattr(learner, "continuous", ())
-    }
-    return {
-        key: UNKNOWNS[key].prior if isinstance(value, str) and value == UNKNOWN else value
-        for key, value in values.items()
-        if is_prior(value)
-    }
+    """Give the prior of each setting that has one, or the word `unknown`, in place of a number."""
+    unknown = {}
+    for key, declared in settings_of(learner).items():
+        value: Any = noise_sd if key == "noise_sd" else getattr(learner, key)
+        if declared.prior and is_prior(value):
+            unknown[key] = declared.prior if value == UNKNOWN else value
+    return unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +201,7 @@ class Demonstration:
     reading: "pd.DataFrame | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        check_setting("noise_sd", self.noise_sd)
+        NOISE.check("noise_sd", self.noise_sd)
         if not isinstance(self.learner, Learner):
             kind = type(self.learner).__name__
             raise InputError(f"a learner must derive from irlbench.Learner, and {kind} does not")
@@ -240,7 +219,7 @@ class Demonstration:
     def _set_unknowns_aside(self) -> None:
         learner: Any = self.learner
         priors = unknown_settings(learner, self.noise_sd)
-        typical = {key: UNKNOWNS[key].typical for key in priors}
+        typical = {key: settings_of(learner)[key].typical for key in priors}
         object.__setattr__(self, "unknown", {**self.unknown, **priors})
         object.__setattr__(self, "noise_sd", typical.pop("noise_sd", self.noise_sd))
         object.__setattr__(self, "learner", replace(learner, **typical) if typical else learner)
@@ -255,6 +234,25 @@ class Demonstration:
             noise_sd=settings.get("noise_sd", self.noise_sd),
             unknown={key: prior for key, prior in self.unknown.items() if key not in settings},
         )
+
+    @property
+    def content(self) -> Hashable:
+        """All of a round-by-round log and its settings that a fit rests on, as a key for a cache."""
+        log, offers = self.step_log, self.offers
+        arrays = [self.arms.vectors, log.pulled, log.pairs, log.propensities]
+        arrays += [] if offers is None else [offers.vectors, offers.arms, offers.chances]
+        settings = self.learner, self.noise_sd, self.prior, *self.unknown.items()
+        return (
+            *settings,
+            self.features,
+            offers and offers.context,
+            log.cut_short,
+            array_hash(arrays),
+        )
+
+    def value_of(self, key: str) -> Any:
+        """Give the value of `noise_sd` or of a setting of the learner, which is typical if it is unknown."""
+        return self.noise_sd if key == "noise_sd" else getattr(self.learner, key)
 
     @property
     def offers(self) -> Offers | None:

@@ -14,4 +14,4 @@ class Mismatch(Exception):
 
 
 class NoLikelihood(Unsupported):
-    """A learner cannot say how likely this log is, so simulation has to stand in."""
+    """A route cannot say how likely this log is, so the next route has to stand in."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from irlbench.core.arms import Oracle
 from irlbench.core.arrays import Floats
+from irlbench.core.caveats import Caveat
 from irlbench.core.demonstration import Demonstration
 from irlbench.core.errors import InputError, Mismatch, Unsupported
 from irlbench.core.likelihood import Likelihood
@@ -18,6 +19,8 @@ from irlbench.core.likelihood import Likelihood
 Status = Literal["ok", "unconverged", "unsupported", "mismatch", "failed"]
 # Between warnings, where they are written as one text.
 WARNING_SEPARATOR = " | "
+# The site of the log in a model that has only one.
+LOG = "log"
 
 
 class LogDraws(NamedTuple):
@@ -57,12 +60,20 @@ class Posterior:
         return f"Posterior({', '.join(f'{k}: {np.shape(x)}' for k, x in self.draws.items())})"
 
 
+class Evidence(NamedTuple):
+    """The log chance of the choices in so many rounds, with θ and the unknown settings integrated out."""
+
+    log: float
+    rounds: int
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """A point estimate of θ, with draws if the method has them. `theta` is None if it gave up.
 
     `detail` says how it was made, or why it was not. Each of the `warnings` is a reason to doubt it.
-    `wider` is the answer of a model that takes the stated settings for mere guesses.
+    `wider` is the answer of a model that takes the stated settings for mere guesses. `route`
+    names the inference that answered, and `evidence` is the model's, if that route gives one.
     """
 
     theta: Floats | None
@@ -74,6 +85,13 @@ class Estimate:
     suspects: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     wider: "Estimate | None" = None
+    route: str = ""
+    evidence: Evidence | None = None
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """The code of each kind of warning that it has."""
+        return tuple(dict.fromkeys(Caveat.of(warning).code for warning in self.warnings))
 
     def noting(self, note: str) -> "Estimate":
         """The same estimate, with one more remark in its `detail`."""
@@ -85,7 +103,8 @@ class Estimate:
 
     def unconverged(self, reason: str) -> "Estimate":
         """The same estimate, marked as one whose method did not finish its work."""
-        return replace(self, status="unconverged").noting(reason).warning(reason)
+        marked = replace(self, status="unconverged").noting(reason)
+        return marked.warning(Caveat("unconverged", reason))
 
     def interval(self, level: float = 0.9) -> Floats | None:
         """The lower and the upper ends of each feature's equal-tailed interval."""
@@ -176,8 +195,9 @@ def _checked(estimate: Estimate, d: int) -> Estimate:
     estimate = replace(
         estimate,
         detail=str(estimate.detail),
+        route=str(estimate.route),
         diagnostics=diagnostics,
-        warnings=tuple(map(str, warnings)),
+        warnings=tuple(map(Caveat.of, warnings)),
     )
     if estimate.status != "ok" and estimate.theta is None:
         return estimate

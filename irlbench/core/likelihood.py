@@ -1,4 +1,4 @@
-"""What a learner says of θ, given a log, and what it is told in order to say it."""
+"""What a log says of θ, and the assumptions and the effort with which that is found."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -19,19 +19,24 @@ PriorSpec: TypeAlias = "Distribution | str | None"
 Settings = Mapping[str, Scalar]
 # The chance that a posterior predictive check refuses a true log is at most this.
 CHECK_LEVEL = 0.002
+MOST_EXACT_ROUNDS = 1200
+ROUTES = ("exact", "checkpoints", "pairs", "ep", "filter", "abc")
 
 
 class Effort(NamedTuple):
     """A step-by-step log of over `exact_rounds` decisions is cut down to `checkpoints` of them.
 
     A `cautious` likelihood leaves out whatever could keep chains from mixing. One for
-    `checking` prefers the decisions that could contradict the learner.
+    `checking` prefers the decisions that could contradict the learner. A `relaxed` one allows
+    for lost rounds. `route` forces a route.
     """
 
     exact_rounds: int = 300
     checkpoints: int = 128
     cautious: bool = False
     checking: bool = False
+    route: str = "auto"
+    relaxed: bool = False
 
 
 class Assumptions(NamedTuple):
@@ -39,6 +44,7 @@ class Assumptions(NamedTuple):
 
     A `model` takes the place of the priors. The settings in `sampled` are unknown. An estimator that
     `ignores_learner` needs no check. One that `doubts` has its posterior held to that of a wider model.
+    With `wide_prior`, the scale of θ's prior is unknown.
     """
 
     prior: PriorSpec = None
@@ -48,6 +54,7 @@ class Assumptions(NamedTuple):
     sampled: tuple[str, ...] = ()
     ignores_learner: bool = False
     doubts: bool = False
+    wide_prior: bool = False
 
     @classmethod
     def of(cls, estimator: object) -> "Assumptions":
@@ -74,8 +81,8 @@ class Likelihood:
     """p(log | θ, settings), as a smooth function.
 
     `free` names the settings that may be sampled. `detail`, `approximate` and `warnings` pass into
-    every estimate that rests on it, and a `failure` makes these unconverged. With `may_not_mix`, a
-    cautious likelihood is worth a try if the chains fail. Each term is of one `unit`.
+    every estimate that rests on it, and a `failure` makes these unconverged. Chains that
+    `may_not_mix` give up early, to leave time for a cautious likelihood. Each term is of one `unit`.
     """
 
     free: tuple[str, ...] = ()
@@ -106,19 +113,3 @@ class Likelihood:
     def pointwise(self) -> "Likelihood":
         """One with a `smooth` term for each phase or round, for ArviZ. Estimates keep it, so it is light."""
         return self
-
-
-class Loose(NamedTuple):
-    """A log's likelihood for a wider model, and the stated value of each setting that it lets vary.
-
-    It may be rough, and may use a part of the log. An `anchor` is a setting that is held fixed,
-    because to multiply it is to divide θ and the noise.
-    """
-
-    likelihood: Likelihood
-    settings: Mapping[str, float]
-    anchor: tuple[str, float] | None = None
-    # The share of a gain in log evidence that is to be believed.
-    trust: float = 1.0
-    # Settings that are free in the stated model too, since they only absorb this likelihood's errors.
-    forgiving: tuple[str, ...] = ()

@@ -32,8 +32,8 @@ class Abc:
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         from irlbench.core.computing import timed
-        from irlbench.models.abc import abc_posterior
-        from irlbench.models.priors import theta_prior
+        from irlbench.inference.abc import abc_posterior
+        from irlbench.inference.priors import theta_prior
 
         spec = demonstration.prior if self.prior is None else self.prior
         prior, shape = theta_prior(spec, demonstration.arms.d), (self.chains, self.draws)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from irlbench.core import Demonstration, Estimate, Unsupported
-from irlbench.learners.stepwise.checkpoints import checkpoints_at
+from irlbench.likelihoods.checkpoints.selection import checkpoints_at
 
 NOTE = "adapted to LinGapE, which the paper does not cover"
 

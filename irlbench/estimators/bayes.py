@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Effort, Estimate, InputError
-from irlbench.core.checks import MAX_DRAWS, check_draws, check_flag, check_integer
-from irlbench.core.likelihood import PriorSpec
+from irlbench.core.checks import MAX_DRAWS, check_choice, check_draws, check_flag, check_integer
+from irlbench.core.likelihood import MOST_EXACT_ROUNDS, ROUTES, PriorSpec
 from irlbench.plugins import load_model
 
 
@@ -24,6 +24,7 @@ class Bayes:
     A `model` takes the place of the priors: a NumPyro model of the demonstration with a site `theta`,
     or the path of a file that has one called `model`. With `pool`, the groups of a log share a population.
     With `doubt`, a log that was read in is also fitted by a wider model, which warns if it fits better.
+    A `route` other than `auto` forces that inference.
     """
 
     handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
@@ -39,6 +40,7 @@ class Bayes:
     model: Callable[[Demonstration], object] | str | PathLike[str] | None = None
     pool: bool = False
     doubt: bool = True
+    route: str = "auto"
 
     def __post_init__(self) -> None:
         check_draws("bayes", self.chains, self.draws)
@@ -50,8 +52,9 @@ class Bayes:
             raise InputError(
                 "bayes.oracle cannot go with bayes.pool: each group has its own best arm"
             )
-        check_integer("bayes.exact_rounds", self.exact_rounds, 0, 1200)
-        check_integer("bayes.checkpoints", self.checkpoints, 8, 1200)
+        check_integer("bayes.exact_rounds", self.exact_rounds, 0, MOST_EXACT_ROUNDS)
+        check_integer("bayes.checkpoints", self.checkpoints, 8, MOST_EXACT_ROUNDS)
+        check_choice("bayes.route", self.route, ["auto", *ROUTES])
         given = [
             key
             for key in ("prior", "noise_prior", "oracle", "pool")
@@ -76,14 +79,14 @@ class Bayes:
     @property
     def effort(self) -> Effort:
         """How much of a step-by-step log is used."""
-        return Effort(self.exact_rounds, self.checkpoints)
+        return Effort(self.exact_rounds, self.checkpoints, route=self.route)
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
         from irlbench.core.computing import timed
-        from irlbench.models.estimates import Budget
-        from irlbench.models.population import pooled_posterior
-        from irlbench.models.routes import posterior
+        from irlbench.inference.estimates import Budget
+        from irlbench.inference.identify import fit_identified
+        from irlbench.inference.population import pooled_posterior
 
         if self.oracle:
             demonstration.require_oracle()
@@ -92,4 +95,6 @@ class Bayes:
             return timed(
                 lambda: pooled_posterior(demonstration, self.assumptions, budget, self.effort)
             )
-        return timed(lambda: posterior(demonstration, self.assumptions, budget, self.effort, rng))
+        return timed(
+            lambda: fit_identified(demonstration, self.assumptions, budget, self.effort, rng)
+        )

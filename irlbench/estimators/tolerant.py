@@ -35,13 +35,15 @@ class Tolerant:
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         from irlbench.core.computing import timed
-        from irlbench.learners.phased_elimination.trimming import trimmed_posterior
-        from irlbench.models.estimates import Budget
-        from irlbench.models.imputation import imputed_posterior
+        from irlbench.inference.estimates import Budget
+        from irlbench.inference.lost_rounds import lost_rounds_posterior
+        from irlbench.inference.trimming import trimmed_posterior
 
         budget = Budget(self.chains, self.draws, self.max_draws)
         if not demonstration.learner.in_phases:
-            return timed(lambda: imputed_posterior(demonstration, self.assumptions, budget, rng))
+            return timed(
+                lambda: lost_rounds_posterior(demonstration, self.assumptions, budget, rng)
+            )
         return timed(
             lambda: trimmed_posterior(
                 demonstration, self.assumptions, budget, self.most_suspect, rng

@@ -8,11 +8,12 @@ from scipy.special import logsumexp, softmax
 
 from irlbench.core import Demonstration, Estimate, Mismatch, Posterior, Unsupported
 from irlbench.core.arrays import Floats
+from irlbench.core.caveats import Caveat
 from irlbench.core.computing import computing
 from irlbench.core.estimate import LogDraws
 from irlbench.core.streams import stream
-from irlbench.learners.neighbours import neighbours
-from irlbench.models.widening import Alternative, Stated, alternatives, by_simulation
+from irlbench.inference.compare import mixture
+from irlbench.inference.wider import Alternative, Stated, alternatives
 
 # θ is far off if it lies this many of the stated posterior's standard deviations from its mean.
 FAR = 4.0
@@ -39,11 +40,12 @@ def doubted(estimate: Estimate, demonstration: Demonstration | None = None) -> E
         try:
             alarm, reason, wider = _doubt(log)
         except (Mismatch, Unsupported) as fault:
-            estimate = estimate.warning(f"{label}no wider model could be fitted ({fault})")
+            text = f"{label}no wider model could be fitted ({fault})"
+            estimate = estimate.warning(Caveat("no_wider_fit", text))
             continue
         highest = max(alarm, estimate.diagnostics.get("doubt", -np.inf))
         estimate = replace(
-            estimate.warning(label + reason) if alarm > 0 else estimate,
+            estimate.warning(Caveat("wider_fit", label + reason)) if alarm > 0 else estimate,
             diagnostics={**estimate.diagnostics, "doubt": highest},
             wider=wider if len(logs) == 1 else None,
         )
@@ -54,25 +56,17 @@ def _doubt(log: LogDraws) -> tuple[float, str, Estimate]:
     """By how much the log odds exceed those that a warning needs, the warning, and the wider answer."""
     stated, d, rng = Stated.of(log), log.demonstration.arms.d, stream(0, "doubt")
     with computing():
-        if log.likelihood is None:
-            anchor, found = None, by_simulation(stated, rng)
-        else:
-            loose = stated.loosened(stated.demonstration)
-            anchor, found = (
-                loose.anchor,
-                alternatives(stated, loose, neighbours(stated.demonstration), rng),
-            )
-    found = [each._replace(theta=each.theta[:, :d]) for each in found]
+        found = alternatives(stated, log.likelihood is not None, rng)
     draws = log.posterior["theta"][..., :d].reshape(-1, d)
     # Beforehand, the prior, a setting and the learner are each as likely to be wrong.
     kinds = [(bool(each.learner), bool(each.learner or each.settings)) for each in found]
     shares = -np.log([kinds.count(kind) for kind in kinds])
     alarms = shares + [_alarm(each, draws) for each in found]
     best = found[int(np.argmax(alarms - shares - SIMPLER * np.array(list(map(_culprits, found)))))]
-    picks = rng.choice(len(found), DRAWS, p=softmax(shares + [each.log_odds for each in found]))
-    theta = np.array([rng.choice(found[pick].theta) for pick in picks])
+    chances = softmax(shares + [each.log_odds for each in found])
+    theta = mixture([each.theta for each in found], chances, DRAWS, rng)
     reason = (
-        f"the log is {_likelier(best.log_odds)} with {_culprit(best, stated.demonstration, anchor)}. "
+        f"the log is {_likelier(best.log_odds)} with {_culprit(best, stated.demonstration, stated.anchor)}. "
         f"That puts θ at {_told(best.theta)}, and not at {_told(draws)}"
     )
     posterior = Posterior({"theta": theta[None]}, independent=True)
@@ -87,7 +81,7 @@ def _alarm(alternative: Alternative, draws: Floats) -> float:
 
 
 def _culprits(alternative: Alternative) -> int:
-    """Every alternative has the wide prior, so the one that has nothing else is the simplest."""
+    """The alternative that changes the prior alone is the simplest."""
     return 3 if alternative.learner else min(len(alternative.settings), 2)
 
 

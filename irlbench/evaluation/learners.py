@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irlbench.core import Demonstration, Learner, Posterior
-from irlbench.core.demonstration import Ranked
+from irlbench.core import Demonstration, Posterior
+from irlbench.core.demonstration import settings_of
 from irlbench.core.likelihood import PriorSpec
-from irlbench.core.unknowns import UNKNOWNS
+
+if TYPE_CHECKING:
+    from irlbench.inference.identify import Ranked
 
 # These say how a comparison treats a log, and nothing of its learner.
 UNREMARKABLE = ("forced", "ties", "horizon")
@@ -17,10 +19,13 @@ UNREMARKABLE = ("forced", "ties", "horizon")
 
 def learner_table(demonstration: Demonstration, prior: PriorSpec = None) -> list[dict[str, Any]]:
     """A line for each learner that the demonstration's stands for, the best first."""
+    if not demonstration.learner.is_a_list:
+        return []
     from irlbench.core.computing import computing
+    from irlbench.inference.identify import ranking
 
     with computing():
-        ranking = demonstration.learner.ranking(demonstration, prior)
+        ranks = ranking(demonstration, prior)
     return [
         {
             "learner": each.learner.name,
@@ -28,7 +33,7 @@ def learner_table(demonstration: Demonstration, prior: PriorSpec = None) -> list
             "probability": each.probability,
             "settings": _settings(each),
         }
-        for each in ranking
+        for each in ranks
     ]
 
 
@@ -37,7 +42,7 @@ def with_any_learner(demonstration: Demonstration) -> Demonstration:
     from irlbench.learners.auto import Auto
 
     learner: Any = demonstration.learner
-    if type(learner).ranking is not Learner.ranking:
+    if learner.is_a_list:
         return demonstration
     usual = {"forced": 0, "batch": 1, "rewards": "gaussian"}
     shared = {
@@ -54,13 +59,20 @@ def inferred_settings(posterior: Posterior) -> list[dict[str, Any]]:
     logs = list(posterior.logs.values())
     draws: Mapping[str, Any] = logs[0].posterior if len(logs) == 1 else posterior.draws
     lines = []
-    for key in (key for key in UNKNOWNS if key in draws):
+    for key in inferred_keys(posterior, draws):
         median, low, high = np.quantile(draws[key], [0.5, 0.05, 0.95])
         lines.append({"setting": key, "median": median, "low": low, "high": high})
     return lines
 
 
-def _settings(ranked: Ranked) -> str:
+def inferred_keys(posterior: Posterior, draws: Mapping[str, Any]) -> list[str]:
+    """List the sites among these draws that are `noise_sd` or a setting of a log's learner."""
+    learners = [log.demonstration.learner for log in posterior.logs.values()]
+    keys = dict.fromkeys(["noise_sd", *(key for each in learners for key in settings_of(each))])
+    return [key for key in keys if key in draws and np.ndim(draws[key]) == 2]
+
+
+def _settings(ranked: "Ranked") -> str:
     learner: Any = ranked.learner
     changed = {
         field.name: getattr(learner, field.name)

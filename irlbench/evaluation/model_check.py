@@ -14,19 +14,21 @@ from irlbench.core import (
     Estimator,
     Learner,
     Mismatch,
-    NoLikelihood,
     Oracle,
     Unsupported,
 )
+from irlbench.core.caveats import Caveat
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
 
 if TYPE_CHECKING:
-    from irlbench.models.outline import Model
+    from irlbench.inference.outline import Model
 
 # The spread of a prior that stands in for none.
 WIDE = 30.0
-WRONG_ORACLE = "the log contradicts the stated best arm or its mean, so θ may be wrong"
+WRONG_ORACLE = Caveat(
+    "wrong_oracle", "the log contradicts the stated best arm or its mean, so θ may be wrong"
+)
 
 
 def check_fit(demonstration: Demonstration, estimator: Estimator | None = None) -> str | None:
@@ -48,7 +50,7 @@ def check_model(model: "Model") -> tuple[str, ...]:
     Raises `Mismatch`, with the name of the site.
     """
     from irlbench.core.computing import computing
-    from irlbench.models.outline import outline
+    from irlbench.inference.outline import outline
 
     caveats: list[str] = []
     with computing():
@@ -67,14 +69,15 @@ def check_model(model: "Model") -> tuple[str, ...]:
                 found = _caveats(log.observation.with_settings(log.typical), assumed)
             except Mismatch as reason:
                 raise Mismatch(f"at the site {name!r}, {reason}") from reason
-            caveats += [f"{name}: {caveat}" if len(logs) > 1 else caveat for caveat in found]
+            caveats += [Caveat.of(each, f"{name}: " if len(logs) > 1 else "") for each in found]
     return tuple(caveats)
 
 
 def _check(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
     """Raises `Mismatch` or `Unsupported`, or returns the caveats of a check that passed."""
     from irlbench.core.computing import computing
-    from irlbench.evaluation.replay_check import check_replays
+    from irlbench.inference.checks import check
+    from irlbench.inference.identify import identified
 
     if assumed.model is not None:
         return check_model(partial(assumed.model, demonstration))
@@ -83,19 +86,16 @@ def _check(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...
         return demonstration.caveats
     rng = stream(0, "model check")
     with computing():
-        demonstration = demonstration.learner.identified(demonstration, assumed.prior)
-        try:
-            found = demonstration.learner.check(demonstration, assumed, rng)
-            return (*demonstration.caveats, *(found or ()))
-        except NoLikelihood:
-            return (*demonstration.caveats, *check_replays(demonstration, assumed, rng))
+        demonstration = identified(demonstration, assumed.prior)
+        return (*demonstration.caveats, *check(demonstration, assumed, rng))
 
 
 def _caveats(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
     try:
         return _check(replace(demonstration, oracle=None), assumed)
     except Unsupported as reason:
-        return (f"the log could not be checked against its learner ({reason}), so θ may be wrong",)
+        text = f"the log could not be checked against its learner ({reason}), so θ may be wrong"
+        return (Caveat("unchecked", text),)
 
 
 def _wide_prior(demonstration: Demonstration) -> str:
@@ -110,7 +110,7 @@ def next_steps(learner: Learner, tolerant: bool) -> dict[str, str]:
         steps["estimator=tolerant"] = "rows may be wrong or missing, at the start too"
     if learner.in_phases:
         steps["noise_sd=unknown"] = "the noise may be larger"
-    elif learner.is_stated:
+    elif not learner.is_a_list:
         steps["demonstrator=auto"] = "the learner or its settings may differ"
     return steps
 

@@ -74,8 +74,10 @@ def _bound_ratios(run: Run, gram: Floats) -> dict[str, float]:
     seen, theta = run.demonstration, run.instance.theta
     vectors, ridge = seen.arms.vectors, LinUCB(delta=getattr(seen.learner, "delta", 0.05))
     with computing():
-        regularised = ridge.gram(vectors, seen.log.counts)
-        adaptive = np.asarray(ridge.bonuses(ridge.setup(vectors, seen.noise_sd), regularised))
+        rule = ridge.make_rule()
+        assert rule is not None
+        regularised = rule.gram(vectors, seen.log.counts)
+        adaptive = np.asarray(ridge.make_bonus()(rule.setup(vectors, seen.noise_sd), regularised))
         radius = float(
             static_radius(seen.noise_sd, float(seen.log.rounds), len(vectors), ridge.delta)
         )

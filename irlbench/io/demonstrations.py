@@ -10,7 +10,7 @@ import numpy as np
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.offers import MAX_OFFERS
-from irlbench.core.unknowns import UNKNOWN
+from irlbench.core.settings import UNKNOWN
 from irlbench.io.arms import list_arms, write_arms
 from irlbench.io.ids import logged_ids
 from irlbench.io.layout import Layout
@@ -72,9 +72,8 @@ def read_demonstrations(
             raise InputError(f"{log} brings its own features, so it takes no data.arms")
         own, steps, about = read_vowpal(log, layout)
         noise_sd = _usual_noise(learner, True) if noise_sd is None else noise_sd
-        return [
-            learner.facing(Demonstration(own, steps, learner, noise_sd, recorded=True, **about))
-        ]
+        seen = Demonstration(own, steps, learner, noise_sd, recorded=True, **about)
+        return [seen.learner.with_log_defaults(seen)]
     if layout.interactions:
         raise InputError("data.interactions is only for Vowpal Wabbit's logs")
     listed = None if arms is None else list_arms(arms, layout)
@@ -106,7 +105,7 @@ def read_demonstrations(
             assert known is not None
             seen = _demonstration(table, known, layout, learner, stated, noise_sd)
         seen = replace(seen, notes={**notes, **seen.notes}, caveats=source.caveats, reading=reading)
-        found.append(learner.facing(seen))
+        found.append(seen.learner.with_log_defaults(seen))
     peers = tuple(found)
     return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
 

@@ -1,1 +1,1 @@
-"""One module or package for each learner: its settings, rule, play, likelihood and check."""
+"""Learners: their parts, their simulators and their names. None of them knows about inference."""

@@ -1,46 +1,34 @@
 """Linear Thompson sampling (Agrawal and Goyal 2013): pull the best arm for a perturbed estimate."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import ClassVar
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from irlbench.core import InputError
-from irlbench.core.checks import check_flag
-from irlbench.learners.online.rule import Setting
-from irlbench.learners.online.walled import WalledLearner
-from irlbench.learners.stepwise.rule import Gram, Setup
+from irlbench.core import Demonstration
+from irlbench.core.settings import Value
+from irlbench.learners.parts.perturbations import GaussianDraw
+from irlbench.learners.parts.policy import Policy
+from irlbench.learners.stepwise.maximiser import ConfidentMaximiser
 
 
-@dataclass(frozen=True)
-class LinTS(WalledLearner):
+@dataclass(frozen=True, kw_only=True)
+class LinTS(ConfidentMaximiser):
     """The perturbation is N(0, scale² A⁻¹). `scale` defaults to LinUCB's confidence radius.
 
     With a model for each arm and `shared_draw`, one standard normal draw perturbs them all.
     """
 
     name: ClassVar[str] = "lints"
-    keeps_to_setup: ClassVar[bool] = True
-    perturbs: ClassVar[bool] = True
-    constant: ClassVar[str] = "scale"
-    continuous: ClassVar[tuple[str, ...]] = (*WalledLearner.continuous, "scale")
 
-    scale: Setting = None
-    _: KW_ONLY
+    scale: Value = None
     shared_draw: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_flag("demonstrator.shared_draw", self.shared_draw)
+    def make_perturbation(self) -> GaussianDraw:
+        """Make the part that perturbs the estimate."""
+        radius = self.make_radius() if self.scale is None else None
+        return GaussianDraw(self.scale, radius, self.shared_draw)
 
-    def perturbation(self, setup: Setup, gram: Gram) -> jax.Array:
-        scale = self.radius(setup, gram) if self.scale is None else setup.radius
-        root = jnp.linalg.cholesky(gram.inverse)
-        if not self.shared_draw:
-            return scale * root
-        n_arms, d = setup.vectors.shape
-        if d % n_arms:
-            raise InputError(f"{self.name} with shared_draw needs a model for each arm")
-        return scale * (root @ np.eye(d)[np.arange(d) % (d // n_arms)])
+    def make_policy(self) -> Policy:
+        return Policy(self.explore, self.ties, perturbation=self.make_perturbation())
+
+    def with_log_defaults(self, demonstration: Demonstration) -> Demonstration:
+        return self.with_radius_default(super().with_log_defaults(demonstration), "scale")

@@ -1,17 +1,15 @@
 """A user's learner, written as a plain loop that pulls arms."""
 
 import contextlib
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from irlbench.core import Demonstration, Effort, Gaussian, Learner, Likelihood, Play, StepLog
+from irlbench.core import Learner, Play, StepLog
 from irlbench.core.arrays import Array, Floats, frozen
 from irlbench.core.checks import check_integer
-from irlbench.core.likelihood import Settings
 
 DEFAULT_HORIZON = 1000
 MAX_HORIZON = 100_000_000
@@ -35,18 +33,6 @@ class Bandit:
         return float(self._pull(arm))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class OwnLikelihood(Likelihood):
-    """A user's `log_likelihood(demonstration, theta)`, which may take `noise_sd` too."""
-
-    function: Callable[..., Array]
-    demonstration: Demonstration
-
-    def smooth(self, theta: Array, settings: Settings) -> Array:
-        stated = dict.fromkeys(self.free, self.demonstration.noise_sd)
-        return self.function(self.demonstration, theta, **stated | dict(settings)).ravel()
-
-
 @dataclass(frozen=True)
 class OwnLearner(Learner):
     """`make()` gives an object whose `run(bandit, rng)` may return its own estimate of θ.
@@ -62,14 +48,10 @@ class OwnLearner(Learner):
     def __post_init__(self) -> None:
         check_integer("demonstrator.horizon", self.horizon, 1, MAX_HORIZON)
 
-    def likelihood(
-        self, demonstration: Demonstration, prior: Gaussian, effort: Effort
-    ) -> Likelihood:
-        function = getattr(self.make(), "log_likelihood", None)
-        if function is None:
-            return super().likelihood(demonstration, prior, effort)
-        free = ("noise_sd",) if "noise_sd" in inspect.signature(function).parameters else ()
-        return OwnLikelihood(function=function, demonstration=demonstration, free=free)
+    @property
+    def log_likelihood(self) -> Callable[..., Array] | None:
+        """That of the user's object, if it has one."""
+        return getattr(self.make(), "log_likelihood", None)
 
     def lasting_as(self, log: StepLog) -> Self:
         """It is told the same horizon, which its choices may depend on."""

@@ -22,6 +22,7 @@ OPTIONAL_KEYS: Settings = {
     "estimator.model": None,
     "estimator.pool": False,
     "estimator.doubt": True,
+    "estimator.route": "auto",
     "data.encoding": None,
     "data.decimal": None,
     "data.order": None,
@@ -240,13 +241,22 @@ def identity(item: Cell | Choice) -> str:
     settings = item.flat() | item.inputs()
     optional: dict[str, Any] = {}
     if isinstance(item, Cell):
-        online = getattr(item.demonstrator.build(), "continuous", ())
-        optional = {**OPTIONAL_KEYS, **(ONLINE_KEYS if online else {})}
+        online = hasattr(item.demonstrator.build(), "make_policy")
+        optional = {**OPTIONAL_KEYS, **(ONLINE_KEYS if online else {}), **_preset_keys(settings)}
     elif item.has_our_settings:
         optional = {**OPTIONAL_KEYS}
     settings = {k: v for k, v in settings.items() if k not in optional or v != optional[k]}
     whole = {k: int(v) for k, v in settings.items() if isinstance(v, float) and v.is_integer()}
     return fingerprint(settings | whole)[:12]
+
+
+def _preset_keys(settings: Settings) -> Settings:
+    """Give a preset's later key, which stays in the hash where earlier rows are of another learner."""
+    name = settings["demonstrator"]
+    if name == "river_linucb" and settings.get("demonstrator.alpha") == 1:
+        return {"demonstrator.beta": 1}
+    floors = settings.get("demonstrator.temperature") and settings.get("demonstrator.explore")
+    return {"demonstrator.power_t": 0.5} if name == "vw" and not floors else {}
 
 
 def _under(prefix: str, flat: Settings) -> dict[str, Any]:

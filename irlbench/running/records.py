@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Estimate
-from irlbench.core.unknowns import UNKNOWNS
 from irlbench.evaluation.calibration import calibration_record
 from irlbench.evaluation.directions import (
     contrast,
@@ -14,6 +13,7 @@ from irlbench.evaluation.directions import (
     leads_with_direction,
     unit,
 )
+from irlbench.evaluation.learners import inferred_keys
 from irlbench.evaluation.scores import score
 from irlbench.running.jobs import Cell, Simulation
 from irlbench.running.trials import Trial
@@ -30,7 +30,9 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
         "status": estimate.status,
         "detail": estimate.detail,
         "approximate": estimate.approximate,
+        "route": estimate.route,
         "warnings": estimate.warnings,
+        "caveats": " ".join(estimate.caveats),
     }
     if trial is None:
         return {"row": row}
@@ -76,7 +78,7 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
         return record
     record["estimates"]["sd"] = estimate.posterior.theta.std(axis=0, ddof=1)
     record["covariance"] = np.atleast_2d(np.cov(estimate.posterior.theta.T))
-    for key in (key for key in UNKNOWNS if key in estimate.posterior.draws):
+    for key in inferred_keys(estimate.posterior, estimate.posterior.draws):
         record["row"][f"{key}_mean"] = np.mean(estimate.posterior.draws[key])
     if run and isinstance(cell.source, Simulation) and cell.source.truth.name == "prior":
         record["calibration"] = calibration_record(estimate.posterior, run)

@@ -200,7 +200,7 @@ def _groups(task: Task, trial: Trial, estimate: Estimate) -> Mapping[str, Any] |
 
 
 def _write_posterior(task: Task, label: str, groups: Mapping[str, Any]) -> str:
-    from irlbench.models.arviz_data import netcdf_bytes
+    from irlbench.inference.arviz_data import netcdf_bytes
 
     path = task.store.trial_folder(task.key, task.trial) / f"{label}.nc"
     with written_atomically(path) as temporary:

@@ -7,14 +7,14 @@ from functools import cached_property, lru_cache
 from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismatch, Oracle, PhaseLog
 from irlbench.core.arrays import array_hash
 from irlbench.core.checks import check_between, check_choice, check_integer
-from irlbench.core.demonstration import NEEDS_FIXED_ARMS, VIEWS, unknown_settings
+from irlbench.core.demonstration import NEEDS_FIXED_ARMS, VIEWS, settings_of, unknown_settings
+from irlbench.core.settings import NOISE
 from irlbench.core.streams import stream
-from irlbench.core.unknowns import check_setting
 from irlbench.estimators.bayes import Bayes
 from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.io.log_tables import SizeCheck
-from irlbench.learners.online.work import most_rounds
+from irlbench.likelihoods.chain.limits import most_rounds
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
 from irlbench.simulation.instances import check_size
 from irlbench.simulation.learners import run_learner
@@ -69,7 +69,7 @@ def checked(job: Job) -> Job:
     """Refuse what is wrong before any work starts. A user's log sets the number of trials."""
     cell = job.cell
     check_choice("view", cell.view, VIEWS)
-    check_setting("noise_sd", cell.noise_sd)
+    NOISE.check("noise_sd", cell.noise_sd)
     check_integer("seed", cell.seed, 0)
     check_integer("trials", job.trials, 1, MAX_TRIALS)
     check_integer("keep", job.keep, 0)
@@ -77,8 +77,8 @@ def checked(job: Job) -> Job:
     estimators = [choice.build() for choice in job.estimators]
     if isinstance(cell.source, Data):
         # There is no point in reading on once the estimator under study could not take the log.
-        filters = isinstance(estimators[0], Bayes) and cell.demonstrator.file is None
-        job = replace(job, trials=len(_read(cell, cell.source, _fits_filter if filters else None)))
+        has_chain = isinstance(estimators[0], Bayes) and cell.demonstrator.file is None
+        job = replace(job, trials=len(_read(cell, cell.source, _fits_chain if has_chain else None)))
         arms = make_trial(cell, 0).demonstration.arms
     else:
         setting = _setting(cell, cell.source)
@@ -88,10 +88,11 @@ def checked(job: Job) -> Job:
         if instance.offers is not None and not setting.learner.takes_offers:
             raise InputError(f"{setting.learner.name} {NEEDS_FIXED_ARMS}")
         setting.learner.check_arms(arms)
-    for key, spec in unknown_settings(cell.demonstrator.build(), cell.noise_sd).items():
-        from irlbench.models.priors import setting_prior
+    learner = cell.demonstrator.build()
+    for key, spec in unknown_settings(learner, cell.noise_sd).items():
+        from irlbench.inference.priors import setting_prior
 
-        setting_prior(key, spec)
+        setting_prior(key, spec, settings_of(learner)[key])
     for estimator in estimators:
         _check_assumptions(estimator, cell, arms.d)
     return job
@@ -101,8 +102,8 @@ def _check_assumptions(estimator: object, cell: Cell, d: int) -> None:
     assumed = Assumptions.of(estimator)
     if assumed._replace(ignores_learner=False, doubts=False) == Assumptions():
         return
-    from irlbench.models import priors
-    from irlbench.models.own_model import validate
+    from irlbench.inference import priors
+    from irlbench.inference.own_model import validate
 
     priors.theta_prior(assumed.prior, d)
     if assumed.noise_prior is not None:
@@ -122,11 +123,11 @@ def _setting(cell: Cell, source: Simulation) -> Setting:
     return Setting(family, learner, source.d, source.n_arms, cell.noise_sd, cell.seed)
 
 
-def _fits_filter(rounds: int, offers: int, d: int) -> None:
-    if rounds > (most := most_rounds(d, offers - 1, offers)):
+def _fits_chain(rounds: int, offers: int, d: int) -> None:
+    if rounds > (most := most_rounds(d, offers)):
         raise InputError(
-            f"with {offers} offers a round and {d} features, the filter takes at most {most:,} "
-            "rounds, and the log has more; use its start, fewer features, or estimator=logit"
+            f"with {offers} offers a round and {d} features, expectation propagation takes at most "
+            f"{most:,} rounds, and the log has more; use its start, fewer features, or estimator=logit"
         )
 
 

@@ -173,7 +173,7 @@ def _descend(centre: Centre, tilt: Floats | None, bold: bool) -> tuple[Centre, b
     return centre, False
 
 
-def persevere(centre: Centre) -> Centre:
+def retry_until_feasible(centre: Centre) -> Centre:
     """Running out of steps proves nothing, so go on until the point is inside or cannot be."""
     for _ in range(MAX_ATTEMPTS):
         if not centre.broken.any() or centre.refuted:

@@ -39,9 +39,9 @@ class Weighted(NamedTuple):
 
 
 class Quadratic(NamedTuple):
-    """slope · u − u · curvature · u / 2, up to a constant."""
+    """gradient · u − u · curvature · u / 2, up to a constant."""
 
-    slope: Floats
+    gradient: Floats
     curvature: Floats
 
 
@@ -115,10 +115,10 @@ def _improved(proposal: Gaussian, found: Weighted, values: Floats) -> tuple[Gaus
     spread = ((u - mean).T * weights) @ (u - mean)
     fits = [Gaussian(mean, np.linalg.cholesky(trust * spread + (1 - trust) * np.eye(size)))]
     if len(u) >= points_for_quadratic(size):
-        slope, curvature = fit_quadratic(u, values, np.sqrt(weights))
-        bends, axes = np.linalg.eigh(curvature)
-        factor = axes / np.sqrt(np.maximum(bends, 0.2))
-        fits.append(Gaussian(factor @ (slope @ factor), factor))
+        gradient, curvature = fit_quadratic(u, values, np.sqrt(weights))
+        curvatures, axes = np.linalg.eigh(curvature)
+        factor = axes / np.sqrt(np.maximum(curvatures, 0.2))
+        fits.append(Gaussian(factor @ (gradient @ factor), factor))
     candidates = [
         Gaussian(proposal.mean + proposal.factor @ fit.mean, proposal.factor @ fit.factor)
         for fit in fits

@@ -11,7 +11,10 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.extending import get_cython_function_address, intrinsic
 
 from irlbench.core.arrays import Floats
 from irlbench.core.folders import cache_folder, source_hash
@@ -42,7 +45,7 @@ def native(function: Callable[..., Any]) -> Any:
 
 def _own_folder(function: Callable[..., Any]) -> Path:
     """Numba reuses its files' names for other code and other processors, so each gets a folder."""
-    sources = [*Path(__file__).parent.glob("*.py"), Path(inspect.getfile(function))]
+    sources = [Path(__file__), *Path(inspect.getfile(function)).parent.glob("*.py")]
     processor = numba.config.CPU_NAME or llvm.get_host_cpu_name()
     features = numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
     key = [source_hash(sources), numba.__version__, np.__version__, processor, features]
@@ -53,6 +56,49 @@ def _own_folder(function: Callable[..., Any]) -> Path:
 def multiply(left: Floats, right: Floats, product: Floats) -> None:
     """By BLAS, whose wrapper needs the runtime."""
     np.dot(left, right, product)
+
+
+llvm.add_symbol("irlbench_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm"))
+
+
+@intrinsic
+def blas_product(
+    _: Any, out: Any, kept: Any, scale: Any, a: Any, b: Any, a_transposed: Any, b_transposed: Any
+) -> Any:
+    """Set `out` to kept · out + scale · a b by BLAS. `np.dot` can neither add nor do without the runtime."""
+    arguments = out, kept, scale, a, b, a_transposed, b_transposed
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        out, a, b = (
+            context.make_array(arguments[i])(context, builder, values[i]) for i in (0, 3, 4)
+        )
+
+        def length(array: Any, axis: int) -> Any:
+            return builder.trunc(builder.extract_value(array.shape, axis), cgutils.int32_t)
+
+        def letter(flag: Any) -> Any:
+            return builder.select(flag, cgutils.int8_t(ord("T")), cgutils.int8_t(ord("N")))
+
+        # BLAS stores by columns, so it is asked for the transposed product.
+        size = builder.select(values[5], length(a, 0), length(a, 1))
+        given = [
+            letter(values[6]),
+            letter(values[5]),
+            length(out, 1),
+            length(out, 0),
+            size,
+            values[2],
+        ]
+        given += [b.data, length(b, 1), a.data, length(a, 1), values[1], out.data, length(out, 1)]
+        pointers = [
+            x if x.type.is_pointer else cgutils.alloca_once_value(builder, x) for x in given
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [x.type for x in pointers])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "irlbench_dgemm"), pointers
+        )
+
+    return numba.void(*arguments), emit
 
 
 @contextmanager

@@ -7,11 +7,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from irlbench.core import Demonstration, Learner
-from irlbench.core.demonstration import unknown_settings
-from irlbench.core.unknowns import check_setting
+from irlbench.core.demonstration import settings_of, unknown_settings
+from irlbench.core.settings import NOISE
 from irlbench.simulation.contexts import as_seen_by
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run
+
+# Unknown settings are drawn in this order, on which stored trials rest, and any others after them.
+DRAW_ORDER = (
+    *("noise_sd", "regularization", "explore", "discount", "baseline"),
+    *("learning_rate", "alpha", "scale", "temperature", "width_floor"),
+)
 
 
 def run_learner(
@@ -22,7 +28,7 @@ def run_learner(
     view: str = "decisions",
 ) -> Run:
     """One run, with rewards from the instance's θ. Each unknown setting is drawn from its prior."""
-    check_setting("noise_sd", noise_sd)
+    NOISE.check("noise_sd", noise_sd)
     instance = as_seen_by(instance, learner)
     learner.check_arms(instance.arms)
     drawn = _drawn_settings(learner, noise_sd, rng)
@@ -55,8 +61,8 @@ def _drawn_settings(
     unknown = unknown_settings(learner, noise_sd)
     if not unknown:
         return {}
-    from irlbench.models.priors import sample_prior, setting_prior
+    from irlbench.inference.priors import sample_prior, setting_prior
 
-    return {
-        key: float(sample_prior(setting_prior(key, spec), rng)) for key, spec in unknown.items()
-    }
+    keys, declared = dict.fromkeys([*DRAW_ORDER, *unknown]), settings_of(learner)
+    priors = {x: setting_prior(x, unknown[x], declared[x]) for x in keys if x in unknown}
+    return {key: float(sample_prior(prior, rng)) for key, prior in priors.items()}

@@ -22,6 +22,11 @@ LOST_SHARE = 0.01
 # To misstate one of these rescales θ, which no log reveals.
 WIDTHS = ("alpha", "scale", "temperature", "norm_bound")
 SHARES = ("iota", "delta", "explore")
+# The settings that may be misstated. One is drawn by its place here, on which stored trials rest.
+MISSTATED = (
+    *("iota", "delta", "regularization", "norm_bound", "explore", "baseline", "epsilon"),
+    *("learning_rate", "alpha", "scale", "temperature", "width_floor"),
+)
 
 
 class Truth(NamedTuple):
@@ -72,7 +77,7 @@ class Misstated(FromInstance):
             arms, log, learner, setting.noise_sd, recorded=True, prior=run.instance.prior
         )
         columns = {"fault": fault, "scale_knowable": True} | truth.columns
-        return replace(run, outcome=columns), learner.facing(seen)
+        return replace(run, outcome=columns), learner.with_log_defaults(seen)
 
 
 def _possible_faults(learner: Learner) -> list[str]:
@@ -85,13 +90,9 @@ def _possible_faults(learner: Learner) -> list[str]:
 def _settings(learner: Any) -> dict[str, float]:
     """The real numbers that its decisions depend on."""
     values = {field.name: getattr(learner, field.name) for field in fields(learner)}
-    idle = (
-        ["discount"]
-        if getattr(learner, "constant_radius", None) is None
-        else ["discount", "delta", "norm_bound"]
-    )
-    numbers = {*learner.continuous, *SHARES, *WIDTHS, "epsilon", "regularization"}
-    return {key: float(x) for key, x in values.items() if key in numbers and x and key not in idle}
+    if any(values.get(key) is not None for key in ("alpha", "scale")):
+        values |= {"delta": None, "norm_bound": None}
+    return {key: float(values[key]) for key in MISSTATED if values.get(key)}
 
 
 def _changed(fault: str, setting: Setting, instance: Instance, rng: np.random.Generator) -> Truth:
@@ -125,8 +126,8 @@ def _another(learner: Any, rng: np.random.Generator) -> Learner:
 
     kinds = [kind for kind, _ in FAMILIES if kind is not type(learner)]
     kind = kinds[rng.integers(len(kinds))]
-    settings: dict[str, Any] = {kind.constant: 1.0} if hasattr(kind, "constant") else {}
-    if learner.continuous:
+    settings: dict[str, Any] = {key: 1.0 for key in ("alpha", "scale") if hasattr(kind, key)}
+    if hasattr(learner, "forced"):
         settings |= {key: getattr(learner, key) for key in ("horizon", "forced", "rewards")}
     return kind(**settings)
 

@@ -10,8 +10,8 @@ from irlbench.core import InputError, Learner
 from irlbench.core.arrays import Floats, array_hash
 from irlbench.core.checks import check_between, check_flag
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import is_prior
 from irlbench.core.streams import stream
-from irlbench.core.unknowns import is_prior
 from irlbench.plugins import load_model
 from irlbench.simulation.contexts import as_seen_by
 from irlbench.simulation.instances import Family, Instance
@@ -53,7 +53,7 @@ class FromPrior:
     model: str | None = None
 
     def draw(self, setting: Setting, trial: int) -> tuple[Instance, float]:
-        from irlbench.models import priors
+        from irlbench.inference import priors
 
         rng, instance = stream(setting.seed, "truth", trial), setting.instance(trial)
         if self.model is not None:
@@ -109,7 +109,7 @@ def _from_model(
 ) -> tuple[Instance, float]:
     """The model needs a demonstration before there is one, so it is shown a run on the instance's own θ."""
     from irlbench.core.computing import computing
-    from irlbench.models.outline import outline
+    from irlbench.inference.outline import outline
 
     stand_in = run_learner(instance, setting.learner, setting.noise_sd, rng).demonstration
     with computing():

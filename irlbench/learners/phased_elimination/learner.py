@@ -1,4 +1,4 @@
-"""Phased elimination as a whole. The parts that need JAX are imported when they are first used."""
+"""Phased elimination as a whole: its rule, its play, and how its log is read."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -6,17 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from irlbench.core import (
-    Arms,
-    Assumptions,
-    Demonstration,
-    Effort,
-    Gaussian,
-    Likelihood,
-    PhaseLog,
-    Play,
-    StepLog,
-)
+from irlbench.core import Arms, PhaseLog, Play, StepLog
 from irlbench.core.arrays import Floats
 from irlbench.learners.phased_elimination import schedule
 from irlbench.learners.phased_elimination.play import play_phases
@@ -44,21 +34,6 @@ class PhasedElimination(EliminationRule):
 
     def check_arms(self, arms: Arms) -> None:
         self.budget(1 if self.horizon else self.phases, len(arms), arms.d)
-
-    def likelihood(
-        self, demonstration: Demonstration, prior: Gaussian, effort: Effort
-    ) -> Likelihood:
-        from irlbench.learners.phased_elimination.likelihood import phase_likelihood
-
-        return phase_likelihood(demonstration, prior, effort)
-
-    def check(
-        self, demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
-    ) -> tuple[str, ...]:
-        from irlbench.learners.phased_elimination.check import check_phases
-
-        check_phases(demonstration, assumed, rng)
-        return ()
 
     def split_into_phases(self, log: StepLog, arms: Arms) -> PhaseLog:
         return PhaseLog(schedule.split_into_phases(log, arms, self))

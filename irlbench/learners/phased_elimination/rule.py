@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from irlbench.core import Demonstration, InputError, Learner, Unsupported
 from irlbench.core.arms import feature_units
 from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar
-from irlbench.core.checks import check_between, check_integer
+from irlbench.core.settings import setting
 from irlbench.learners.phased_elimination.design import g_optimal_design, span_basis
 
 MAX_PHASES = 24
@@ -50,17 +50,12 @@ class EliminationRule(Learner):
 
     in_phases: ClassVar[bool] = True
 
-    phases: int = 6
-    horizon: int | None = None
-    iota: float = 0.8
-    delta: float = 0.01
-
-    def __post_init__(self) -> None:
-        check_integer("demonstrator.phases", self.phases, 1, MAX_PHASES)
-        if self.horizon is not None:
-            check_integer("demonstrator.horizon", self.horizon, 1, 10**15)
-        check_between("demonstrator.iota", self.iota, 0, 1)
-        check_between("demonstrator.delta", self.delta, 0, 1)
+    phases: int = setting("How many it runs.", 6, kind=int, low=1, high=MAX_PHASES)
+    horizon: int | None = setting(
+        "The most rounds, in the place of `phases`.", None, kind=int, low=1, high=10**15
+    )
+    iota: float = setting("ι: a phase learns each mean to within ιε.", 0.8, high=1.0)
+    delta: float = setting("The chance that a bound may fail.", 0.01, high=1.0)
 
     def accuracy(self, phase: int) -> float:
         """ε of a phase. Phases count from 1."""

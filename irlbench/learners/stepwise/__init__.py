@@ -1,1 +1,1 @@
-"""What the learners that decide round by round have in common."""
+"""Learners that decide round by round: their base classes and their two simulators."""

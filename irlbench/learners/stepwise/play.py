@@ -1,158 +1,107 @@
-"""Run a step-by-step learner in compiled stretches of rounds."""
+"""Simulate a learner from its parts, on fixed arms or on offers."""
 
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from irlbench.core import Play, StepLog, progress
-from irlbench.core.arrays import Array, Floats, Ints
+from irlbench.core import progress
+from irlbench.core.arrays import Array, Floats, Ints, padded
+from irlbench.core.compiling import compiled
 from irlbench.core.computing import computing
-from irlbench.core.logs import row_type
-from irlbench.learners.stepwise.rule import Decision, Gram, Setup, StepRule, dot
+from irlbench.learners.parts import Parts
+from irlbench.learners.parts.base import Setup, dot
+from irlbench.learners.parts.memory import Memory, Pull
+from irlbench.learners.stepwise.rounds import Rounds
 
-# A⁻¹ is computed afresh before each stretch, so that rank-one updates cannot drift.
-STRETCH = 4096
-SHORT_STRETCH = 256
+# Rounds are played this many at a time, so that one compilation serves every horizon.
+CHUNK = 1024
 REPORT_EVERY = 64
 
 
-class State(NamedTuple):
-    """What the learner remembers."""
+class LearnerState(NamedTuple):
+    """The state of a learner's memory, and its estimate."""
 
-    gram: Gram
-    totals: Array  # of each arm's rewards
-    moment: Array  # Σ x · reward
-
-
-# The rounds so far, the state, the next decision, and each round's choices.
-Progress = tuple[jax.Array, State, Decision, jax.Array]
-# The state, the counts when the run ended, and whether it is still going.
-Lockstep = tuple[State, Array, jax.Array]
+    memory: Any
+    estimate: jax.Array
 
 
-def _fresh(learner: StepRule, setup: Setup, counts: Array, totals: Array) -> State:
-    return State(learner.gram(setup.vectors, counts), totals, totals @ setup.vectors)
+class Learning(NamedTuple):
+    """What a learner acts on, and what it will act on after its next update."""
+
+    acting: LearnerState
+    learnt: LearnerState
+
+    @classmethod
+    def start(cls, memory: Memory, rounds: Rounds) -> "Learning":
+        """Begin with a blank memory."""
+        blank = LearnerState(*memory.start(*rounds.offers.shape[1:]))
+        return cls(blank, blank)
+
+    def then(self, learnt: LearnerState, updates: Array) -> "Learning":
+        """Go on to the next round, in which the learner acts on `learnt` if it `updates`."""
+        acting = jax.tree.map(lambda new, old: jnp.where(updates, new, old), learnt, self.acting)
+        return Learning(acting, learnt)
 
 
-def _decide(learner: StepRule, setup: Setup, state: State, shake: Array) -> Decision:
-    point = dot(state.gram.inverse, state.moment)
-    if learner.perturbs:
-        point += dot(learner.perturbation(setup, state.gram), shake)
-    return learner.decide(setup, state.gram, point)
+def play_rounds(
+    name: str, parts: Parts, rounds: Rounds, theta: Floats, rng: np.random.Generator
+) -> tuple[Ints, Floats, Floats]:
+    """Give each round's slot and reward, and the last estimate. Intercepts that θ lacks are zero.
 
-
-def _pull(setup: Setup, state: State, arm: jax.Array, reward: jax.Array) -> State:
-    (inverse, log_det, counts), vector = state.gram, setup.vectors[arm]
-    direction = dot(inverse, vector)
-    leverage = dot(direction, vector)
-    chosen = jnp.arange(len(counts)) == arm
-    inverse -= direction[:, None] * direction / (1 + leverage)
-    gram = Gram(inverse, log_det + jnp.log1p(leverage), counts + chosen)
-    return State(gram, state.totals + chosen * reward, state.moment + reward * vector)
-
-
-@partial(jax.jit, static_argnums=0)
-def _stretch(
-    learner: StepRule,
-    setup: Setup,
-    means: Array,
-    sums: tuple[Array, Array],
-    noise: Array,
-    shakes: Array,
-    most: int,
-) -> tuple[jax.Array, jax.Array, tuple[Array, Array], Decision, Array]:
-    """Up to `most` rounds. Returns their number and choices, the sums, and the next decision."""
-
-    def decide(state: State, index: jax.Array | int) -> Decision:
-        return jax.tree.map(jnp.asarray, _decide(learner, setup, state, shakes[index]))
-
-    def step(carry: Progress) -> Progress:
-        index, state, decision, choices = carry
-        reward = means[decision.arm] + setup.noise_sd * noise[index]
-        state = _pull(setup, state, decision.arm, reward)
-        choices = lax.dynamic_update_index_in_dim(choices, jnp.array(decision[:3], int), index, 0)
-        return index + 1, state, decide(state, index + 1), choices
-
-    state = _fresh(learner, setup, *sums)
-    start = jnp.zeros((), int), state, decide(state, 0), jnp.zeros((STRETCH, 3), int)
-    count, state, last, choices = lax.while_loop(lambda c: (c[0] < most) & ~c[2].stop, step, start)
-    estimate = state.gram.inverse @ state.moment
-    return count, choices, (state.gram.counts, state.totals), last, estimate
-
-
-def play_rounds(learner: StepRule, setup: Setup, means: Floats, rng: np.random.Generator) -> Play:
-    """Round t takes the t-th normal draw of `rng`'s first child, and d of its second."""
-    n_arms, d = setup.vectors.shape
-    noise, shaking = rng.spawn(2)
-    rounds = learner.opening(n_arms)
-    counts, totals = (np.arange(n_arms) < rounds).astype(float), np.zeros(n_arms)
-    totals[:rounds] = means[:rounds] + setup.noise_sd * noise.normal(size=rounds)
-    shown = 3 if learner.shows_pairs else 1
-    opening = np.column_stack([np.arange(rounds), np.full((rounds, 2), -1)])
-    parts, shakes = [opening[:, :shown].astype(row_type(n_arms))], np.zeros((1, d))
-    rule, sums = learner.compiled(), (counts, totals)
+    Round t takes the t-th normal draw of `rng`'s first child as its reward's noise.
+    """
+    noise, choosing = rng.spawn(2)
+    theta, length = padded(theta, rounds.offers.shape[2:]), len(rounds.forced)
+    draws = noise.normal(size=length), choosing.integers(2**32, size=(length, 2), dtype=np.uint32)
+    was_forced, state, played = rounds.was_forced, None, []
     with computing():
-        setup = jax.device_put(setup)
-        for number in range(learner.last_round // STRETCH + 1):
-            shakes = shaking.normal(size=(STRETCH, d)) if learner.perturbs else shakes
-            most = min(STRETCH, learner.last_round - rounds)
-            draws = noise.normal(size=STRETCH)
-            found = _stretch(rule, setup, means, sums, draws, shakes, most)
-            count, choices, sums, last, estimate = jax.device_get(found)
-            parts.append(choices[:count, :shown].astype(row_type(n_arms)))
-            rounds += int(count)
-            if last.stop or rounds == learner.last_round:
-                break
-            if (number + 1) % REPORT_EVERY == 0:
-                progress.report(f"{learner.name}: {rounds:,} rounds")
-    table = np.concatenate(parts)
-    pairs = table[:, 1:] if learner.shows_pairs else None
-    stopped = bool(last.stop) and rounds >= n_arms
-    log = StepLog(table[:, 0], n_arms, pairs, cut_short=learner.identifies and not stopped)
-    return Play(log, estimate, sums[1], int(last.leader) if learner.identifies else None)
+        for start in range(0, length, CHUNK):
+            own, count = slice(start, start + CHUNK), min(CHUNK, length - start)
+            chunk = rounds.rows(own).padded(CHUNK), *(padded(x[own], (CHUNK,)) for x in draws)
+            state, results = compiled(_play_chunk, None)(
+                parts, theta, was_forced, state, *chunk, count
+            )
+            played.append([np.asarray(column)[:count] for column in results])
+            if len(played) % REPORT_EVERY == 0:
+                progress.report(f"{name}: {start + count:,} rounds")
+    assert state is not None
+    slots, rewards = map(np.concatenate, zip(*played, strict=True))
+    return slots, rewards, np.asarray(state.learnt.estimate)
 
 
-@partial(jax.jit, static_argnums=0)
-def _many_counts(
-    learner: StepRule, setup: Setup, means: Array, keys: jax.Array, horizon: int
-) -> Array:
-    n_arms, d = setup.vectors.shape
+def _play_chunk(
+    parts: Parts,
+    theta: jax.Array,
+    was_forced: jax.Array,
+    state: Learning | None,
+    rounds: Rounds,
+    noise: jax.Array,
+    keys: jax.Array,
+    count: int,
+) -> tuple[Learning, tuple[jax.Array, jax.Array]]:
+    policy = parts.policy
 
-    def one(means: Array, key: jax.Array) -> Array:
-        def step(carry: Lockstep, draw: jax.Array) -> tuple[Lockstep, None]:
-            state, final, running = carry
-            decision = _decide(learner, setup, state, draw[1:])
-            final = jnp.where(running, state.gram.counts, final)
-            running &= ~jnp.asarray(decision.stop) & (final.sum() < horizon)
-            # A run that has ended goes on unseen, so that all take the same steps.
-            reward = means[decision.arm] + setup.noise_sd * draw[0]
-            return (_pull(setup, state, decision.arm, reward), final, running), None
+    def play(t: jax.Array, carry: tuple[Learning, Any]) -> tuple[Learning, Any]:
+        state, (slots, rewards) = carry
+        offers, offered = rounds.on_offer(t)
+        setup, (memory, estimate) = Setup(offers, parts.reward.noise_sd, was_forced), state.acting
+        perturbing, picking = jax.random.split(keys[t])
+        if policy.perturbation is not None:
+            estimate = policy.perturbation.draw(setup, memory, estimate, perturbing)
+        bonus = 0.0 if policy.bonus is None else policy.bonus(setup, memory)
+        chances = policy.chances(dot(offers, estimate) + bonus, offered)
+        chose = rounds.forced[t] < 0
+        slot = jnp.where(chose, jax.random.categorical(picking, jnp.log(chances)), rounds.forced[t])
+        reward = parts.reward.draw(dot(offers[slot], theta), noise[t])
 
-        def stretch(carry: tuple[int, Lockstep]) -> tuple[int, Lockstep]:
-            number, (state, final, running) = carry
-            shape = SHORT_STRETCH, (1 + d if learner.perturbs else 1)
-            draws = jax.random.normal(jax.random.fold_in(key, number), shape)
-            return number + 1, lax.scan(step, (state, final, running), draws)[0]
+        memory, estimate = state.learnt
+        residual = reward - dot(offers[slot], estimate)
+        importance = jnp.where(chose, 1 / (chances[slot] * offered.sum()), 1.0)
+        memory, step = parts.memory.learn(memory, Pull(offers[slot], slot, residual**2, importance))
+        state = state.then(LearnerState(memory, step.apply(estimate, residual)), rounds.updates[t])
+        return state, (slots.at[t].set(slot), rewards.at[t].set(reward))
 
-        counts = jnp.full(n_arms, float(learner.identifies))
-        totals = counts * (means + setup.noise_sd * jax.random.normal(key, (n_arms,)))
-        start: tuple[int, Lockstep] = (
-            0,
-            (_fresh(learner, setup, counts, totals), counts, jnp.bool(True)),
-        )
-        return lax.while_loop(lambda c: lax.pmax(c[1][2] * 1, "runs") > 0, stretch, start)[1][1]
-
-    return jax.vmap(one, axis_name="runs")(means, keys)
-
-
-def play_many(learner: StepRule, setup: Setup, theta: Floats, rng: np.random.Generator) -> Ints:
-    """Each arm's pulls in a run on each row of `theta`."""
-    with computing():
-        keys = jax.random.split(jax.random.key(rng.integers(2**63)), len(theta))
-        means = theta @ setup.vectors.T
-        counts = _many_counts(learner.compiled(), setup, means, keys, learner.last_round)
-    return np.asarray(counts).astype(np.int64)
+    empty = jnp.zeros(CHUNK, dtype=int), jnp.zeros(CHUNK)
+    return jax.lax.fori_loop(0, count, play, (state or Learning.start(parts.memory, rounds), empty))

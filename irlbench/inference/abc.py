@@ -1,0 +1,109 @@
+"""Sequential approximate Bayesian computation, on each arm's pulls and the number of rounds.
+
+The generations are weighted as one mixture, as in adaptive multiple importance sampling (Cornuet et
+al. 2012).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpyro.distributions import Distribution
+from scipy.special import logsumexp
+from scipy.stats import multivariate_t
+
+from irlbench.core import Demonstration, Estimate, Unsupported, progress
+from irlbench.core.arrays import Floats, Ints
+from irlbench.inference.estimates import approximate_estimate
+from irlbench.inference.priors import sample_prior
+from irlbench.samplers.importance import resample
+
+GENERATIONS = 8
+# The share of all simulations that the posterior keeps, and of its particles that must count.
+KEPT, LEAST_EFFECTIVE = 0.05, 0.2
+# With more arms than this, pulls are compared through the moments of their features.
+MOST_ARMS_COMPARED = 64
+KERNELS = 64
+
+
+class Proposal(NamedTuple):
+    """An even mixture of Student's t, one around each centre. `root` is a square root of their shape."""
+
+    centres: Floats
+    root: Floats
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """One draw a row."""
+        steps = multivariate_t.rvs(None, np.eye(len(self.root)), 5, count, rng).reshape(count, -1)
+        return self.centres[np.arange(count) % len(self.centres)] + steps @ self.root.T
+
+    def log_density(self, theta: Floats) -> Floats:
+        """At each row."""
+        steps = (theta[:, None] - self.centres) @ np.linalg.inv(self.root).T
+        densities = multivariate_t(None, np.eye(len(self.root)), df=5).logpdf(steps)
+        volume = np.log(len(self.centres)) + np.log(np.diag(self.root)).sum()
+        return logsumexp(densities.reshape(len(theta), -1), axis=1) - volume
+
+
+def _covariance(draws: Floats) -> Floats:
+    """Positive even if the draws lie in a plane."""
+    covariance = np.atleast_2d(np.cov(draws.T))
+    return covariance + np.diag(1e-10 * np.diag(covariance) + 1e-200)
+
+
+def abc_posterior(
+    demonstration: Demonstration,
+    prior: Distribution,
+    simulations: int,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> Estimate:
+    """Each generation proposes around the best so far."""
+    size, d = simulations // GENERATIONS, demonstration.arms.d
+    rounds = demonstration.log.rounds
+    if rounds * simulations > demonstration.learner.most_simulated_rounds:
+        raise Unsupported(f"{simulations} simulations of {rounds} rounds would take too long")
+    theta, missed, proposals = np.zeros((0, d)), np.zeros(0), list[Proposal]()
+    new = sample_prior(prior, rng, size)
+    for generation in range(GENERATIONS):
+        progress.report(f"abc: generation {generation + 1} of {GENERATIONS}")
+        misses = np.where(prior.support(new), distances(demonstration, new, rng), np.inf)
+        theta, missed = np.vstack([theta, new]), np.append(missed, misses)
+        kept = theta[np.argsort(missed)[: max(int(KEPT * len(theta)), 4 * d)]]
+        density = np.asarray(prior.log_prob(kept))
+        log_weights = density - logsumexp(
+            [density, *(x.log_density(kept) for x in proposals)], axis=0
+        )
+        if generation + 1 < GENERATIONS:
+            centres, _ = resample(kept, log_weights / 2, (KERNELS,), rng)
+            proposals.append(Proposal(centres, np.linalg.cholesky(_covariance(kept) / 2)))
+            new = proposals[-1].sample(size, rng)
+    draws, effective = resample(kept, log_weights, shape, rng)
+    detail = f"approximate: ABC on the nearest {len(kept)} of {len(theta)} simulations"
+    found = replace(
+        approximate_estimate({"theta": draws}, prior, rng, detail, effective), route="abc"
+    )
+    if effective < LEAST_EFFECTIVE * len(kept):
+        return found.unconverged(f"only {effective:.0f} of ABC's simulations count")
+    return found
+
+
+def distances(demonstration: Demonstration, theta: Floats, rng: np.random.Generator) -> Floats:
+    """How far a run on each row of `theta` falls from the log."""
+    arms, log = demonstration.arms, demonstration.log
+    counts = demonstration.learner.lasting_as(log).play_many(
+        arms.vectors, theta, demonstration.noise_sd, rng
+    )
+    misses = _summaries(arms.ordinary, counts) - _summaries(arms.ordinary, log.counts[None])
+    # Jitter breaks exact ties, which would otherwise favour the first runs.
+    return np.linalg.norm(misses, axis=1) + 1e-12 * rng.random(len(theta))
+
+
+def _summaries(vectors: Floats, counts: Ints) -> Floats:
+    rounds = counts.sum(axis=1, keepdims=True)
+    shares = counts / rounds
+    if len(vectors) <= MOST_ARMS_COMPARED:
+        return np.hstack([np.sqrt(shares), np.log(rounds) / 4])
+    unit = vectors / (np.linalg.norm(vectors, axis=1).max() or 1.0)
+    products = (unit[:, :, None] * unit[:, None, :]).reshape(len(unit), -1)
+    return np.hstack([shares @ unit, shares @ products, np.log(rounds) / 4])

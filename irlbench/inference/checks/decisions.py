@@ -1,0 +1,59 @@
+"""The model check for decisions on fixed arms that follow from a rule."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from irlbench.core import Assumptions, Demonstration, Mismatch, StepLog
+from irlbench.core.caveats import Caveat
+from irlbench.inference.plain_model import needs_more_noise, too_unlikely
+from irlbench.learners.stepwise.base import StepLearner
+from irlbench.learners.xy_static import StaticDesign
+from irlbench.likelihoods.checkpoints.selection import checkpoints_at
+
+# Checks that look at every round end here.
+ROUNDS_CHECKED = 200_000
+# Pulls are held to their leaders and challengers this many at a time.
+STRETCH = 5000
+
+
+def check_decisions(
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+) -> tuple[str, ...]:
+    """Each pull must be that of its pair, and the decisions must need no more noise than is stated."""
+    log, has_pairs = demonstration.step_log, demonstration.step_log.pairs is not None
+    end = min(log.rounds, ROUNDS_CHECKED) if has_pairs else 0
+    for start in range(len(demonstration.arms), end, STRETCH):
+        checkpoints_at(demonstration, np.arange(start, min(start + STRETCH, end))).possible_pairs()
+    if needs_more_noise(demonstration, assumed, rng):
+        reason = too_unlikely(demonstration.noise_sd)
+        raise Mismatch(f"the decisions up to round {log.rounds} need {reason}")
+    return unchecked_rounds(log, ROUNDS_CHECKED) if has_pairs else ()
+
+
+def has_fixed_pulls(demonstration: Demonstration) -> bool:
+    """Whether no reward can change the learner's pulls."""
+    learner = demonstration.learner
+    return isinstance(learner, StepLearner) and isinstance(learner.make_rule(), StaticDesign)
+
+
+def check_fixed_pulls(demonstration: Demonstration, rng: np.random.Generator) -> tuple[str, ...]:
+    """Compare the pulls with those of any run."""
+    log, vectors = demonstration.step_log, demonstration.arms.vectors
+    learner: Any = demonstration.learner
+    # With ε = 0 and equal arms it would all but never stop, and its pulls depend on neither.
+    endless = replace(learner, epsilon=0, horizon=min(log.rounds, ROUNDS_CHECKED))
+    expected = endless.play(vectors, np.zeros(vectors.shape[1]), 1.0, rng).log
+    wrong = np.flatnonzero(expected.pulled != log.pulled[: expected.rounds])
+    if len(wrong):
+        raise Mismatch(f"{learner.name} would not make the pull of round {wrong[0] + 1}")
+    return unchecked_rounds(log, ROUNDS_CHECKED)
+
+
+def unchecked_rounds(log: StepLog, checked: int) -> tuple[str, ...]:
+    """Give the caveat of a check that ended before the log did."""
+    if log.rounds <= checked:
+        return ()
+    text = f"only the first {checked:,} of {log.rounds:,} pulls were checked against the learner"
+    return (Caveat("partly_checked", text),)

@@ -1,0 +1,94 @@
+"""`compare`: fit a list of candidate models of one log, and weigh them by their evidence."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from irlbench.core import Assumptions, Demonstration, Effort, Estimate, Mismatch, Unsupported
+from irlbench.core.arrays import Floats
+from irlbench.inference.estimates import Budget
+from irlbench.inference.fit import fit
+from irlbench.inference.integration import Hint
+
+BUDGET = Budget(chains=1, draws=400)
+
+
+class Candidate(NamedTuple):
+    """A model of the log, with its log prior weight. The search for its settings starts at `guesses`."""
+
+    demonstration: Demonstration
+    assumed: Assumptions
+    log_prior: float = 0.0
+    guesses: Mapping[str, float] = {}
+
+
+class Fitted(NamedTuple):
+    """A candidate, with an estimate that has draws and an evidence."""
+
+    candidate: Candidate
+    estimate: Estimate
+
+    @property
+    def log_weight(self) -> float:
+        """The log evidence plus the log prior weight."""
+        assert self.estimate.evidence is not None
+        return self.estimate.evidence.log + self.candidate.log_prior
+
+    @property
+    def draws(self) -> dict[str, Floats]:
+        """Those of every site, one a row."""
+        assert self.estimate.posterior is not None
+        return {key: x[0] for key, x in self.estimate.posterior.draws.items()}
+
+    @property
+    def medians(self) -> dict[str, float]:
+        """Those of the unknown settings."""
+        return {key: float(np.median(x)) for key, x in self.draws.items() if x.ndim == 1}
+
+
+def compare(
+    candidates: Iterable[Candidate],
+    rng: np.random.Generator,
+    behind: float = np.inf,
+    rival: Fitted | None = None,
+) -> list[Fitted]:
+    """Fit each candidate, and leave out those that cannot have made the log.
+
+    One that falls so far `behind` the best, or behind the `rival`, is not fitted to the end. The
+    evidences must all be of the same choices, since a model gains by each one that it skips.
+    """
+    found = [] if rival is None else [rival]
+    for candidate in candidates:
+        best = max((each.log_weight for each in found), default=-np.inf)
+        hint = Hint(candidate.guesses, best - behind - candidate.log_prior)
+        with suppress(Mismatch, Unsupported):
+            estimate = fit(*candidate[:2], BUDGET, Effort(route="ep"), rng, hint)
+            if estimate.evidence is not None:
+                found.append(Fitted(candidate, estimate))
+    counts = {each.estimate.evidence.rounds for each in found if each.estimate.evidence}
+    if len(counts) > 1:
+        raise Unsupported(
+            f"evidences over {min(counts)} and {max(counts)} rounds cannot be compared"
+        )
+    return found[rival is not None :]
+
+
+def probabilities(found: list[Fitted]) -> Floats:
+    """Give each candidate's posterior probability."""
+    return softmax([each.log_weight for each in found])
+
+
+def mixture(draws: list[Floats], chances: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Draw rows from several sets of draws, each with its chance."""
+    picks = rng.choice(len(draws), count, p=chances)
+    return np.array([draws[pick][rng.integers(len(draws[pick]))] for pick in picks])
+
+
+def choices_alone(demonstration: Demonstration, rounds: int) -> Demonstration:
+    """Keep the log's first rounds, without their propensities, to which each model gives its own measure."""
+    log = replace(demonstration.step_log.first(rounds), propensities=None)
+    return replace(demonstration, log=log, oracle=None, peers=())

@@ -1,0 +1,202 @@
+"""Integrate expectation propagation over the unknown settings, in the manner of INLA.
+
+That is the method of Rue, Martino and Chopin (2009). The settings are a few dimensions outside the
+chain. Newton steps, on differences of the log evidence, find their posterior's mode and its
+curvature. Along each axis of that curvature, their posterior is then taken for a normal with its own
+spread on either side. Given the settings, θ's likelihood is Gaussian (see `LocalLikelihood`).
+"""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from irlbench.core import Gaussian
+from irlbench.core.arrays import Floats
+from irlbench.inference.local import PRIOR_SCALE, LocalLikelihood, SettingsPosterior
+from irlbench.inference.setting_priors import ScorePrior
+from irlbench.likelihoods.chain.propagation import Propagation, Sweeps
+from irlbench.likelihoods.chain.source import ChainSource
+from irlbench.likelihoods.hidden import REACH
+
+MAX_STEPS, MAX_HALVINGS = 20, 3
+# What the last sweep may change, at the mode and on the way there, and the most that is no failure.
+FINE, ROUGH, UNSETTLED = 0.03, 0.5, 0.5
+# In the priors' standard scores: the first differences, the longest step and the widest posterior.
+FIRST_WIDTH, LONGEST_STEP, WIDEST = 0.3, 1.5, 1.5
+# The search ends when a step promises fewer nats than this.
+LEAST_GAIN = 0.15
+# The sides of the posterior are measured this many standard deviations from its mode.
+SIDE = 2.0
+# A search is given up if this many times its next step's gain would leave it below its floor.
+HOPE = 4.0
+
+
+class Hint(NamedTuple):
+    """The `values` that a search starts from, and the log evidence below which it may give up."""
+
+    values: Mapping[str, float] = {}
+    floor: float = -np.inf
+
+
+class Point(NamedTuple):
+    """The settings' standard scores, the sweeps there, and the log of the evidence times the prior."""
+
+    scores: Floats
+    sweeps: Sweeps
+    height: float
+
+
+class Integration:
+    """For one chain, a Gaussian `prior` of θ, and a prior for each unknown setting."""
+
+    def __init__(self, source: ChainSource, prior: Gaussian, unknown: Mapping[str, ScorePrior]):
+        self.propagation, self._prior, self._unknown = Propagation(source), prior, unknown
+
+    def run(self, hint: Hint) -> LocalLikelihood:
+        """Its `failure` says if the search or the sweeps did not settle."""
+        own = self._unknown.items()
+        start = np.array([x.score(hint.values[k]) if k in hint.values else 0.0 for k, x in own])
+        floor = -np.inf if self._unknown else hint.floor
+        centre = self._evaluate(start.clip(-4, 4), None, ROUGH if self._unknown else FINE, floor)
+        frame, failure = np.zeros((0, 0)), ""
+        if self._unknown and np.isfinite(centre.height):
+            centre, frame, failure = self._search(centre, hint.floor)
+        sides = []
+        if self._unknown and not failure and np.isfinite(centre.height):
+            centre = self._evaluate(centre.scores, centre, FINE)
+            sides = [
+                [
+                    self._evaluate(centre.scores + sign * SIDE * axis, centre, ROUGH)
+                    for axis in frame.T
+                ]
+                for sign in (-1, 1)
+            ]
+        if not failure and centre.sweeps.change > UNSETTLED:
+            failure = "expectation propagation did not settle"
+        return self._summary(centre, frame if len(frame) else np.eye(len(start)), sides, failure)
+
+    def _evaluate(
+        self, scores: Floats, near: Point | None, tolerance: float, floor: float = -np.inf
+    ) -> Point:
+        values = {
+            k: float(x.value(u)) for (k, x), u in zip(self._unknown.items(), scores, strict=True)
+        }
+        prior = self._prior._replace(factor=values.pop(PRIOR_SCALE, 1.0) * self._prior.factor)
+        # Under a vastly wider prior, the sweeps would lose the posterior in rounding.
+        source = self.propagation.source
+        reach = (
+            REACH * max(float(source.unit(values)), 1.0) / np.maximum(source.feature_sizes, 1e-300)
+        )
+        narrowed = prior.no_wider_than(reach)
+        start = None if near is None else near.sweeps
+        sweeps = self.propagation.settle(values, narrowed, start, tolerance, floor)
+        height = sweeps.log_evidence
+        if narrowed is not prior:
+            height += _log_mean(sweeps, prior) - _log_mean(sweeps, narrowed)
+        height += sum(
+            float(x.log_density(u)) for x, u in zip(self._unknown.values(), scores, strict=True)
+        )
+        return Point(scores, sweeps, float(height))
+
+    def _search(self, centre: Point, floor: float) -> tuple[Point, Floats, str]:
+        """Find the mode, and a square root of the covariance there."""
+        frame = FIRST_WIDTH * np.eye(len(centre.scores))
+        for _ in range(MAX_STEPS):
+            gradient, curvature, best = self._differences(centre, frame)
+            inverse = np.linalg.inv(frame)
+            values, axes = np.linalg.eigh(inverse.T @ curvature @ inverse)
+            root = axes / np.sqrt(np.maximum(abs(values), WIDEST**-2))
+            gradient = root.T @ inverse.T @ gradient
+            gain, step = gradient @ gradient / 2, root @ gradient
+            rescaled = np.linalg.svd(inverse @ root, compute_uv=False)
+            frame = root
+            volume = np.linalg.slogdet(frame)[1] + len(frame) * np.log(2 * np.pi) / 2
+            if best.height + volume + HOPE * gain < floor:
+                return best, frame, "it was given up, far behind another candidate"
+            step *= min(1.0, LONGEST_STEP / (np.linalg.norm(step) + 1e-300))
+            for halvings in range(MAX_HALVINGS if gain > LEAST_GAIN else 0):
+                tried = self._evaluate(centre.scores + step / 2**halvings, centre, ROUGH)
+                best = max(best, tried, key=lambda point: point.height)
+                if tried.height > centre.height:
+                    break
+            gained = best.height - centre.height
+            centre = best if gained > 0 else centre
+            if min(gain, gained) < 1 and 1 / 3 < rescaled.min() <= rescaled.max() < 3:
+                return centre, frame, ""
+            if gain > LEAST_GAIN and gained < LEAST_GAIN and rescaled.min() > 1 / 3:
+                return centre, frame, ""
+        return centre, frame, "the search for the settings did not settle; state more of them"
+
+    def _differences(self, centre: Point, frame: Floats) -> tuple[Floats, Floats, Point]:
+        """Give the gradient and the curvature along the frame's columns, and the best point seen."""
+        seen = [centre]
+
+        def rise(step: Floats) -> float:
+            seen.append(self._evaluate(centre.scores + step, centre, np.inf))
+            return max(seen[-1].height - centre.height, -1e4)
+
+        down, up = (np.array([rise(sign * axis) for axis in frame.T]) for sign in (-1, 1))
+        curvature = np.diag(-up - down)
+        for i, j in combinations(range(len(frame)), 2):
+            curvature[i, j] = curvature[j, i] = up[i] + up[j] - rise(frame[:, i] + frame[:, j])
+        return (up - down) / 2, curvature, max(seen, key=lambda point: point.height)
+
+    def _summary(
+        self, centre: Point, frame: Floats, sides: list[list[Point]], failure: str
+    ) -> LocalLikelihood:
+        count, own = len(centre.scores), centre.sweeps
+        spreads, growth = np.ones((2, count)), np.zeros(count)
+        slopes, middle = np.zeros((len(own.mean), count)), own.mean / own.unit
+        for axis, pair in enumerate(zip(*sides, strict=True)):
+            drops = np.array([centre.height - point.height for point in pair])
+            spreads[:, axis] = (SIDE / np.sqrt(2 * drops.clip(0.2, 50))).clip(0, 3)
+            if np.isfinite(drops).all():
+                (low, from_low), (high, from_high) = (_scaled(x.sweeps, own) for x in pair)
+                growth[axis] = np.log(high / low) / (2 * SIDE)
+                slopes[:, axis] = (from_high - from_low) / (2 * SIDE)
+        volume = (
+            np.linalg.slogdet(frame)[1] + np.log(spreads.mean(axis=0) * (2 * np.pi) ** 0.5).sum()
+        )
+        settings = SettingsPosterior(self._unknown, centre.scores, frame, spreads)
+        values, source = settings.at_mode(), self.propagation.source
+        values.pop(PRIOR_SCALE, None)
+        powers = {
+            key: float(np.log2(source.unit(values | {key: x / 2}) / own.unit))
+            for key, x in values.items()
+        }
+        return LocalLikelihood(
+            settings=settings,
+            prior=self._prior,
+            unit=own.unit,
+            powers={key: -power for key, power in powers.items() if power},
+            middle=middle,
+            gradient=own.gradient * own.unit,
+            slopes=slopes,
+            curvature=own.curvature * own.unit**2,
+            growth=growth,
+            log_evidence=centre.height + float(volume),
+            at=own.at,
+            failure=failure,
+        )
+
+
+def _scaled(side: Sweeps, centre: Sweeps) -> tuple[float, Floats]:
+    """Give a side's precision over the centre's, and its gradient at the centre's mean over that."""
+    ratio = side.unit / centre.unit
+    sizes = [np.sum(x.curvature * centre.covariance) + 1e-9 for x in (side, centre)]
+    precision = max(ratio**2 * sizes[0] / sizes[1], 1e-3)
+    gradient = side.gradient - side.curvature @ (ratio * centre.mean - side.mean)
+    return precision, side.unit * gradient / precision
+
+
+def _log_mean(sweeps: Sweeps, prior: Gaussian) -> float:
+    """Give the log mean of the sites' likelihood under a prior, up to a constant."""
+    miss = prior.mean - sweeps.mean
+    linear = prior.factor.T @ (sweeps.gradient - sweeps.curvature @ miss)
+    precision = np.eye(len(linear)) + prior.factor.T @ sweeps.curvature @ prior.factor
+    level = miss @ (sweeps.gradient - sweeps.curvature @ miss / 2)
+    return (
+        level + (linear @ np.linalg.solve(precision, linear) - np.linalg.slogdet(precision)[1]) / 2
+    )

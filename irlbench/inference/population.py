@@ -1,0 +1,118 @@
+"""One posterior for all the groups of a log, whose θ are drawn from a population."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from irlbench.core import (
+    Assumptions,
+    Demonstration,
+    Effort,
+    Estimate,
+    Mismatch,
+    Posterior,
+    Unsupported,
+)
+from irlbench.core.arrays import Floats
+from irlbench.core.caveats import Caveat
+from irlbench.core.estimate import LOG
+from irlbench.core.streams import stream
+from irlbench.inference import priors
+from irlbench.inference.checks import check
+from irlbench.inference.estimates import Budget
+from irlbench.inference.fit import fit
+from irlbench.inference.identify import identified
+from irlbench.inference.observe import observe
+
+# Of the groups around the population's θ, over the prior's own spread. Near zero, chains mix slowly.
+SPREAD = (-0.9, 0.6)
+MOST_GROUPS = 200
+
+
+def population_model(groups: Mapping[str, Demonstration], prior: dist.Distribution) -> None:
+    """Under a bounded prior, the groups scatter on the real line."""
+    population = numpyro.sample("population", prior)
+    spread = numpyro.sample("spread", dist.LogNormal(*SPREAD))
+    onto, scales = dist.biject_to(prior.support), priors.unconstrained_summary(prior)[1]
+    scatter = dist.Normal(onto.inv(population), spread * scales).expand([len(groups), len(scales)])
+    theta = numpyro.deterministic("groups", onto(numpyro.sample("free", scatter.to_event(2))))
+    for index, (name, demonstration) in enumerate(groups.items()):
+        observe(name, demonstration, theta[index])
+
+
+def pooled_posterior(
+    demonstration: Demonstration, assumed: Assumptions, budget: Budget, effort: Effort
+) -> Estimate:
+    """This group's part of it, with the `population`'s θ and the groups' `spread`."""
+    if not 1 < len(demonstration.peers) <= MOST_GROUPS:
+        raise Unsupported(
+            f"pool=true needs a log with from 2 to {MOST_GROUPS} groups in a column `group`"
+        )
+    joint = _joint(demonstration.peers, demonstration.view, assumed, budget, effort)
+    name, posterior = _site(demonstration), joint.posterior
+    assert posterior is not None
+    if name not in posterior.logs:
+        raise Unsupported("this group could not be fitted, so it is no part of the population")
+    log, d = posterior.logs[name], demonstration.arms.d
+
+    def own(shared: Mapping[str, Floats], given: Mapping[str, Floats]) -> dict[str, Floats]:
+        return {**given, "theta": given["theta"][..., :d]} | {
+            x: shared[x] for x in ("population", "spread")
+        }
+
+    draws, prior = own(posterior.draws, log.posterior), own(posterior.prior, log.prior)
+    mine = Posterior(draws, prior, posterior.sample_stats, logs={LOG: log})
+    detail = f"pooled over {len(posterior.logs)} groups" + (
+        "; approximate" if joint.approximate else ""
+    )
+    return replace(joint, theta=mine.theta.mean(axis=0), posterior=mine, detail=detail)
+
+
+@lru_cache(maxsize=1)
+def _joint(
+    peers: tuple[Demonstration, ...],
+    view: str,
+    assumed: Assumptions,
+    budget: Budget,
+    effort: Effort,
+) -> Estimate:
+    """It has one stream, so that every group, in any process, gets the same posterior."""
+    rng, groups, left_out = stream(0, "population"), {}, []
+    noise = {} if assumed.noise_prior is None else {"noise_sd": assumed.noise_prior}
+    for peer in peers:
+        try:
+            groups[_site(peer)] = _checked(peer.seen_as(view).with_settings(noise), assumed, rng)
+        except (Mismatch, Unsupported):
+            left_out.append(_site(peer))
+    if len(groups) < 2:
+        raise Unsupported("pool=true needs at least two groups that the learner can have made")
+    longest = max(groups.values(), key=lambda each: each.log.rounds)
+    prior = priors.theta_prior(
+        longest.prior if assumed.prior is None else assumed.prior, longest.arms.d
+    )
+    priors.unconstrained_summary(prior)  # before the model is traced
+    found = fit(partial(population_model, groups, prior), Assumptions(), budget, effort, rng)
+    if not left_out:
+        return found
+    text = f"the population leaves out what does not fit its learner: {', '.join(left_out)[:200]}"
+    return found.warning(Caveat("groups_left_out", text))
+
+
+def _checked(
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+) -> Demonstration:
+    if not demonstration.recorded:
+        return demonstration
+    found = identified(demonstration, assumed.prior)
+    with suppress(Unsupported):
+        check(found, assumed, rng)
+    return found
+
+
+def _site(demonstration: Demonstration) -> str:
+    return f"group {demonstration.notes.get('group')}"

@@ -1,0 +1,233 @@
+"""Other models of a log than the stated one, each with the odds that the log gives it."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpyro.distributions as dist
+
+from irlbench.core import Assumptions, Demonstration, Effort, Gaussian, Unsupported, progress
+from irlbench.core.arrays import Floats
+from irlbench.core.demonstration import settings_of
+from irlbench.core.estimate import LogDraws
+from irlbench.core.settings import NOISE, UNKNOWN
+from irlbench.inference.abc import distances
+from irlbench.inference.compare import Candidate, Fitted, choices_alone, compare
+from irlbench.inference.fit import WIDE_SCALE
+from irlbench.inference.local import PRIOR_SCALE
+from irlbench.inference.plan import REPEATED_WALLS, first_likelihood
+from irlbench.inference.priors import Spread
+from irlbench.inference.setting_priors import ScorePrior
+from irlbench.inference.wide_chains import wide_chains
+from irlbench.learners.auto import FAMILIES
+from irlbench.learners.stepwise.maximiser import Maximiser
+from irlbench.likelihoods.chain.filter import ChainLikelihood
+from irlbench.likelihoods.hidden import WalledLikelihood
+
+# The spread of a doubted setting around its stated value, on the real line.
+DOUBT = 1.2
+# Where a learner is said never to explore, a wider model expects about this much exploration.
+SLIGHT = 0.02
+# An alternative this far behind the best, in log evidence, is not looked at closely.
+BEHIND = 3.0
+# The candidates are fitted to this many rounds, or to this share of the log if that is more.
+LEAST_ROUNDS, SHARE = 2000, 0.2
+# These describe the circumstances of a log, and hold for its learner's neighbours too.
+KEPT = ("batch", "forced", "intercept", "rewards", "baseline")
+BATCH_FACTORS = (0.2, 0.5, 2, 5)
+# Under each prior, for a log with no likelihood.
+SIMULATIONS = 500
+
+
+class Alternative(NamedTuple):
+    """Its evidence over the stated model's, its draws of θ, and the values that it prefers.
+
+    It may have another `learner`, or a prior that is `stretch` times as wide.
+    """
+
+    log_odds: float
+    theta: Floats
+    settings: Mapping[str, object]
+    learner: str = ""
+    stretch: float | None = None
+
+
+class Stated(NamedTuple):
+    """A log under its posterior's medians, the priors of what was `sampled`, and θ's mean and prior."""
+
+    demonstration: Demonstration
+    sampled: dict[str, ScorePrior]
+    theta: Floats
+    prior: Spread
+
+    @classmethod
+    def of(cls, log: LogDraws) -> "Stated":
+        """Without draws of the prior, a rough one around the posterior stands in."""
+        draws = {key: x.reshape(-1, *x.shape[2:]) for key, x in log.posterior.items()}
+        d, declared = log.demonstration.arms.d, settings_of(log.demonstration.learner)
+        theta = draws.pop("theta")[:, :d]
+        medians = {key: float(np.median(x)) for key, x in draws.items()}
+        if log.prior:
+            ends = {key: (declared[key].low, declared[key].high) for key in draws}
+            sampled = {key: ScorePrior.like(log.prior[key], *ends[key]) for key in draws}
+            prior = Spread.of(log.prior["theta"][..., :d].reshape(-1, d))
+        else:
+            sampled = {
+                key: ScorePrior.around(x, DOUBT, declared[key]) for key, x in medians.items()
+            }
+            prior = Spread(0 * theta[0], np.sqrt((theta**2).mean(axis=0)))
+        return cls(log.demonstration.with_settings(medians), sampled, theta.mean(axis=0), prior)
+
+    def stretch(self, theta: Floats) -> float:
+        """Count the prior's spreads between its centre and these draws, on average."""
+        return float(np.sqrt(np.mean(((theta - self.prior.centre) / self.prior.spread) ** 2)))
+
+    @property
+    def anchor(self) -> tuple[str, float] | None:
+        """The stated setting that is not doubted, because to multiply it is to divide θ and the noise."""
+        learner = self.demonstration.learner
+        if not isinstance(learner, Maximiser) or learner.rewards == "binary":
+            return None
+        values = learner.values_in_use()
+        if values.get("baseline") or learner.make_memory().adapts:
+            return None
+        declared = learner.declared_settings
+        return next(((key, x) for key, x in values.items() if x and declared[key].scales), None)
+
+
+def alternatives(
+    stated: Stated, has_likelihood: bool, rng: np.random.Generator
+) -> list[Alternative]:
+    """Weigh a wide prior and, as far as the log's route gives odds, other settings and learners."""
+    if not has_likelihood:
+        return _by_simulation(stated, rng)
+    spread = stated.prior.spread * max(1.0, stated.stretch(stated.theta) ** 2)
+    near = Gaussian(stated.prior.centre, np.diag(spread))
+    seen = replace(stated.demonstration, oracle=None)
+    likelihood = first_likelihood(seen, near, Effort(exact_rounds=0, cautious=True))[1]
+    if isinstance(likelihood, WalledLikelihood):
+        return _among_walls(stated, likelihood, rng)
+    if not isinstance(likelihood, ChainLikelihood):
+        return _by_simulation(stated, rng)
+    if REPEATED_WALLS in likelihood.warnings:
+        raise Unsupported("expectation propagation gives no odds where the same offers recur")
+    return _by_evidence(stated, likelihood.source.rounds, rng)
+
+
+def _by_evidence(stated: Stated, most_rounds: int, rng: np.random.Generator) -> list[Alternative]:
+    own: Any = stated.demonstration.learner
+    forced = own.forced or 0
+    rounds = forced + max(LEAST_ROUNDS, int(SHARE * (stated.demonstration.log.rounds - forced)))
+    seen = choices_alone(stated.demonstration, min(rounds, most_rounds))
+    seen = replace(seen, unknown=stated.sampled)
+    assumed = Assumptions(dist.Normal(*stated.prior).to_event(1))
+    guesses = {key: seen.value_of(key) for key in stated.sampled} | {PRIOR_SCALE: 1.0}
+    priors = [assumed, assumed._replace(wide_prior=True)]
+    if len(first := compare([Candidate(seen, x, 0.0, guesses) for x in priors], rng)) < 2:
+        raise Unsupported("expectation propagation broke down")
+    base, wide = first
+    theta = wide.draws["theta"]
+    found = [
+        Alternative(wide.log_weight - base.log_weight, theta, {}, stretch=stated.stretch(theta))
+    ]
+    # The others have the prior that the log prefers.
+    best = max(first, key=lambda each: each.log_weight)
+    others = [*_doubted(stated, seen), *_neighbours(seen)]
+    candidates = [Candidate(x, best.candidate.assumed, 0.0, _guesses(x, best)) for x in others]
+    progress.report("doubting the settings and the learner")
+    for each in compare(candidates, rng, BEHIND, best):
+        found.append(_alternative(stated, each, each.log_weight - base.log_weight))
+    return found
+
+
+def _guesses(other: Demonstration, best: Fitted) -> dict[str, float]:
+    return {key: x for key, x in best.medians.items() if key in (*other.unknown, PRIOR_SCALE)}
+
+
+def _doubted(stated: Stated, seen: Demonstration) -> list[Demonstration]:
+    """Free each stated setting, and then all at once."""
+    learner: Any = seen.learner
+    declared, anchor = settings_of(learner), stated.anchor
+    values = learner.values_in_use() | {"explore": float(learner.make_policy().explore) or SLIGHT}
+    is_greedy = not learner.make_policy().has_random_scores and learner.make_policy().bonus is None
+    if learner.rewards != "binary" and (anchor or not is_greedy or learner.make_memory().adapts):
+        values["noise_sd"] = seen.noise_sd
+    if learner.make_policy().floors:
+        del values["explore"]
+    free = {
+        key: ScorePrior.around(x, DOUBT, declared[key])
+        for key, x in values.items()
+        if declared[key].prior and declared[key].low == 0 and 0 < x < declared[key].high
+        if key not in stated.sampled and (key, x) != anchor
+    }
+    choices = [{key: prior} for key, prior in free.items()] + [free] * (len(free) > 1)
+    return [seen.with_settings(each) for each in choices]
+
+
+def _neighbours(seen: Demonstration) -> list[Demonstration]:
+    """List the learners that could be mistaken for the stated one, and its own with another batch."""
+    learner: Any = seen.learner
+    kept = {key: getattr(learner, key) for key in KEPT} | {"ties": "random"}
+    shared = {key: x for key, x in seen.unknown.items() if key in ("noise_sd", "baseline")}
+    found = []
+    for kind, settings in FAMILIES:
+        if not isinstance(learner, kind):
+            declared, free = kind().declared_settings, {}
+            for key in {"explore": UNKNOWN, **settings}:
+                # The typical settings suit rewards of unit size.
+                unit = seen.noise_sd / NOISE.typical if declared[key].scales else 1.0
+                free[key] = ScorePrior.around(declared[key].typical * unit, DOUBT, declared[key])
+            found.append(replace(seen, learner=kind(**kept, **free), unknown=shared))
+    changes: list[dict[str, object]] = []
+    if learner.batch > 1:
+        changes += [{"batch": max(round(learner.batch * x), 1)} for x in BATCH_FACTORS]
+    per_arm = seen.offers is not None and bool(seen.offers.context)
+    has_draw = "shared_draw" in {field.name for field in fields(learner)}
+    if has_draw and per_arm and not learner.spare_entries(seen):
+        changes.append({"shared_draw": not learner.shared_draw})
+    return found + [seen.with_settings(change) for change in changes]
+
+
+def _alternative(stated: Stated, fitted: Fitted, log_odds: float) -> Alternative:
+    other, own = fitted.candidate.demonstration, stated.demonstration.learner
+    theta, medians = fitted.draws["theta"], fitted.medians
+    if type(other.learner) is not type(own):
+        preferred = {key: x for key, x in medians.items() if key in vars(other.learner)}
+        return Alternative(log_odds, theta, preferred, other.learner.name)
+    changed = {
+        k: x for k, x in vars(other.learner).items() if x != vars(own)[k] and k not in medians
+    }
+    doubted = {key: medians[key] for key in other.unknown if key not in stated.sampled}
+    return Alternative(log_odds, theta, changed | doubted)
+
+
+def _by_simulation(stated: Stated, rng: np.random.Generator) -> list[Alternative]:
+    """Weigh a wide prior by how often each prior's runs come near the log."""
+    scales = np.append(np.ones(SIMULATIONS), WIDE_SCALE.sample(rng, (SIMULATIONS,)))
+    scores = scales[:, None] * rng.normal(size=(len(scales), len(stated.theta)))
+    theta = stated.prior.centre + stated.prior.spread * scores
+    misses = np.concatenate(
+        [distances(stated.demonstration, part, rng) for part in np.split(theta, 2)]
+    )
+    nearest = np.argsort(misses)[: SIMULATIONS // 10]
+    wide = nearest[nearest >= SIMULATIONS]
+    draws = theta[wide if len(wide) else nearest]
+    log_odds = float(np.log((len(wide) + 0.5) / (len(nearest) - len(wide) + 0.5)))
+    return [Alternative(log_odds, draws, {}, stretch=stated.stretch(draws))]
+
+
+def _among_walls(
+    stated: Stated, likelihood: WalledLikelihood, rng: np.random.Generator
+) -> list[Alternative]:
+    """Weigh both the noise and the prior by one run of the exact sampler."""
+    progress.report("doubting the noise and the prior")
+    found = wide_chains(stated.demonstration, likelihood, stated.prior, rng)
+    of_prior = Alternative(found.prior_odds, found.theta, {}, stretch=stated.stretch(found.theta))
+    if "noise_sd" in stated.sampled:
+        return [of_prior]
+    noise = {"noise_sd": float(np.median(found.noise_sd))}
+    return [
+        of_prior,
+        Alternative(found.noise_odds + max(found.prior_odds, 0.0), found.theta, noise),
+    ]

@@ -1,0 +1,86 @@
+"""The chain, as plain arrays.
+
+Its state is θ and the learner's estimate w, each with d entries. Two kinds of event take turns.
+
+A *step* learns from one reward of the features x:
+
+    w ← kept · w + gain · (x · θ + offset + noise − x · w).
+
+A *choice* says that the chosen offer led each of m rivals, where lead j is
+
+    normals[j] · (basis · w + perturbation) + offsets[j].
+
+The r rows of `basis` are the leads themselves, or all of w if that has fewer entries. An array
+that is the same for every choice has a single row, and one that does not apply has none.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from irlbench.core.arrays import Ints
+
+# Of NumPy for the sweeps, and traced by JAX for the filter.
+Array: TypeAlias = Any
+# The chance that a row of the log is simply wrong, so that no single one decides everything.
+LAPSE = 1e-4
+# Scores closer than this share of the reward's noise are tied.
+TIED = 1e-6
+# A lead this many standard deviations behind is as good as impossible.
+FARTHEST = 25.0
+# Below this log chance, more cuts would tell nothing, and would cost the covariance all its digits.
+HOPELESS = -40.0
+
+
+class Steps(NamedTuple):
+    """P steps. `kept` has d rows, or its diagonal as one row, or none if nothing is forgotten."""
+
+    features: Array  # (P, d)
+    gain: Array  # (P, d)
+    kept: Array  # (P, d or 1 or 0, d)
+    offset: Array  # (P,)
+    variance: Array  # (P,), of the reward's noise
+    # Of further noise in each entry of w, where the gain is known only on average.
+    extra_variance: Array  # (P or 0, d)
+
+
+class Choices(NamedTuple):
+    """T choices. The chance of each is `share` times that of its leads, plus `otherwise`.
+
+    With a `temperature`, the leads enter a softmax. Logged log odds take the place of the choice
+    itself: those against each rival, or else those against all at once. NaN stands for none.
+    """
+
+    basis: Array  # (T or 1, r, d)
+    normals: Array  # (T or 1, m, r)
+    offsets: Array  # (T, m)
+    is_rival: Array  # (T, m)
+    perturbation: Array  # (T or 0, r, r), its covariance
+    blur: Array  # (T,), the spread of independent noise in each lead
+    share: Array  # (T,)
+    otherwise: Array  # (T,)
+    rival_odds: Array  # (T or 0, m)
+    pull_odds: Array  # (T or 0,)
+    temperature: Array  # (1 or 0,)
+    # The width of a tie, 1 if ties are broken at random, and the error of the log odds.
+    tie: Array
+    random_ties: Array
+    odds_error: Array
+
+
+class Chain(NamedTuple):
+    """`events` lists choice t as t and step p as −1 − p. `start` is w before any step."""
+
+    steps: Steps
+    choices: Choices
+    events: Array
+    start: Array
+
+
+def interleaved(steps_before: Ints) -> Ints:
+    """List the events, if so many steps come before each choice. Later steps do not matter."""
+    count, steps = len(steps_before), int(steps_before[-1])
+    events, is_choice = np.empty(count + steps, dtype=np.int64), np.zeros(count + steps, dtype=bool)
+    is_choice[np.arange(count) + steps_before] = True
+    events[is_choice], events[~is_choice] = np.arange(count), -1 - np.arange(steps)
+    return events

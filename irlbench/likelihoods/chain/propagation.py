@@ -1,0 +1,148 @@
+"""Expectation propagation for fixed settings: sweeps until the posterior of θ settles."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from irlbench.core import Gaussian, progress
+from irlbench.core.arrays import Floats
+from irlbench.likelihoods.chain.arrays import Chain
+from irlbench.likelihoods.chain.source import ChainSource, Linearisation
+from irlbench.likelihoods.chain.sweeps import Workspace, sweep
+
+MAX_SWEEPS = 40
+# Sweeps that have not settled by this one are damped, and keep their linearisation.
+UNDAMPED, DAMPING = 5, 0.5
+# A chain that is not linear is averaged over twice this many values of θ.
+HALF_POINTS = 8
+
+
+class Sweeps(NamedTuple):
+    """The result for one value of the settings.
+
+    The sites' product is a Gaussian likelihood of θ, with this `curvature`, and this `gradient` at the
+    posterior's `mean`. `change` is the last sweep's greatest move of it, in standard deviations.
+    """
+
+    log_evidence: float
+    mean: Floats
+    covariance: Floats
+    gradient: Floats
+    curvature: Floats
+    change: float
+    unit: float
+    sites: Floats
+    at: Linearisation
+
+
+class Propagation:
+    """It keeps one workspace for all the values of the settings that are tried on a log."""
+
+    def __init__(self, source: ChainSource):
+        self.source, self.sweeps = source, 0
+        self._work: Workspace | None = None
+        half = np.random.default_rng(0).normal(size=(HALF_POINTS, source.d))
+        self._points = np.vstack([half, -half])
+
+    def settle(
+        self,
+        values: Mapping[str, float],
+        prior: Gaussian,
+        near: Sweeps | None,
+        tolerance: float,
+        floor: float = -np.inf,
+    ) -> Sweeps:
+        """Sweep until θ's mean and the log evidence both change by less than the tolerance.
+
+        It starts from the sites of a result that is `near`, and stops at a log evidence below the `floor`.
+        """
+        source, unit = self.source, float(self.source.unit(values))
+        at = (
+            Linearisation(prior.mean + self._points[:, : prior.factor.shape[1]] @ prior.factor.T)
+            if near is None
+            else near.at
+        )
+        chain, last = _native(source.chain(values, at)), None
+        work, covariance = self._workspace(chain), prior.factor @ prior.factor.T
+        if near is None:
+            sites = np.zeros_like(work.predicted)
+        else:
+            sites = near.sites * (near.unit / unit)
+            sites[:, :-1] *= near.unit / unit
+        for number in range(MAX_SWEEPS):
+            self.sweeps += 1
+            progress.report(f"expectation propagation: sweep {self.sweeps}")
+            self._set_prior(chain, prior.mean, covariance)
+            is_first, damping = near is None and number == 0, 1.0 if number < UNDAMPED else DAMPING
+            log_evidence = sweep(chain, sites, work, source.passes, is_first, damping)
+            if not (np.isfinite(log_evidence) and np.isfinite(work.state).all()):
+                nothing = np.zeros_like(covariance)
+                return Sweeps(
+                    -np.inf, prior.mean, covariance, nothing[0], nothing, np.inf, unit, sites, at
+                )
+            d = source.d
+            gradient, update = work.state[-1, :d].copy(), work.state[:d, :d]
+            mean = prior.mean + covariance @ gradient
+            shrunk = covariance - covariance @ update @ covariance
+            spread = np.sqrt(np.maximum(np.diag(shrunk), 1e-300))
+            gain = change = np.inf
+            if last is not None:
+                gain, change = abs(log_evidence - last[0]), (abs(mean - last[1]) / spread).max()
+            last = log_evidence, mean
+            if max(gain, change) <= tolerance * damping or log_evidence < floor:
+                break
+            if not source.is_linear and number < UNDAMPED:
+                at = self._relinearised(at, mean, shrunk)
+                chain = _native(source.chain(values, at))
+        curvature = np.linalg.solve(np.eye(d) - update @ covariance, update)
+        curvature = (curvature + curvature.T) / 2
+        return Sweeps(log_evidence, mean, shrunk, gradient, curvature, change, unit, sites, at)
+
+    def _workspace(self, chain: Chain) -> Workspace:
+        self._work = self._work or Workspace.of(chain, True)
+        return self._work
+
+    def _set_prior(self, chain: Chain, mean: Floats, covariance: Floats) -> None:
+        state, d = self._workspace(chain).state, len(mean)
+        state[:] = 0
+        state[:d, :d], state[-1] = covariance, np.append(mean, chain.start)
+
+    def _relinearised(self, at: Linearisation, mean: Floats, covariance: Floats) -> Linearisation:
+        assert self._work is not None
+        values, axes = np.linalg.eigh(covariance)
+        root = (axes * np.sqrt(np.maximum(values, 0))) @ axes.T
+        chances = np.exp(self._work.log_chances)
+        # A pull's chance and its weight feed each other, and would swing if they were not damped.
+        chances = chances if at.chances is None else (chances + at.chances) / 2
+        return Linearisation(mean + self._points @ root, chances)
+
+
+def predictions(
+    source: ChainSource, theta: Floats, settings: Mapping[str, Floats], at: Linearisation
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each row of θ and the settings, give each choice's moments of z and its log chance.
+
+    Both are given the earlier choices, and are overwritten by the next row's. A forward pass with θ
+    known is the filter, with no gradient and nothing to compile.
+    """
+    chain, work = None, None
+    for number, row in enumerate(theta):
+        if chain is None or settings or not source.is_linear:
+            values = {key: float(x[number]) for key, x in settings.items()}
+            chain = _native(source.chain(values, at._replace(theta=row[None])))
+        work, steps = work or Workspace.of(chain, False), chain.steps
+        work.state[:-1], work.state[-1] = 0, chain.start
+        known = chain._replace(steps=steps._replace(offset=steps.offset + steps.features @ row))
+        sweep(known, work.updates, work, source.passes, True, 0.0)
+        yield work.predicted, work.log_chances
+
+
+def _native(chain: Chain) -> Chain:
+    """Give every array the one type that the sweeps are compiled for."""
+
+    def plain(x: Any) -> Any:
+        return np.require(x, requirements=["C", "W"]) if np.ndim(x) else float(x)
+
+    return jax.tree.map(plain, chain)

@@ -1,0 +1,217 @@
+"""The chain of a log whose learner is made of parts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from irlbench.core import Demonstration, NoLikelihood, Unsupported
+from irlbench.core.arrays import Array, Scalar, padded
+from irlbench.core.compiling import compiled
+from irlbench.learners.parts import Parts
+from irlbench.learners.parts.bonuses import OwnBonus
+from irlbench.learners.parts.perturbations import BetaDraw
+from irlbench.learners.parts.policy import Policy
+from irlbench.learners.stepwise.maximiser import Maximiser
+from irlbench.learners.stepwise.propensities import check_propensities
+from irlbench.likelihoods.chain.arrays import LAPSE, TIED, Chain, Choices, Steps, interleaved
+from irlbench.likelihoods.chain.limits import most_rounds
+from irlbench.likelihoods.chain.observations import geometry, observed_choices, passes_needed
+from irlbench.likelihoods.chain.source import ChainSource, Linearisation
+from irlbench.likelihoods.chain.unroll import Expected, Unrolled, unroll
+
+# The error of a logged propensity's log odds: from rounding, and from our integral of a perturbation.
+SOFTMAX_ERROR, PERTURBATION_ERROR = 0.02, 0.2
+# The chance that a logged propensity is wrong, and its density then.
+ODD_PROPENSITY, ODD_DENSITY = 0.01, 0.1
+LEAST_ROUNDS = 100
+FLOORED = (
+    "irlbench cannot invert a softmax whose chances have a floor, as with Vowpal Wabbit's --softmax "
+    "and --epsilon together; estimator=logit assumes no learner"
+)
+
+_traced_unroll = jax.jit(unroll)
+
+
+class RoundsChain(ChainSource):
+    """Of a very long log of fixed arms, it takes the start. `seen` is what each of its rounds shows."""
+
+    def __init__(self, demonstration: Demonstration, learner: Maximiser):
+        check_propensities(demonstration, learner.forced)
+        self._learner, self._has_offers = learner, demonstration.offers is not None
+        self._noise_sd = float(demonstration.noise_sd)
+        memory, policy, reward = self.parts({})
+        if policy.floors and (policy.explore or "explore" in demonstration.unknown):
+            raise Unsupported(FLOORED)
+        part = replace(demonstration, log=demonstration.step_log.first(self._length(demonstration)))
+        self.laid_out = learner.rounds_of(part)
+        uses_odds = "explore" not in demonstration.unknown
+        self.seen = observed_choices(policy, part.step_log, self.laid_out, uses_odds)
+        slots, self.d = self.laid_out.offers.shape[1:]
+        self.rounds, self.passes = part.log.rounds, passes_needed(policy, slots, self.d)
+        self.is_linear = not (
+            memory.adapts or reward.rewards == "binary" or isinstance(policy.perturbation, BetaDraw)
+        )
+        self.repeats_walls = _repeats_walls(policy, part)
+
+        numbers = np.arange(self.rounds)
+        self._features = self.laid_out.offers[numbers % len(self.laid_out.offers), self.seen.slot]
+        self._basis, self._normals = geometry(self.laid_out, self.seen)
+        self.choice_count = int(self.seen.chose.sum())
+        self.feature_sizes = np.abs(self.laid_out.offers).max(axis=(0, 1))
+        rivals, size = self._normals.shape[1:]
+        self.filter_cost = (size + 4) * self.d**2 + 3 * self.passes * rivals * size**2
+        learnt = np.maximum.accumulate(np.where(self.laid_out.updates, numbers + 1, 0))
+        self._events = interleaved(np.append(0, learnt[:-1]))
+        self._start = np.zeros(self.d) + getattr(memory, "first_estimate", 0.0)
+        # Lengths rise in steps, so that few shapes are compiled.
+        step = 2 ** max(self.rounds.bit_length() - 3, 6)
+        self._length_compiled = length = -(-self.rounds // step) * step
+        basis = self._basis[: 1 if policy.perturbation is None else None]
+        self._log = (
+            self.laid_out.padded(length),
+            self.laid_out.was_forced,
+            padded(self.seen.slot, (length,)),
+            padded(basis, (length,)) if len(basis) > 1 else basis,
+        )
+        self._remembered: tuple[object, Unrolled] | None = None
+
+    def _length(self, demonstration: Demonstration) -> int:
+        log, parts = demonstration.step_log, self.parts({})
+        slots = log.n_arms if log.offers is None else log.offers.arms.shape[1]
+        d = demonstration.arms.d + self._learner.spare_entries(demonstration)
+        forgets = parts.memory.discount is not None or parts.memory.adapts
+        most = most_rounds(d, slots, log.offers is not None, forgets)
+        if most < log.rounds and (log.offers is not None or most < LEAST_ROUNDS):
+            raise (Unsupported if log.offers else NoLikelihood)(
+                f"with {slots} offers a round and {d} features, expectation propagation takes at most "
+                f"{most:,} rounds, and the log has {log.rounds:,}; use its start, or fewer features"
+            )
+        return most
+
+    def parts(self, values: Mapping[str, Scalar]) -> Parts:
+        """Make the learner's parts, with these values of its unknown settings."""
+        own = {key: x for key, x in values.items() if key not in ("blur", "slips")}
+        return self._learner.parts(self._noise_sd, self._has_offers, own)
+
+    def unit(self, values: Mapping[str, Scalar]) -> Scalar:
+        _, policy, reward = self.parts(values)
+        if policy.multiplier is not None and self.parts({}).policy.multiplier:
+            return policy.multiplier
+        if policy.temperature is not None:
+            return policy.temperature
+        has_own_unit = policy.multiplier is None and (policy.bonus or policy.perturbation)
+        return 1.0 if has_own_unit or reward.rewards == "binary" else reward.noise_sd
+
+    def chain(self, values: Mapping[str, Scalar], at: Linearisation) -> Chain:
+        return self.chain_and_bonus(values, at)[0]
+
+    def chain_and_bonus(
+        self, values: Mapping[str, Scalar], at: Linearisation
+    ) -> tuple[Chain, "Array | None"]:
+        """Give the chain, and what the learner added to each offer's score."""
+        parts, seen = self.parts(values), self.seen
+        policy, expected = parts.policy, self._expected(parts, at)
+        found = self._unrolled(parts, expected)
+        multiplier = 1.0 if policy.multiplier is None else policy.multiplier
+        zeros, rows = np.zeros(self.rounds), np.arange(self.rounds)
+        offset: Any = parts.reward.baseline + zeros
+        if parts.reward.rewards == "binary":
+            offset = expected.mean - self._features @ at.theta.mean(axis=0)
+        extra = np.zeros((0, self.d)) if found.extra_variance is None else found.extra_variance
+        variance = found.variance if parts.memory.adapts else expected.variance
+        steps = Steps(self._features, found.gain, found.kept, offset, variance, extra)
+
+        bonus: Any = None
+        offsets, blur = np.zeros(seen.rivals.shape), zeros
+        if found.bonus is not None:
+            bonus = multiplier * found.bonus
+            offsets = bonus[rows, seen.leader][:, None] - bonus[rows[:, None], seen.rivals]
+            blur = values.get("blur", 0.0) * bonus[rows, seen.leader]
+        size = self._basis.shape[1]
+        noise = np.zeros((0, size, size)) if found.perturbation is None else found.perturbation
+        choices = Choices(
+            self._basis,
+            self._normals,
+            offsets,
+            seen.rivals >= 0,
+            multiplier**2 * noise,
+            blur,
+            *self._mixture(policy.explore, values.get("slips", LAPSE)),
+            seen.rival_odds,
+            seen.pull_odds,
+            np.zeros(0) if policy.temperature is None else np.ones(1) * policy.temperature,
+            TIED * parts.reward.noise_sd,
+            float(policy.ties == "random"),
+            SOFTMAX_ERROR if policy.perturbation is None else PERTURBATION_ERROR,
+        )
+        return Chain(steps, choices, self._events, self._start), bonus
+
+    def _expected(self, parts: Parts, at: Linearisation) -> Expected:
+        seen, zeros = self.seen, np.zeros(self.rounds)
+        if self.is_linear:
+            return Expected(
+                zeros, zeros + parts.reward.noise_sd**2, zeros, np.zeros((self.rounds, 2))
+            )
+        means, variances = parts.reward.moments(at.theta @ self._features.T)
+        # The mean of 1/p, given a pull, is one over the mean of p beforehand.
+        guessed = 1 / seen.offer_count if at.chances is None or seen.has_odds else at.chances
+        propensity = np.where(np.isnan(seen.propensity), guessed, seen.propensity)
+        importance = np.where(seen.chose, 1 / (propensity * seen.offer_count + LAPSE), 1.0)
+        variance = (variances + 0 * means).mean(axis=0)
+        extremes, explore = np.column_stack([importance] * 2), parts.policy.explore
+        if not parts.policy.has_random_scores:
+            unsure = (seen.chose & np.isnan(seen.propensity))[:, None]
+            chances = explore + (1 - explore) * np.outer(seen.offer_count, [1, 0]) + LAPSE
+            extremes = unsure / chances + ~unsure * extremes
+        return Expected(means.mean(axis=0), variance, importance, extremes)
+
+    def _unrolled(self, parts: Parts, expected: Expected) -> Unrolled:
+        """With a multiplier of 1, so that the last result serves again for most changes of setting."""
+        policy = parts.policy.with_multiplier(1.0)
+        own = parts.memory, policy.bonus, policy.perturbation
+        reads_noise = isinstance(policy.bonus, OwnBonus) or any(
+            getattr(each, "radius", None) for each in own
+        )
+        arguments = (*own, parts.reward.noise_sd if reads_noise else 1.0)
+        rows = np.minimum(np.arange(self._length_compiled), self.rounds - 1)
+        padding = Expected(*(x[rows] for x in expected))
+        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((arguments, expected))):
+            found = _traced_unroll(*arguments, *self._log, padding)
+            return jax.tree.map(lambda x: x[: self.rounds], found)
+        key = [float(np.sum(x)) for x in jax.tree.leaves(arguments)] if self.is_linear else object()
+        if self._remembered is None or self._remembered[0] != key:
+            with jax.core.eval_context():
+                found = compiled(unroll, None)(*arguments, *self._log, padding)
+            self._remembered = key, jax.tree.map(lambda x: np.array(x)[: self.rounds], found)
+        return self._remembered[1]
+
+    def _mixture(self, explore: Scalar, slips: Scalar) -> tuple[Any, Any]:
+        """Give each choice's `share` and `otherwise`."""
+        seen = self.seen
+        if seen.has_odds:
+            known = seen.odds_known
+            share = (known > 0) * (1 - ODD_PROPENSITY)
+            otherwise = (1 - share) * ODD_DENSITY**known
+        else:
+            unlogged, led = np.isnan(seen.led), np.nan_to_num(seen.led)
+            share = (1 - slips) * (unlogged * (1 - explore) + led)
+            otherwise = unlogged * explore / seen.offer_count + ~unlogged * (1 - led)
+            otherwise = (1 - slips) * otherwise + slips / seen.offer_count
+        return seen.chose * share, seen.chose * otherwise + ~seen.chose
+
+
+def offers_recur(demonstration: Demonstration) -> bool:
+    """Whether the arms are fixed, or the same few sets of offers come up again and again."""
+    if (offers := demonstration.offers) is None:
+        return True
+    sample = offers.vectors[:2000]
+    return len({hash(row.tobytes()) for row in sample}) < len(sample) / 20
+
+
+def _repeats_walls(policy: Policy, demonstration: Demonstration) -> bool:
+    """Whether the learner meets the very same constraint round after round."""
+    rides = not policy.has_random_scores and (policy.bonus is not None or not policy.explore)
+    return rides and demonstration.log.rounds >= LEAST_ROUNDS and offers_recur(demonstration)

@@ -1,0 +1,81 @@
+"""Run a learner's memory and policy along the pulls of a log, which fix all but its estimate."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from irlbench.core.arrays import Array, Scalar
+from irlbench.learners.parts.base import Setup, dot
+from irlbench.learners.parts.bonuses import Bonus
+from irlbench.learners.parts.memory import Memory, Pull
+from irlbench.learners.parts.perturbations import Perturbation
+from irlbench.learners.stepwise.play import LearnerState, Learning
+from irlbench.learners.stepwise.rounds import Rounds
+
+
+class Expected(NamedTuple):
+    """For parts that depend on the rewards: the moments of each round's, and its importance weight.
+
+    The weight is either of two `extremes`, for a pull that was the best offer or was not.
+    """
+
+    mean: Array
+    variance: Array
+    importance: Array
+    extremes: Array  # (T, 2)
+
+
+class Unrolled(NamedTuple):
+    """A row for each round. The first four fields are those of `Steps`, and the last of `Choices`."""
+
+    gain: Array
+    kept: Array
+    variance: Array
+    extra_variance: "Array | None"
+    bonus: "Array | None"
+    perturbation: "Array | None"
+
+
+def unroll(
+    memory: Memory,
+    bonus: Bonus | None,
+    perturbation: Perturbation | None,
+    noise_sd: Scalar,
+    rounds: Rounds,
+    was_forced: Array,
+    slots: Array,
+    basis: Array,
+    expected: Expected,
+) -> Unrolled:
+    """Follow the estimate along the expected rewards, which stand in wherever a part needs the real ones."""
+
+    def one_round(state: Learning, t: jax.Array) -> tuple[Learning, Unrolled]:
+        offers = rounds.on_offer(t)[0]
+        setup, noise = Setup(offers, noise_sd, was_forced), None
+        bonuses = None if bonus is None else bonus(setup, state.acting.memory)
+        if perturbation is not None:
+            root = basis[t % len(basis)] @ perturbation.root(setup, *state.acting)
+            noise = root @ root.T
+
+        x, (known, estimate) = offers[slots[t]], state.learnt
+        residual = expected.mean[t] - dot(x, estimate)
+        squared = expected.variance[t] + residual**2
+        pull, variance = Pull(x, slots[t], squared, expected.importance[t]), expected.variance[t]
+        before, (known, step) = known, memory.learn(known, pull)
+        if memory.adapts:
+            low, high = expected.extremes[t]
+            chance = jnp.clip((pull.importance - low) / (high - low + 1e-100), 0, 1)
+            small, large = (
+                memory.learn(before, pull._replace(importance=y))[1].gain for y in (low, high)
+            )
+            step = step._replace(gain=small + chance * (large - small))
+            # Doubt about the step's size acts as more noise in its reward.
+            swing = dot(x, large - small) / (dot(x, step.gain) + 1e-100)
+            variance += chance * (1 - chance) * swing**2 * squared
+        kept = jnp.zeros((0, len(x))) if step.kept is None else jnp.atleast_2d(step.kept)
+        extra = None if step.gain_variance is None else step.gain_variance * squared
+        state = state.then(LearnerState(known, step.apply(estimate, residual)), rounds.updates[t])
+        return state, Unrolled(step.gain, kept, variance, extra, bonuses, noise)
+
+    return jax.lax.scan(one_round, Learning.start(memory, rounds), jnp.arange(len(slots)))[1]

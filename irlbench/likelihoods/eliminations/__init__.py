@@ -1,0 +1,1 @@
+"""The exact likelihood of a log of phased elimination."""

@@ -1,9 +1,0 @@
-"""From a log and a NumPyro model to a posterior, and on to ArviZ. It knows no learner by name."""
-
-from importlib import import_module
-
-import numpyro
-
-# ArviZ 1.x makes NumPyro load lazily. `import numpyro.distributions` then runs that package twice, and
-# the second copy lacks the submodule that `numpyro.factor` looks up.
-numpyro.distributions.distribution = import_module("numpyro.distributions.distribution")
