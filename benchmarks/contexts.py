@@ -1,7 +1,10 @@
-"""The filter's cost: beside the default posterior, and on a long log. Coverage is in `libraries`."""
+"""The cost of expectation propagation: beside the default posterior, and on long and wide logs.
 
-import resource
+Coverage is in `libraries`.
+"""
+
 import time
+import tracemalloc
 
 import numpy as np
 
@@ -9,6 +12,7 @@ import irlbench
 from irlbench.evaluation.directions import direction_scores
 
 REPEATS = 7
+SIZES = ((10, 1000), (10, 10_000), (10, 100_000), (1000, 500))
 
 
 def seconds(run: irlbench.Run) -> float:
@@ -28,20 +32,21 @@ def main() -> None:
                 seconds(irlbench.demonstrate(irlbench.make_instance(trial=trial), trial=trial)),
             ]
         )
-    filtered, default = np.median(pairs[1:], axis=0)
+    ours, default = np.median(pairs[1:], axis=0)
     print(
-        f"  1000 rounds, 12 unknowns: {filtered:.2f} s, {filtered / default:.1f} times the default posterior"
+        f"  1000 rounds, 12 unknowns: {ours:.2f} s, {ours / default:.1f} times the default posterior"
     )
-    instance = irlbench.make_instance("contextual", d=10, n_arms=10)
-    for rounds in (100, 10_000, 100_000):
-        seen = irlbench.demonstrate(
-            instance, "linucb", alpha=1.0, noise_sd=0.3, horizon=rounds
-        ).demonstration
-        found = irlbench.estimate(seen)
+    for d, rounds in SIZES:
+        instance = irlbench.make_instance("contextual", d=d, n_arms=10)
+        run = irlbench.demonstrate(instance, "linucb", alpha=1.0, noise_sd=0.3, horizon=rounds)
+        tracemalloc.start()
+        found = irlbench.estimate(run.demonstration)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
         print(
-            f"  {rounds:,} rounds: {found.status} in {found.diagnostics['sampling_seconds']:.0f} s, "
-            f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB, "
-            f"ESS {found.diagnostics['ess_bulk']:.0f}, {direction_scores(seen, found, instance.theta)}",
+            f"  d = {d}, {rounds:,} rounds: {found.status} in "
+            f"{found.diagnostics['sampling_seconds']:.2f} s and {peak / 1e6:.0f} MB, "
+            f"{direction_scores(run.demonstration, found, instance.theta)}",
             flush=True,
         )
 

@@ -1,4 +1,7 @@
-"""This checkout beside version 0.3.0, which is taken from git. Both run on the same libraries."""
+"""This checkout beside version 0.3.0, which is taken from git. Both run on the same libraries.
+
+Any words that are given pick the measurements whose labels hold them.
+"""
 
 import os
 import subprocess
@@ -31,7 +34,25 @@ started = time.process_time()
 assert all(irlbench.estimate(log).status == "ok" for log in logs)
 print((time.process_time() - started) / len(logs))
 """
+# The first log is fitted on an empty cache, and the others with every kernel compiled.
+REAL_LOG = """
+import time, irlbench
+from irlbench.running.pool import prepare_process
+prepare_process()
+from benchmarks.libraries import read
+from benchmarks.library_logs import make_log
+seconds = []
+for seed in range({logs}):
+    seen = read(make_log("mabwiser-linucb", 500 + seed), "mabwiser-linucb", "{mode}")
+    started = time.process_time()
+    assert irlbench.estimate(seen).status == "ok"
+    seconds.append(time.process_time() - started)
+print(sorted(seconds[1:])[len(seconds) // 2 - 1] if seconds[1:] else seconds[0])
+"""
 PROGRAMS = {
+    "the first fit of a real log": REAL_LOG.format(logs=1, mode="stated"),
+    "a real log's default fit": REAL_LOG.format(logs=6, mode="stated"),
+    "a real log under auto": REAL_LOG.format(logs=4, mode="auto"),
     "a trial of Table 1": TABLE_1,
     "the default posterior": POSTERIOR.format(arms=4000, learner="phased_elimination"),
     "LinGapE's": POSTERIOR.format(arms=20, learner="lingape"),
@@ -65,7 +86,7 @@ def seconds(label: str, tree: Path, cache: Path) -> float:
         return time.perf_counter() - started
 
 
-def main() -> None:
+def main(*words: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         trees = {"old": folder / "release", "new": CHECKOUT}
@@ -74,8 +95,9 @@ def main() -> None:
         subprocess.run(["tar", "-x"], input=archive, cwd=trees["old"], check=True)
         for tree in trees.values():
             python(tree, folder, "-m", "compileall", "-q", "irlbench", "baselines")
-        for label in (*COMMANDS, *PROGRAMS):
-            old, new = (seconds(label, tree, folder / key) for key, tree in trees.items())
+        for label in (x for x in (*COMMANDS, *PROGRAMS) if all(word in x for word in words)):
+            cache = folder / ("empty" if "first fit" in label else "shared")
+            old, new = (seconds(label, tree, cache / key) for key, tree in trees.items())
             print(
                 f"  {label}: {new:.2f} s against {old:.2f} s, {old / new:.2f} times as fast",
                 flush=True,
@@ -83,4 +105,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -192,7 +192,11 @@ def test_dates_in_two_forms_name_the_line(tmp_path):
         (ARMS, "phase,arm,pulls\n", r"no rows"),
         (ARMS, gzip.compress(LOG.encode(), mtime=0)[:-12], r"cannot be read"),
         (ARMS, "arm,pulls\nNA,999999999999\n", r"needs from 1 to"),
-        ("arm," + ",".join(f"f{i}" for i in range(65)) + "\na" + ",1" * 65, LOG, r"from 1 to 64"),
+        (
+            "arm," + ",".join(f"f{i}" for i in range(1001)) + "\na" + ",1" * 1001,
+            LOG,
+            r"from 1 to 1000",
+        ),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_line(tmp_path, arms, log, message):

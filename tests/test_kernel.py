@@ -160,7 +160,7 @@ def test_walls_that_claim_to_be_exact_allow_just_what_the_rule_does(learner, vie
         problem = model.pose(model.likelihood(Effort()), 4, rng)
         mean, factor = problem.approximation
         grounds = Grounds(problem.confined, len(mean))
-        limits = grounds.lay(problem.approximation, problem.starts, 0)[1]
+        limits = grounds.select_constraints(problem.approximation, problem.starts, 0)[1]
         steps = rng.normal(size=(2000, factor.shape[1])) * np.geomspace(0.01, 30, 2000)[:, None]
         positions = np.resize(problem.starts, (2000, len(mean))) + steps @ factor.T
         expected = allowed(problem.target, positions)

@@ -118,8 +118,7 @@ def test_the_sweeps_and_the_filter_in_jax_give_the_same_terms(name, instance, se
     with computing():
         terms = log.likelihood.terms(theta, {"noise_sd": noise})
         smooth = jax.vmap(log.likelihood.smooth)(theta, {"noise_sd": noise})
-    # They differ where a round may have explored, since the sweeps keep no negative precision.
-    np.testing.assert_allclose(terms, smooth, atol=0.2 if "explore" in settings else 0.01)
+    np.testing.assert_allclose(terms, smooth, atol=0.002)
     assert abs(terms[0] - terms[1]).max() > 0.02
 
 

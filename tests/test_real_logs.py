@@ -127,7 +127,11 @@ def test_bare_pulls_give_each_arm_a_mean_and_groups_share_the_arms():
             "must be a number, `unknown`, or a prior",
         ),
         ("arm,propensity\nA,0.5\nB,0\n", {}, "line 3: a pull's propensity"),
-        ("arm,age\n" + "".join(f"{n},1\n" for n in range(70)), {"layout": AGE}, "70 entries"),
+        (
+            "arm,a,b,c,d,e,f\n" + "".join(f"{n},1,2,3,4,5,6\n" for n in range(170)),
+            {"layout": Layout(context=list("abcdef"))},
+            "1020 entries",
+        ),
         (VW.replace("size:6", "size:6x"), {"name": "log.vw"}, "line 4: the feature size"),
         (VW.split("0:?")[0], {"name": "log.vw"}, "no round with features and a label"),
         (VW.replace("\n\n", "\n"), {"name": "log.vw"}, "line 3: this round has a second chosen"),
@@ -142,6 +146,11 @@ def test_bad_input_is_refused_with_its_line(read, text, options, message):
     with pytest.raises(InputError) as refusal:
         read(text, **options)
     assert message in str(refusal.value)
+
+
+def test_arms_that_never_change_have_a_lower_limit_on_their_features():
+    with pytest.raises(InputError, match="65 features, and arms that never change"):
+        irlbench.read_demonstration(np.ones((2, 65)), [0, 1], "softmax")
 
 
 def test_what_may_be_missing_from_a_log_is_a_warning_on_every_estimate(read):

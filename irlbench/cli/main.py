@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from irlbench.cli.keys import REPORT_KEYS, check_keys
-from irlbench.cli.usage import usage
+from irlbench.cli.usage import learner_help, usage
 from irlbench.core import InputError
 from irlbench.core.version import VERSION
 
@@ -30,10 +30,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--report", metavar="FOLDER")
     parser.add_argument("--version", action="version", version=f"irlbench {VERSION}")
     options = parser.parse_intermixed_args(arguments)
-    if options.help:
-        print(usage())
-        return 0
     try:
+        if options.help:
+            print(learner_help(options.overrides) or usage())
+            return 0
         return _run(options)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

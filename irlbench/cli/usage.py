@@ -1,8 +1,9 @@
 """The text of --help."""
 
 import textwrap
+from collections.abc import Sequence
 
-from irlbench.catalog import CATALOG, EXPERIMENTS
+from irlbench.catalog import CATALOG, EXPERIMENTS, build
 
 USAGE = """\
 usage: python -m irlbench [-m] [key=value ...]
@@ -43,6 +44,7 @@ keys:
   demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
   data.encoding=cp1251           the encoding of your text files; data.decimal=comma, their decimal mark
   estimator.doubt=false          skip the wider fit that tests the stated settings on your log
+  estimator.route=ep             force an inference: exact, checkpoints, pairs, ep, filter or abc
   estimator.pool=true            one posterior for all the groups of a log
   report.x=d report.y=seconds    the axes of a sweep's figure and wide table; also report.panels
   recompute=mine                 compute this method's rows again, as after editing its file
@@ -53,6 +55,7 @@ keys:
 
 flags:
   -m, --multirun       sweep over comma-separated values
+  --help               with demonstrator=NAME, print that learner's settings, ranges and priors
   --cfg job            print every setting of these choices, and stop; or hydra, or all; with --resolve
   --info               print what Hydra knows of its plug-ins, search path and defaults, and stop
   --config-dir FOLDER  look there too for configs, such as estimator/long.yaml
@@ -66,3 +69,17 @@ def usage() -> str:
     choices = {**CATALOG, "experiment": ("null", *EXPERIMENTS)}
     lines = {kind: textwrap.wrap(", ".join(names), 80) for kind, names in choices.items()}
     return USAGE.format(**{kind: f"\n{'':16}".join(parts) for kind, parts in lines.items()})
+
+
+def learner_help(words: Sequence[str]) -> str:
+    """Describe the settings of the learner that these words name, from their declarations."""
+    names = [word.partition("=")[2] for word in words if word.startswith("demonstrator=")]
+    if not names:
+        return ""
+    learner = build("demonstrator", names[-1], {})
+    lines = [f"The settings of {learner.name}, with their defaults:"]
+    for key, declared in learner.declared_settings.items():
+        default = getattr(learner, key)
+        lines.append(f"  demonstrator.{key}={'null' if default is None else str(default).lower()}")
+        lines.append(f"      {declared.describe()}")
+    return "\n".join(lines)

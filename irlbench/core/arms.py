@@ -9,7 +9,8 @@ import numpy as np
 from irlbench.core.arrays import Floats, frozen
 from irlbench.core.errors import InputError
 
-MAX_DIMENSION = 64
+# The entries of θ, and those on arms that never change, whose routes cost more.
+MAX_DIMENSION, MAX_FIXED_DIMENSION = 1000, 64
 MAX_ARMS = 1_000_000
 # A feature is in an ordinary unit if its greatest size lies between the first over √d and the second.
 ORDINARY = (0.25, 100.0)

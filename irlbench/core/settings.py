@@ -57,6 +57,22 @@ class Setting(NamedTuple):
             unless = "" if self.end is None else f", unless it is {self.end:g},"
             check_between(key + unless, value, self.low, self.high)
 
+    def describe(self) -> str:
+        """Give its meaning, its values and its prior, in words."""
+        values = ""
+        if self.choices:
+            values = f"One of {', '.join(f'`{x}`' for x in self.choices)}."
+        elif self.kind is int:
+            values = f"A whole number from {self.low:g}."
+        elif self.kind is float and math.isfinite(self.low):
+            left, right = (
+                "[" if self.end == self.low else "(",
+                "]" if self.end == self.high else ")",
+            )
+            values = f"In {left}{self.low:g}, {self.high:g}{right}.".replace("inf", "∞")
+        prior = f"`unknown` means {self.prior}." if self.prior else ""
+        return " ".join(filter(None, [self.meaning, values, prior]))
+
 
 NOISE = Setting(
     "The standard deviation of the reward noise.",

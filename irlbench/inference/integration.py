@@ -25,6 +25,8 @@ MAX_STEPS, MAX_HALVINGS = 20, 3
 FINE, ROUGH, UNSETTLED = 0.03, 0.5, 0.5
 # In the priors' standard scores: the first differences, the longest step and the widest posterior.
 FIRST_WIDTH, LONGEST_STEP, WIDEST = 0.3, 1.5, 1.5
+# No round tells more of a score than this. A greater curvature is the noise of the differences.
+MOST_INFORMATION = 10.0
 # The search ends when a step promises fewer nats than this.
 LEAST_GAIN = 0.15
 # The sides of the posterior are measured this many standard deviations from its mode.
@@ -103,11 +105,12 @@ class Integration:
     def _search(self, centre: Point, floor: float) -> tuple[Point, Floats, str]:
         """Find the mode, and a square root of the covariance there."""
         frame = FIRST_WIDTH * np.eye(len(centre.scores))
+        most_curvature = MOST_INFORMATION * self.propagation.source.rounds
         for _ in range(MAX_STEPS):
             gradient, curvature, best = self._differences(centre, frame)
             inverse = np.linalg.inv(frame)
             values, axes = np.linalg.eigh(inverse.T @ curvature @ inverse)
-            root = axes / np.sqrt(np.maximum(abs(values), WIDEST**-2))
+            root = axes / np.sqrt(abs(values).clip(WIDEST**-2, most_curvature))
             gradient = root.T @ inverse.T @ gradient
             gain, step = gradient @ gradient / 2, root @ gradient
             rescaled = np.linalg.svd(inverse @ root, compute_uv=False)

@@ -36,6 +36,7 @@ from irlbench.likelihoods.checkpoints.selection import (
 from irlbench.likelihoods.eliminations.likelihood import phase_likelihood
 from irlbench.likelihoods.own import own_likelihood
 
+FEW_ROUNDS = 50
 REPEATED_WALLS = Caveat(
     "repeated_walls",
     "the same few offers come up again and again before a learner with no noise in its scores, "
@@ -109,6 +110,11 @@ def _by_likelihood(demonstration: Demonstration, effort: Effort) -> list[Attempt
             attempts.append(Attempt("checkpoints", "its decisions are walls"))
     # Where the walls have failed, the chain would be too narrow, and simulation is the safer.
     if attempts and effort.route not in ("ep", "filter"):
+        # Among many hidden rewards, an unknown setting mixes for minutes.
+        is_slow = demonstration.unknown and log.rounds > FEW_ROUNDS and not effort.checking
+        bonus = rule.policy.bonus if isinstance(rule, HighestScore) else None
+        if is_slow and bonus is not None and bonus.grows and not demonstration.oracle:
+            attempts.insert(0, Attempt("ep", "a setting is unknown, and no constraint recurs"))
         return attempts
     if isinstance(learner, Maximiser):
         # A rival that merely always lost bounds θ on one side, which no Gaussian describes.

@@ -16,13 +16,14 @@ from irlbench.inference.abc import distances
 from irlbench.inference.compare import Candidate, Fitted, choices_alone, compare
 from irlbench.inference.fit import WIDE_SCALE
 from irlbench.inference.local import PRIOR_SCALE
-from irlbench.inference.plan import REPEATED_WALLS, first_likelihood
+from irlbench.inference.plan import first_likelihood
 from irlbench.inference.priors import Spread
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.inference.wide_chains import wide_chains
 from irlbench.learners.auto import FAMILIES
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.likelihoods.chain.filter import ChainLikelihood
+from irlbench.likelihoods.chain.limits import round_work
 from irlbench.likelihoods.hidden import WalledLikelihood
 
 # The spread of a doubted setting around its stated value, on the real line.
@@ -33,6 +34,8 @@ SLIGHT = 0.02
 BEHIND = 3.0
 # The candidates are fitted to this many rounds, or to this share of the log if that is more.
 LEAST_ROUNDS, SHARE = 2000, 0.2
+# The multiplications that each of their hundreds of sweeps may cost.
+MOST_WORK = 2e9
 # These describe the circumstances of a log, and hold for its learner's neighbours too.
 KEPT = ("batch", "forced", "intercept", "rewards", "baseline")
 BATCH_FACTORS = (0.2, 0.5, 2, 5)
@@ -110,9 +113,14 @@ def alternatives(
         return _among_walls(stated, likelihood, rng)
     if not isinstance(likelihood, ChainLikelihood):
         return _by_simulation(stated, rng)
-    if REPEATED_WALLS in likelihood.warnings:
+    if likelihood.source.repeats_walls:
         raise Unsupported("expectation propagation gives no odds where the same offers recur")
-    return _by_evidence(stated, likelihood.source.rounds, rng)
+    source, offers = likelihood.source, seen.offers
+    slots = len(seen.arms) if offers is None else offers.arms.shape[1]
+    affordable = int(MOST_WORK / round_work(source.d, slots, False))
+    if affordable < min(source.rounds, 10 * source.d) and offers is not None:
+        raise Unsupported(f"with {source.d} entries of θ, its many fits would take too long")
+    return _by_evidence(stated, min(source.rounds, max(affordable, 10 * source.d)), rng)
 
 
 def _by_evidence(stated: Stated, most_rounds: int, rng: np.random.Generator) -> list[Alternative]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
-from irlbench.core.arms import MAX_DIMENSION
+from irlbench.core.arms import MAX_FIXED_DIMENSION
 from irlbench.core.offers import MAX_OFFERS
 from irlbench.core.settings import UNKNOWN
 from irlbench.io.arms import list_arms, write_arms
@@ -104,6 +104,11 @@ def read_demonstrations(
         else:
             assert known is not None
             seen = _demonstration(table, known, layout, learner, stated, noise_sd)
+        if seen.offers is None and seen.arms.d > MAX_FIXED_DIMENSION:
+            raise InputError(
+                f"the arms have {seen.arms.d} features, and arms that never change may have from 1 to "
+                f"{MAX_FIXED_DIMENSION}; choose with data.features=[...] and data.categories=[...]"
+            )
         seen = replace(seen, notes={**notes, **seen.notes}, caveats=source.caveats, reading=reading)
         found.append(seen.learner.with_log_defaults(seen))
     peers = tuple(found)
@@ -116,9 +121,9 @@ def _plain_arms(table: Table, ids: Sequence[str], learner: Learner) -> Arms:
             f"a log of {learner.name} needs both data.arms and data.log. For another learner's, "
             "name it, or write demonstrator=auto"
         )
-    if len(ids) > MAX_DIMENSION:
+    if len(ids) > MAX_FIXED_DIMENSION:
         raise InputError(
-            f"{table.label} has {len(ids)} arms, and without features the limit is {MAX_DIMENSION}; "
+            f"{table.label} has {len(ids)} arms, and without features the limit is {MAX_FIXED_DIMENSION}; "
             "describe them in data.arms"
         )
     return Arms(np.eye(len(ids)), tuple(ids), tuple(ids))

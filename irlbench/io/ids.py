@@ -6,11 +6,12 @@ import unicodedata
 import numpy as np
 
 from irlbench.core import InputError
-from irlbench.core.arms import MAX_DIMENSION
 from irlbench.core.arrays import Floats
 from irlbench.io.features import MISSING, NUMBER_LIKE
 from irlbench.io.tables import Table
 
+# A column with more is most likely one of ids.
+MAX_CATEGORIES = 64
 FOOTER = re.compile(
     r"((grand )?totals?|sum|mean|average):?|\W*\d+ (rows?|records?)\b.*|-{3,}|# .*|\x1a",
     re.IGNORECASE,
@@ -42,9 +43,9 @@ def coded_ids(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
 def one_hot(table: Table, name: str) -> dict[str, Floats]:
     """Give a feature for each level of a category."""
     codes, levels = coded_ids(table, name)
-    if len(levels) > MAX_DIMENSION:
+    if len(levels) > MAX_CATEGORIES:
         raise InputError(
-            f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_DIMENSION}"
+            f"{table.label}: {name} has {len(levels)} categories; the limit is {MAX_CATEGORIES}"
         )
     return {f"{name}={level}": 1.0 * (codes == levels.index(level)) for level in sorted(levels)}
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from irlbench.core import Learner
 from irlbench.core.arrays import Floats
+from irlbench.core.caveats import Caveat
 from irlbench.core.offers import check_offers
 from irlbench.io import features as parsing
 from irlbench.io.ids import one_hot
@@ -94,4 +95,4 @@ def describe_unused(reading: Reading, columns: Columns, learner: Learner) -> tup
                 and (np.diff(np.array(cells, float)[codes]) >= 0).all()
             )
             numeric += [name] if len(cells) > 1 and not rises else []
-    return (UNUSED.format(", ".join(numeric)[:200]),) if numeric else ()
+    return (Caveat("unused_columns", UNUSED.format(", ".join(numeric)[:200])),) if numeric else ()

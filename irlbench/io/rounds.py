@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from irlbench.core.caveats import Caveat
 from irlbench.core.logs import MAX_ROUNDS
 from irlbench.io.features import MISSING
 from irlbench.io.layout import Layout
@@ -88,7 +89,7 @@ def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tu
         return ()
     row = rows[gaps.argmax()]
     if layout.repair:
-        return (GAPS.format(rounds.place(row)),)
+        return (Caveat("lost_rounds", GAPS.format(rounds.place(row))),)
     raise rounds.error(
         row,
         f"rounds are missing before round {rounds.cell('round', row)}, and θ depends on all that the "

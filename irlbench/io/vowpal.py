@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from irlbench.core import Arms, InputError, Offers, StepLog
 from irlbench.core.arms import MAX_DIMENSION
+from irlbench.core.caveats import Caveat
 from irlbench.core.offers import check_offers
 from irlbench.io.layout import Layout
 from irlbench.io.order import in_order
@@ -19,9 +20,10 @@ from irlbench.io.reading import reading_table
 from irlbench.io.tables import Table
 from irlbench.io.vowpal_formats import Decision, Feature, read_decisions
 
-SHARED = (
+SHARED = Caveat(
+    "shared_features",
     "the log has shared features, which change no choice unless they interact with the offers'. If "
-    "the learner ran with -q, θ is wrong without data.interactions"
+    "the learner ran with -q, θ is wrong without data.interactions",
 )
 # The namespace and the name of a feature, or of each factor of a product.
 Key = tuple[tuple[str, str], ...]

@@ -53,6 +53,11 @@ class VowpalWabbit(Maximiser):
     temperature: Value = None
     power_t: float = 0.5
 
+    @property
+    def unhashed(self) -> dict[str, float]:
+        """What stays out of a cell's hash. Stored cells of a softmax that explores had no floor."""
+        return {} if self.temperature and self.explore else {"power_t": 0.5}
+
     def make_memory(self) -> AdaptiveSteps:
         return AdaptiveSteps(None, self.learning_rate, self.power_t)
 

@@ -111,6 +111,11 @@ class RiverLinUCB(LinUCB):
     ties: str = "random"
     width_floor: Value = 1.0
 
+    @property
+    def unhashed(self) -> dict[str, float]:
+        """What stays out of a cell's hash. Stored cells with another `alpha` are of another learner."""
+        return {"beta": 1} if self.alpha == 1 else {}
+
     def make_memory(self) -> Ridge:
         return Ridge(self.forgetting(), self.regularization * self.alpha / self.beta)
 

@@ -241,22 +241,14 @@ def identity(item: Cell | Choice) -> str:
     settings = item.flat() | item.inputs()
     optional: dict[str, Any] = {}
     if isinstance(item, Cell):
-        online = hasattr(item.demonstrator.build(), "make_policy")
-        optional = {**OPTIONAL_KEYS, **(ONLINE_KEYS if online else {}), **_preset_keys(settings)}
+        learner = item.demonstrator.build()
+        optional = {**OPTIONAL_KEYS, **(ONLINE_KEYS if hasattr(learner, "make_policy") else {})}
+        optional |= {f"demonstrator.{k}": x for k, x in getattr(learner, "unhashed", {}).items()}
     elif item.has_our_settings:
         optional = {**OPTIONAL_KEYS}
     settings = {k: v for k, v in settings.items() if k not in optional or v != optional[k]}
     whole = {k: int(v) for k, v in settings.items() if isinstance(v, float) and v.is_integer()}
     return fingerprint(settings | whole)[:12]
-
-
-def _preset_keys(settings: Settings) -> Settings:
-    """Give a preset's later key, which stays in the hash where earlier rows are of another learner."""
-    name = settings["demonstrator"]
-    if name == "river_linucb" and settings.get("demonstrator.alpha") == 1:
-        return {"demonstrator.beta": 1}
-    floors = settings.get("demonstrator.temperature") and settings.get("demonstrator.explore")
-    return {"demonstrator.power_t": 0.5} if name == "vw" and not floors else {}
 
 
 def _under(prefix: str, flat: Settings) -> dict[str, Any]:

@@ -172,7 +172,9 @@ class Chains:
         if curvature is not None:
             self._curvature, axes = np.linalg.eigh(curvature)
             self._metric = Gaussian(self._metric.mean, self._metric.factor @ axes)
-        self._course, self._limits = self._grounds.lay(self._metric, visited, self._effort)
+        self._course, self._limits = self._grounds.select_constraints(
+            self._metric, visited, self._effort
+        )
 
     def _run_blocks(self, count: int) -> Draws:
         """On a quadratic, the draws stand only if the target has that density at every one."""

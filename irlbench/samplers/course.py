@@ -57,7 +57,9 @@ class Grounds:
         count, d, size = self._loadings.shape
         return (positions @ self._loadings.reshape(-1, size).T).reshape(len(positions), count, d)
 
-    def lay(self, metric: Gaussian, visited: Floats, effort: int) -> tuple[Course, Limits]:
+    def select_constraints(
+        self, metric: Gaussian, visited: Floats, effort: int
+    ) -> tuple[Course, Limits]:
         """Choose the walls near this Gaussian."""
         spread = np.ascontiguousarray(self.points(metric.factor.T).transpose(1, 2, 0))
         centres, seen = self.points(metric.mean[None])[0], self.points(visited)

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from irlbench.core import Arms, InputError, Offers, Oracle
-from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION
+from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION, MAX_FIXED_DIMENSION
 from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_integer
 from irlbench.core.likelihood import PriorSpec
@@ -61,9 +61,10 @@ class Family(Protocol):
 
 def check_size(d: int, n_arms: int, family: object = None) -> None:
     """Raises `InputError` beyond the limits."""
-    check_integer("d", d, 1, MAX_DIMENSION)
+    has_any_size = getattr(family, "any_size", False)
+    check_integer("d", d, 1, MAX_DIMENSION if has_any_size else MAX_FIXED_DIMENSION)
     check_integer("n_arms", n_arms, 1, MAX_ARMS)
-    if n_arms < d and not getattr(family, "any_size", False):
+    if n_arms < d and not has_any_size:
         raise InputError(f"n_arms={n_arms} is fewer arms than dimensions (d={d})")
 
 

@@ -27,7 +27,7 @@ COLUMNS = (
     *("cell", "instance", "demonstrator", "view", "d", "n_arms", "phases", "seed", "trial"),
     *("rounds", "estimator", "sees", "status", "detail", "rel_error", "seconds", "method"),
     *("approximate", "noise_sd", "regret", "abs_error", "coverage_90", "max_z", "r_hat"),
-    *("ess_bulk", "posterior", "ess_tail", "warnings", "label"),
+    *("ess_bulk", "posterior", "ess_tail", "warnings", "label", "route", "caveats"),
 )
 MOST_SHOWN = 60
 ESTIMATES = ("feature", "mean", "low", "high", "truth", "sd")

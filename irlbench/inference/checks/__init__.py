@@ -15,7 +15,7 @@ def check(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> tuple[str, ...]:
     """Raise `Mismatch`, or `Unsupported` if it cannot tell. Return what the check leaves in doubt."""
-    route = plan(demonstration, Effort(exact_rounds=0))[0].route
+    route = plan(demonstration, Effort(exact_rounds=0, checking=True))[0].route
     try:
         if has_fixed_pulls(demonstration):
             return check_fixed_pulls(demonstration, rng)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,9 @@ class Radius:
 @part
 class Bonus:
     """A bonus is `alpha` times its `shape`, or the shape alone if it has no `alpha`."""
+
+    # It rises for an arm that waits, so the learner never meets the very same constraint twice.
+    grows: ClassVar[bool] = False
 
     alpha: "Scalar | None" = setting(
         "The widths' multiplier.", end=0.0, prior="LogNormal(-0.5, 1)", typical=0.6, scales=True
@@ -70,6 +73,8 @@ class ConfidenceBonus(Bonus):
 @part
 class CountBonus(Bonus):
     """√(2 ln t / n) for an arm with n of the t pulls (Auer, Cesa-Bianchi and Fischer 2002)."""
+
+    grows: ClassVar[bool] = True
 
     def shape(self, setup: Setup, gram: Gram) -> jax.Array:
         spent = 2 * jnp.log(jnp.maximum(gram.counts.sum(), 1.0)) + 1e-12

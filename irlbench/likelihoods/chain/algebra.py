@@ -17,7 +17,7 @@ from irlbench.samplers.native import blas_product, inner
 # Which of a product's two matrices is transposed.
 NEITHER, LEFT, RIGHT = np.int64(0), np.int64(1), np.int64(2)
 # From this many multiplications on, a call of BLAS pays.
-BLAS_SIZE = 1200
+BLAS_SIZE = 8000
 
 
 @inner

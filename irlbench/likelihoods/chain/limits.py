@@ -5,10 +5,15 @@
 MOST_WORK, MOST_FIXED_WORK, MOST_NUMBERS = 4e11, 1e9, 3e8
 
 
+def round_work(d: int, slots: int, forgets: bool) -> int:
+    """Count the multiplications of one round in a sweep, roughly."""
+    size, rank = max(min(slots - 1, d), 1), d + 1 if forgets else 1
+    return (20 * size + 24 * rank) * d**2 + 10 * size**3 + 6 * slots * size**2 + 1000
+
+
 def most_rounds(d: int, slots: int, has_offers: bool = True, forgets: bool = False) -> int:
     """Give the most rounds that expectation propagation takes, with so many offers in each."""
     size = max(min(slots - 1, d), 1)
-    rank = d + 1 if forgets else 1
-    work = (20 * size + 24 * rank) * d**2 + 10 * size**3 + 6 * slots * size**2 + 1000
-    numbers = (2 * size + slots + rank + 4) * d + 4 * size * (size + 1) + 4 * slots
-    return int(min((MOST_WORK if has_offers else MOST_FIXED_WORK) / work, MOST_NUMBERS / numbers))
+    numbers = (2 * size + slots + forgets * d + 5) * d + 4 * size * (size + 1) + 4 * slots
+    work = MOST_WORK if has_offers else MOST_FIXED_WORK
+    return int(min(work / round_work(d, slots, forgets), MOST_NUMBERS / numbers))

@@ -153,7 +153,7 @@ class RoundsChain(ChainSource):
         seen, zeros = self.seen, np.zeros(self.rounds)
         if self.is_linear:
             return Expected(
-                zeros, zeros + parts.reward.noise_sd**2, zeros, np.zeros((self.rounds, 2))
+                zeros, zeros + parts.reward.noise_sd**2, zeros, zeros, np.zeros((self.rounds, 2))
             )
         means, variances = parts.reward.moments(at.theta @ self._features.T)
         # The mean of 1/p, given a pull, is one over the mean of p beforehand.
@@ -166,7 +166,7 @@ class RoundsChain(ChainSource):
             unsure = (seen.chose & np.isnan(seen.propensity))[:, None]
             chances = explore + (1 - explore) * np.outer(seen.offer_count, [1, 0]) + LAPSE
             extremes = unsure / chances + ~unsure * extremes
-        return Expected(means.mean(axis=0), variance, importance, extremes)
+        return Expected(means.mean(axis=0), variance, means.var(axis=0), importance, extremes)
 
     def _unrolled(self, parts: Parts, expected: Expected) -> Unrolled:
         """With a multiplier of 1, so that the last result serves again for most changes of setting."""
@@ -214,4 +214,6 @@ def offers_recur(demonstration: Demonstration) -> bool:
 def _repeats_walls(policy: Policy, demonstration: Demonstration) -> bool:
     """Whether the learner meets the very same constraint round after round."""
     rides = not policy.has_random_scores and (policy.bonus is not None or not policy.explore)
+    if policy.bonus is not None and policy.bonus.grows and not policy.explore:
+        return False
     return rides and demonstration.log.rounds >= LEAST_ROUNDS and offers_recur(demonstration)

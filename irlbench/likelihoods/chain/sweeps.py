@@ -88,8 +88,8 @@ def sweep(
     loading, basis, added, half = work.choice
     small, system = work.small, work.system
     marginal, cavity, update, site = small[MARGINAL], small[CAVITY], small[UPDATE], small[SITE]
-    log_evidence = 0.0
-    for index in range(2 * len(events) if damping else len(events)):
+    log_evidence, smooths = 0.0, damping > 0
+    for index in range(2 * len(events) if smooths else len(events)):
         is_forward = index < len(events)
         if index == len(events):
             clear(state)
@@ -110,9 +110,11 @@ def sweep(
             product(predicted[size:], 0.0, 1.0, vector, basis, RIGHT)
             # Adaptive steps need each pull's chance, for its importance weight.
             if is_first or len(chain.steps.extra_variance):
-                work.log_chances[t] = tilt(own, predicted, choices, t, passes, work.scratch)
+                work.log_chances[t] = tilt(
+                    own, predicted, choices, t, passes, smooths, work.scratch
+                )
             work.has_site[t] = _is_informative(own if is_first else sites[t], predicted)
-            if work.has_site[t] and damping:
+            if work.has_site[t] and smooths:
                 if is_first:
                     convert(sites[t], own, predicted, -1.0, system)
                 log_evidence += convert(own, sites[t], predicted, 1.0, system)
@@ -133,7 +135,7 @@ def sweep(
         product(marginal[size:], 1.0, 1.0, vector, response, RIGHT)
         if not work.has_site[t]:
             # Most late choices are certain even under the filter's covariance, which is the wider.
-            log_chance = tilt(update, marginal, choices, t, passes, work.scratch)
+            log_chance = tilt(update, marginal, choices, t, passes, smooths, work.scratch)
             if not _is_informative(update, marginal):
                 log_evidence += log_chance
                 continue
@@ -147,7 +149,7 @@ def sweep(
         product(site[:size], 0.0, 1.0, update[:size], marginal[:size], NEITHER)
         product(cavity[:size], 1.0, -1.0, marginal[:size], site[:size], NEITHER)
 
-        log_evidence += tilt(update, cavity, choices, t, passes, work.scratch)
+        log_evidence += tilt(update, cavity, choices, t, passes, smooths, work.scratch)
         convert(site, update, cavity, -1.0, system)
 
         # Absorb the site's change, along the axes that the later sites leave.

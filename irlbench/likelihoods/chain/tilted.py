@@ -40,7 +40,13 @@ class Scratch(NamedTuple):
 
 @inner
 def tilt(
-    update: Floats, cavity: Floats, choices: Choices, t: int, passes: int, scratch: Scratch
+    update: Floats,
+    cavity: Floats,
+    choices: Choices,
+    t: int,
+    passes: int,
+    for_site: bool,
+    scratch: Scratch,
 ) -> float:
     """Fill in the update that choice t makes to the cavity's moments, and return its log chance."""
     point, vectors = scratch.point, scratch.vectors
@@ -76,9 +82,9 @@ def tilt(
     other = math.log(choices.otherwise[t])
     total = max(own, other) + math.log1p(math.exp(-abs(own - other)))
     weight = math.exp(own - total)
-    # The mixture is wider than its parts. That part of its width is left out which would give the
-    # site a negative precision.
-    spread = min(1 - weight, 1 / max(reach, 1e-300))
+    # The mixture is wider than its parts. A site leaves out the part of that width which would make
+    # its precision negative.
+    spread = min(1 - weight, 1 / max(reach, 1e-300)) if for_site else 1 - weight
     for i in range(size):
         for j in range(size):
             update[i, j] = weight * (update[i, j] - spread * update[size, i] * update[size, j])

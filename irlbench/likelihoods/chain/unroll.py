@@ -22,6 +22,8 @@ class Expected(NamedTuple):
 
     mean: Array
     variance: Array
+    # That of the mean, from the doubt about θ.
+    doubt: Array
     importance: Array
     extremes: Array  # (T, 2)
 
@@ -60,7 +62,7 @@ def unroll(
 
         x, (known, estimate) = offers[slots[t]], state.learnt
         residual = expected.mean[t] - dot(x, estimate)
-        squared = expected.variance[t] + residual**2
+        squared = expected.variance[t] + expected.doubt[t] + residual**2
         pull, variance = Pull(x, slots[t], squared, expected.importance[t]), expected.variance[t]
         before, (known, step) = known, memory.learn(known, pull)
         if memory.adapts:
