@@ -20,6 +20,7 @@ Settings = Mapping[str, Scalar]
 # The chance that a posterior predictive check refuses a true log is at most this.
 CHECK_LEVEL = 0.002
 MOST_EXACT_ROUNDS = 1200
+ANY_ROUTE = "auto"
 ROUTES = ("exact", "checkpoints", "pairs", "ep", "filter", "abc")
 
 
@@ -35,7 +36,7 @@ class Effort(NamedTuple):
     checkpoints: int = 128
     cautious: bool = False
     checking: bool = False
-    route: str = "auto"
+    route: str = ANY_ROUTE
     relaxed: bool = False
 
 

@@ -13,14 +13,12 @@ from irlbench.core.computing import computing
 from irlbench.core.estimate import LogDraws
 from irlbench.core.streams import stream
 from irlbench.inference.compare import mixture
-from irlbench.inference.wider import Alternative, Stated, alternatives
+from irlbench.inference.wider import SIMPLER, Alternative, Stated, alternatives
 
 # θ is far off if it lies this many of the stated posterior's standard deviations from its mean.
 FAR = 4.0
 # A warning needs these odds for a model under which θ is far off, or these for any model.
 ODDS_IF_FAR, ODDS_ANYWAY = 2.5, 300.0
-# An explanation with one more culprit is named only if it gains this much log evidence.
-SIMPLER = 1.5
 DRAWS = 1000
 WIDER = "approximate: rough fits with the settings, the prior or the learner free, weighted by their evidence"
 FEATURES_TOLD = 6

@@ -13,6 +13,7 @@ from irlbench.core import (
     NoLikelihood,
     Unsupported,
 )
+from irlbench.core.likelihood import ANY_ROUTE
 from irlbench.core.settings import Setting
 from irlbench.inference import priors
 from irlbench.inference.abc import abc_posterior
@@ -65,7 +66,7 @@ def fit(
         except NoLikelihood as error:
             reason = reason or str(error)
             continue
-        if attempt.route == "abc" and effort.route == "auto":
+        if attempt.route == "abc" and effort.route == ANY_ROUTE:
             reason = (
                 reason or f"irlbench has no likelihood for the decisions of {subject.learner.name}"
             )

@@ -134,10 +134,11 @@ class Integration:
 
     def _differences(self, centre: Point, frame: Floats) -> tuple[Floats, Floats, Point]:
         """Give the gradient and the curvature along the frame's columns, and the best point seen."""
-        seen = [centre]
+        # One sweep will do, unless the chain has to be linearised anew.
+        seen, tolerance = [centre], np.inf if self.propagation.source.is_linear else ROUGH
 
         def rise(step: Floats) -> float:
-            seen.append(self._evaluate(centre.scores + step, centre, np.inf))
+            seen.append(self._evaluate(centre.scores + step, centre, tolerance))
             return max(seen[-1].height - centre.height, -1e4)
 
         down, up = (np.array([rise(sign * axis) for axis in frame.T]) for sign in (-1, 1))

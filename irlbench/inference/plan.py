@@ -17,7 +17,7 @@ import numpy as np
 from irlbench.core import Demonstration, Effort, Gaussian, Likelihood, NoLikelihood, Unsupported
 from irlbench.core.caveats import Caveat
 from irlbench.core.demonstration import settings_of
-from irlbench.core.likelihood import MOST_EXACT_ROUNDS
+from irlbench.core.likelihood import ANY_ROUTE, MOST_EXACT_ROUNDS
 from irlbench.learners.phased_elimination.rule import EliminationRule
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.rule import HighestScore
@@ -65,7 +65,7 @@ def plan(demonstration: Demonstration, effort: Effort) -> tuple[Attempt, ...]:
     needs_likelihood = demonstration.oracle or demonstration.unknown or demonstration.offers
     if not needs_likelihood:
         attempts.append(Attempt("abc", "the learner can be simulated"))
-    chosen = tuple(each for each in attempts if forced in ("auto", each.route))
+    chosen = tuple(each for each in attempts if forced in (ANY_ROUTE, each.route))
     if chosen:
         return chosen
     name = demonstration.learner.name

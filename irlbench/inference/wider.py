@@ -30,6 +30,8 @@ from irlbench.likelihoods.hidden import WalledLikelihood
 DOUBT = 1.2
 # Where a learner is said never to explore, a wider model expects about this much exploration.
 SLIGHT = 0.02
+# An explanation with one more culprit needs this much more log evidence.
+SIMPLER = 1.5
 # An alternative this far behind the best, in log evidence, is not looked at closely.
 BEHIND = 3.0
 # The candidates are fitted to this many rounds, or to this share of the log if that is more.
@@ -139,8 +141,8 @@ def _by_evidence(stated: Stated, most_rounds: int, rng: np.random.Generator) -> 
     found = [
         Alternative(wide.log_weight - base.log_weight, theta, {}, stretch=stated.stretch(theta))
     ]
-    # The others have the prior that the log prefers.
-    best = max(first, key=lambda each: each.log_weight)
+    # The others have the wide prior too only if it is worth a second culprit.
+    best = wide if found[0].log_odds > SIMPLER else base
     others = [*_doubted(stated, seen), *_neighbours(seen)]
     candidates = [Candidate(x, best.candidate.assumed, 0.0, _guesses(x, best)) for x in others]
     progress.report("doubting the settings and the learner")

@@ -53,8 +53,7 @@ def check_choices(
     count = min(
         source.rounds, MOST_ROUNDS, MOST_ENTRIES // (RIVALS * max(source.laid_out.offers.shape[1:]))
     )
-    rivals = _rival_pulls(source, local, values, moments[:count], rng)
-    pulls = np.column_stack([source.seen.slot[:count], rivals]) * source.seen.chose[:count, None]
+    pulls = _pulls_with_rivals(source, local, values, moments[:count], rng)
     paths = []
     for trait in _traits(pulls, np.asarray(source.laid_out.offers)):
         trait = (trait - trait[:, :1]).astype(np.float32)
@@ -74,14 +73,14 @@ def check_choices(
     return caveats + _odd_propensities(source.seen, terms, name)
 
 
-def _rival_pulls(
+def _pulls_with_rivals(
     source: RoundsChain,
     local: LocalLikelihood,
     values: Mapping[str, float],
     moments: Floats,
     rng: np.random.Generator,
 ) -> Ints:
-    """Draw pulls for each round, from the filter's moments of the learner's estimate."""
+    """Give each round's pull, and then rivals drawn from the filter's moments of the estimate."""
     (count, _, size), seen = moments.shape, source.seen
     chain, bonus = source.chain_and_bonus(values, local.at._replace(theta=local.mode[None]))
     noise = np.asarray(chain.choices.perturbation[:count])
@@ -96,9 +95,14 @@ def _rival_pulls(
     else:
         scores = points @ offers.swapaxes(1, 2)
     scores += 0.0 if bonus is None else bonus[:count, None]
-    # Whoever wins a tie, the chain forgives it.
-    chances = replace(source.parts(values).policy, ties="random").chances(scores, offered[:, None])
-    return (rng.random((count, RIVALS, 1)) > chances.cumsum(axis=2)[..., :-1]).sum(axis=2)
+    policy = source.parts(values).policy
+    chances = policy.chances(scores, offered[:, None])
+    rivals = (rng.random((count, RIVALS, 1)) > chances.cumsum(axis=2)[..., :-1]).sum(axis=2)
+    # Any offer may win a tie, so no bet is made on one, nor on a forced round.
+    greedy = replace(policy, explore=0.0, temperature=None, floors=False, ties="random")
+    is_tied = (greedy.chances(scores, offered[:, None]).max(axis=2) < 1).all(axis=1)
+    has_bet = seen.chose[:count] & ~(is_tied & (policy.temperature is None))
+    return np.column_stack([seen.slot[:count], rivals]) * has_bet[:, None]
 
 
 def _odd_propensities(seen: Observed, terms: Floats, name: str) -> tuple[str, ...]:
