@@ -62,7 +62,7 @@ def measure(kind: str, mode: str, seed: int) -> dict[str, Any]:
     return line if found.theta is None else line | direction_scores(seen, found, theta)
 
 
-def main(mode: str = "", logs: int | str = LOGS, *kinds: str, first: int = 0) -> None:
+def main(mode: str = "", logs: int | str = LOGS, *kinds: str, first: int = 1000) -> None:
     logging.disable(logging.WARNING)
     for each in [mode] if mode else ["stated", "propensities", "auto"]:
         for kind in kinds or [x for x in KINDS if each != "propensities" or x.startswith("vw")]:

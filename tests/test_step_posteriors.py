@@ -96,7 +96,7 @@ def test_pulls_alone_come_near_the_posterior_from_decisions(longer):
 
 
 @pytest.mark.parametrize(("horizon", "tolerance"), [(9, 0.1), (12, 0.25)])
-def test_the_filter_comes_near_the_chances_of_unseen_pairs(horizon, tolerance):
+def test_the_filter_comes_near_the_chances_of_unseen_pairs(monkeypatch, horizon, tolerance):
     run = run_on(ARMS, THETA, "lingape", noise_sd=NOISE, horizon=horizon)
     demonstration = run.demonstration.seen_as("actions")
     _, accepted = accepted_runs(demonstration)
@@ -109,6 +109,7 @@ def test_the_filter_comes_near_the_chances_of_unseen_pairs(horizon, tolerance):
         prior = Gaussian(np.array(prior_mean), np.eye(2) / 2**0.5)
         return abs(pairs.piece_probabilities(points, pieces.unions, prior) - exact).max()
 
+    monkeypatch.setattr(pairs, "CAUTION", 1.0)
     assert greatest_error([0.0, 0.0]) < tolerance < greatest_error([-1.0, 0.0])
 
 

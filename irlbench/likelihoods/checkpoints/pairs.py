@@ -29,6 +29,8 @@ MOST_UNEXPLAINED, LEAST_KNOWN = 0.25, 0.05
 HYPOTHESES, BRANCHES = 128, 1024
 # A hypothesis this many nats behind the best is dropped, and a pull this unlikely is passed over.
 LOST = 20.0
+# The filter assumes this much more reward noise, to offset its narrowness.
+CAUTION = 1.5
 NEAREST_WALLS = 6
 # These keep a covariance positive where a wall lies far beyond its Gaussian.
 FARTHEST, GREATEST_CUT = 30.0, 0.95
@@ -105,7 +107,7 @@ def piece_probabilities(points: Checkpoints, pieces: Unions, prior: Gaussian) ->
 
 def _transitions(points: Checkpoints, prior: Gaussian) -> Iterator[tuple[Floats, Floats, Floats]]:
     """Each estimate is carry · the one before + shift, plus noise of the covariance given."""
-    vectors, variance = points.setup.vectors, points.setup.noise_sd**2
+    vectors, variance = points.setup.vectors, (CAUTION * points.setup.noise_sd) ** 2
     precision = np.linalg.inv(prior.factor @ prior.factor.T)
     gram, identity = np.zeros_like(precision), np.eye(len(precision))
     for counts, inverse in zip(points.gram.counts, points.gram.inverse, strict=True):
