@@ -195,7 +195,7 @@ def test_dates_in_two_forms_name_the_line(tmp_path):
         (
             "arm," + ",".join(f"f{i}" for i in range(1001)) + "\na" + ",1" * 1001,
             LOG,
-            r"from 1 to 1000",
+            r"over 1000 columns",
         ),
     ],
 )

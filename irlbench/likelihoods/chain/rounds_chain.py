@@ -22,8 +22,9 @@ from irlbench.likelihoods.chain.observations import geometry, observed_choices, 
 from irlbench.likelihoods.chain.source import ChainSource, Linearisation
 from irlbench.likelihoods.chain.unroll import Expected, Unrolled, unroll
 
-# The error of a logged propensity's log odds: from rounding, and from our integral of a perturbation.
-SOFTMAX_ERROR, PERTURBATION_ERROR = 0.02, 0.2
+# The error of a logged propensity's log odds: from rounding alone, and where the chain itself only
+# approximates them, as for a perturbation or adaptive steps.
+ROUNDING_ERROR, MODEL_ERROR = 0.02, 0.2
 # The chance that a logged propensity is wrong, and its density then.
 ODD_PROPENSITY, ODD_DENSITY = 0.01, 0.1
 LEAST_ROUNDS = 100
@@ -145,7 +146,7 @@ class RoundsChain(ChainSource):
             np.zeros(0) if policy.temperature is None else np.ones(1) * policy.temperature,
             TIED * parts.reward.noise_sd,
             float(policy.ties == "random"),
-            SOFTMAX_ERROR if policy.perturbation is None else PERTURBATION_ERROR,
+            MODEL_ERROR if policy.perturbation or parts.memory.adapts else ROUNDING_ERROR,
         )
         return Chain(steps, choices, self._events, self._start), bonus
 
