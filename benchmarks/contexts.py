@@ -12,7 +12,7 @@ import irlbench
 from irlbench.evaluation.directions import direction_scores
 
 REPEATS = 7
-SIZES = ((10, 1000), (10, 10_000), (10, 100_000), (1000, 500))
+SIZES = ((10, 1000), (10, 10_000), (10, 100_000), (1000, 200))
 
 
 def seconds(run: irlbench.Run) -> float:

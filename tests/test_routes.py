@@ -76,6 +76,11 @@ def test_a_caveat_keeps_its_code():
     assert replace(found, warnings=("a plug-in's own",)).caveats == ("other",)
 
 
+def test_a_long_log_of_thompson_sampling_on_many_arms_has_a_caveat():
+    for rounds, caveats in ((1000, ()), (4000, ("long_cones",))):
+        assert irlbench.estimate(log_of(FIXED, "lints", horizon=rounds)).caveats == caveats
+
+
 def test_a_theta_of_more_entries_than_fixed_arms_may_have_is_inverted():
     instance = irlbench.make_instance("per_arm", d=20, n_arms=5)
     run = irlbench.demonstrate(instance, "linucb", alpha=1.0, horizon=600, batch=50)

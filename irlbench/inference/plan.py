@@ -42,6 +42,11 @@ REPEATED_WALLS = Caveat(
     "the same few offers come up again and again before a learner with no noise in its scores, "
     "where the intervals are too narrow",
 )
+LONG_ROUNDS = 3000
+LONG_CONES = Caveat(
+    "long_cones",
+    "on so long a log of Thompson sampling among many fixed arms, the intervals are too narrow",
+)
 INFERRED_BASELINE = Caveat(
     "inferred_baseline",
     "the mean reward (demonstrator.baseline) was inferred, and the choices barely tell it from θ, "
@@ -207,6 +212,9 @@ def _chain_likelihood(
         part, repeats = f"{source.rounds} of the log's decisions", True
     doubts = {
         REPEATED_WALLS: repeats and not effort.relaxed,
+        LONG_CONES: source.passes > 1
+        and source.rounds > LONG_ROUNDS
+        and demonstration.offers is None,
         INFERRED_BASELINE: "baseline" in demonstration.unknown,
     }
     return ChainLikelihood(
