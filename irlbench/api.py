@@ -13,13 +13,22 @@ from warnings import warn
 import numpy as np
 
 from irlbench.catalog import build, default_size, short_name
-from irlbench.core import Arms, Assumptions, Demonstration, Estimate, Estimator, InputError, Oracle
+from irlbench.core import (
+    Arms,
+    Assumptions,
+    Demonstration,
+    Estimate,
+    Estimator,
+    InputError,
+    Mismatch,
+    Oracle,
+)
 from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
 from irlbench.core.likelihood import PriorSpec, check_prior
 from irlbench.core.streams import stream
 from irlbench.estimators.bayes import Bayes
-from irlbench.evaluation.model_check import Checked, check_model
+from irlbench.evaluation.model_check import Checked, check_model, judged
 from irlbench.io import demonstrations
 from irlbench.io.layout import Layout
 from irlbench.simulation.instances import Instance, check_size
@@ -74,8 +83,8 @@ def read_demonstrations(
     `arms` is a path, a data frame, a matrix or `Arms`. `log` is a path, a data frame, a mapping of
     columns, or a list of the ids that were pulled. A matrix's rows have the ids 0, 1, …
 
-    `arms` is None if the log brings its own features, or has none. The noise level of such a log is
-    unknown unless it is stated; with an arms' file and a textbook learner, it is 0.2.
+    `arms` is None if the log brings its own features, or has none. The noise level and the settings
+    that are not given are inferred.
     """
     learner = build("demonstrator", str(demonstrator), settings)
     arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
@@ -191,7 +200,7 @@ def observe(name: str, demonstration: Demonstration, theta: Array, **settings: A
     Under `sample` and `estimate`, the statement is as exact as `bayes` is on that log. Under
     NumPyro's own NUTS or SVI it is a smooth factor, which is approximate.
     """
-    from irlbench.inference.identify import identified_once
+    from irlbench.inference.averaging import definite
     from irlbench.inference.observe import observe
 
     if not isinstance(demonstration, Demonstration):
@@ -199,7 +208,7 @@ def observe(name: str, demonstration: Demonstration, theta: Array, **settings: A
             f"the site {name!r} needs a Demonstration, such as a run's `demonstration`; "
             f"got a {type(demonstration).__name__}"
         )
-    observe(name, identified_once(demonstration), theta, **settings)
+    observe(name, definite(demonstration), theta, **settings)
 
 
 def sample(
@@ -217,8 +226,8 @@ def sample(
 ) -> Any:
     """Sample `model(*args, **kwargs)`, with any number of logs, and return it as `to_arviz` would.
 
-    The settings are those of `bayes`. Each reason for doubt, such as chains that did not converge,
-    is a `UserWarning`. A log that its learner cannot have made raises `Mismatch`.
+    The settings are those of `bayes`. Chains that did not converge are a
+    `UserWarning`. A recorded log that rejects its learner, a setting or the prior raises `Mismatch`.
     """
     from irlbench.core.computing import computing
     from irlbench.evaluation.doubt import doubted
@@ -234,11 +243,16 @@ def sample(
     ).effort
     check_integer("replays", replays, 0)
     bound, rng = partial(model, *args, **kwargs), stream(seed, "sample")
-    caveats = check_model(bound)
+    remarks = check_model(bound)
     with computing():
         found = fit(bound, Assumptions(), Budget(chains, draws, max_draws), effort, rng)
-    found = found.warning(*caveats)
-    found = doubted(found) if doubt else found
+    found = doubted(found, Assumptions()) if doubt else found
+    if found.posterior is not None and any(
+        x.demonstration.recorded for x in found.posterior.logs.values()
+    ):
+        found = judged(found, remarks)
+    if found.status == "mismatch":
+        raise Mismatch(found.detail)
     for warning in found.warnings:
         warn(warning, stacklevel=2)
     return as_arviz(model_groups(found, replays, rng))

@@ -15,11 +15,19 @@ def next_commands(plan: Plan, results: Results) -> list[str]:
     if not isinstance(job.cell.source, Data) or not (studied["status"] == "mismatch").any():
         return []
     tolerant = Assumptions.of(job.estimators[0].build()).tolerates_errors
+    retry = next((x["retry"] for x in results.records_of(studied) if "retry" in x), ())
+    steps = next_steps(job.cell.demonstrator.build(), tolerant, retry)
+    if job.cell.noise_sd in (None, "unknown"):
+        steps.pop("noise_sd=unknown", None)
     commands = []
-    for step, when in next_steps(job.cell.demonstrator.build(), tolerant).items():
-        group = step.partition("=")[0]
+    for step, when in steps.items():
+        keys = [word.partition("=")[0] for word in step.split()]
         # The folder holds the results of the settings that failed.
-        replaced = (f"{group}=", f"{group}.", "hydra.run.dir=", "hydra.sweep.dir=")
+        replaced = (
+            *(key + end for key in keys for end in "=."),
+            "hydra.run.dir=",
+            "hydra.sweep.dir=",
+        )
         kept = [word for word in plan.arguments if not word.lstrip("+").startswith(replaced)]
-        commands.append(f"If {when}:\n  python -m irlbench {shlex.join([*kept, step])}")
+        commands.append(f"If {when}:\n  python -m irlbench {shlex.join([*kept, *step.split()])}")
     return commands

@@ -10,8 +10,6 @@ from omegaconf import DictConfig
 from irlbench.catalog import default_settings, short_name
 from irlbench.cli.composing import resolved
 from irlbench.core import Assumptions, InputError
-from irlbench.core.settings import UNKNOWN
-from irlbench.io.demonstrations import default_noise
 from irlbench.plugins import is_plugin
 from irlbench.running.jobs import Cell, Choice, Data, Job, Simulation
 from irlbench.running.trials import checked
@@ -36,14 +34,11 @@ def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str])
     demonstrator = _choice("demonstrator", chosen("demonstrator", values, given))
     source = _source(values, estimators[0], given)
     if isinstance(source, Data):
-        inferred = {
-            key for key in demonstrator.build().inferred if f"demonstrator.{key}" not in given
-        }
-        stated = {k: v for k, v in demonstrator.settings.items() if k not in inferred}
+        # What was left out is inferred, so it differs from any stated value, the default too.
+        stated = {k: x for k, x in demonstrator.settings.items() if f"demonstrator.{k}" in given}
         demonstrator = replace(demonstrator, settings=stated)
-        usual = default_noise(*source.files(), demonstrator.build())
-        values["noise_sd"] = values["noise_sd"] if "noise_sd" in given else usual
-        if usual == UNKNOWN and "compare" not in given:
+        values["noise_sd"] = values["noise_sd"] if "noise_sd" in given else None
+        if demonstrator.build().maximises and "compare" not in given:
             estimators = _estimators(values | {"compare": FOR_REAL_LOGS}, given, plugins)
     cell = Cell(source, demonstrator, values["view"], values["noise_sd"], values["seed"])
     return checked(Job(cell, estimators, values["trials"], values["keep"], values["replays"]))

@@ -1,5 +1,6 @@
 """What an observer sees of one run: a log, and the learner that answers for it."""
 
+import inspect
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -63,8 +64,8 @@ class Learner:
     inferred: ClassVar[tuple[str, ...]] = ()
     # It has `play_offers`, and a likelihood for logs with offers.
     takes_offers: ClassVar[bool] = False
-    # Its logs come from real systems, so the noise level of a user's log is unknown unless stated.
-    infers_noise: ClassVar[bool] = False
+    # It chooses for reward, round by round, so its choices show only how the offers differ.
+    maximises: ClassVar[bool] = False
     # It only lists the learners that may have made a log, as its `variants`.
     is_a_list: ClassVar[bool] = False
     # Some minutes of `play_many`.
@@ -128,9 +129,30 @@ class Learner:
         """How many intercepts its likelihood takes after the entries of θ."""
         return 0
 
-    def fixes_scale(self, demonstration: "Demonstration") -> bool:
-        """Whether the log can tell θ from a multiple of it."""
-        return True
+    def values_in_use(self) -> dict[str, Any]:
+        """Give the continuous settings on which its choices depend."""
+        declared = self.declared_settings
+        values = {key: getattr(self, key) for key, x in declared.items() if x.kind is float}
+        return {key: x for key, x in values.items() if x is not None and not declared[key].choices}
+
+    def open_settings(self) -> list[str]:
+        """List what is inferred from a user's log, unless it is stated. A default of 0 is the rule's."""
+        if hasattr(self, "log_likelihood"):
+            return [x for x in inspect.signature(self.log_likelihood).parameters if x == "noise_sd"]
+        declared, values = self.declared_settings, self.values_in_use().items()
+        own = (key for key, x in values if x and declared[key].prior)
+        return ["noise_sd", *(key for key in own if not declared[key].keeps_default)]
+
+    def fixing_scale(self, demonstration: "Demonstration") -> list[str]:
+        """List the statements by which the log can tell θ from a multiple of it."""
+        if hasattr(self, "log_likelihood"):
+            return [f"the likelihood of {self.name}"]
+        values, declared = self.values_in_use(), settings_of(self)
+        return [
+            f"{key}={value:g}"
+            for key, value in ({"noise_sd": demonstration.noise_sd} | values).items()
+            if value and declared[key].scales and demonstration.states(key)
+        ]
 
     def check_arms(self, arms: Arms) -> None:
         """Raise `InputError` if it cannot run on these."""
@@ -180,7 +202,8 @@ class Demonstration:
     If the log has `offers`, the arms hold their mean features.
 
     `unknown` has the prior of each setting that nobody knows, `noise_sd` included; a typical value
-    stands in its place. `prior` replaces N(0, I/d) as the default prior of θ. `caveats` are
+    stands in its place. `unstated` lists the settings that the owner of a recorded log left out.
+    `prior` replaces N(0, I/d) as the default prior of θ. `caveats` are
     what reading the log left in doubt, and `peers` are all the groups of its file.
 
     `reading` has a row for each column of a user's files: what it was `taken_for`, or `why` it was
@@ -199,6 +222,7 @@ class Demonstration:
     caveats: tuple[str, ...] = ()
     peers: tuple["Demonstration", ...] = field(default=(), repr=False)
     reading: "pd.DataFrame | None" = field(default=None, repr=False)
+    unstated: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         NOISE.check("noise_sd", self.noise_sd)
@@ -233,7 +257,25 @@ class Demonstration:
             learner=replace(learner, **own) if own else learner,
             noise_sd=settings.get("noise_sd", self.noise_sd),
             unknown={key: prior for key, prior in self.unknown.items() if key not in settings},
+            unstated=self.unstated.difference(settings),
         )
+
+    def stating_only(self, stated: Collection[str]) -> "Demonstration":
+        """The same log, of whose settings only these are known. The others' defaults are mere guesses."""
+        declared = settings_of(self.learner)
+        found = replace(self, unstated=frozenset(declared) - {*stated})
+        found = self.learner.with_log_defaults(found)
+        open_keys = (key for key in found.learner.open_settings() if key in found.unstated)
+        return replace(found, unknown={x: declared[x].prior for x in open_keys} | {**found.unknown})
+
+    def states(self, key: str) -> bool:
+        """Whether this setting's value is a fact, and no stand-in."""
+        return key not in self.unknown and key not in self.unstated
+
+    @property
+    def shows_stop(self) -> bool:
+        """Whether a search was seen to stop, by a rule that is known."""
+        return not self.log.cut_short and self.states("epsilon")
 
     @property
     def content(self) -> Hashable:
@@ -242,6 +284,7 @@ class Demonstration:
         arrays = [self.arms.vectors, log.pulled, log.pairs, log.propensities]
         arrays += [] if offers is None else [offers.vectors, offers.arms, offers.chances]
         settings = self.learner, self.noise_sd, self.prior, *self.unknown.items()
+        settings += (self.unstated, self.recorded)
         return (
             *settings,
             self.features,

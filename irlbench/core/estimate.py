@@ -14,7 +14,7 @@ from irlbench.core.arrays import Floats
 from irlbench.core.caveats import Caveat
 from irlbench.core.demonstration import Demonstration
 from irlbench.core.errors import InputError, Mismatch, Unsupported
-from irlbench.core.likelihood import Likelihood
+from irlbench.core.likelihood import Assumptions, Likelihood
 
 Status = Literal["ok", "unconverged", "unsupported", "mismatch", "failed"]
 # Between warnings, where they are written as one text.
@@ -74,6 +74,10 @@ class Estimate:
     `detail` says how it was made, or why it was not. Each of the `warnings` is a reason to doubt it.
     `wider` is the answer of a model that takes the stated settings for mere guesses. `route`
     names the inference that answered, and `evidence` is the model's, if that route gives one.
+
+    `rests_on` names the statements that fix θ's length, such as `alpha=1`. If it is empty, nothing
+    does, and only θ's direction means anything. An estimator may leave it to irlbench, as None.
+    After a mismatch, `retry` has the keys of the command line that would mend it, if they are known.
     """
 
     theta: Floats | None
@@ -87,6 +91,8 @@ class Estimate:
     wider: "Estimate | None" = None
     route: str = ""
     evidence: Evidence | None = None
+    rests_on: str | None = None
+    retry: tuple[str, ...] = ()
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -104,7 +110,21 @@ class Estimate:
     def unconverged(self, reason: str) -> "Estimate":
         """The same estimate, marked as one whose method did not finish its work."""
         marked = replace(self, status="unconverged").noting(reason)
-        return marked.warning(Caveat("unconverged", reason))
+        return marked.warning(
+            reason if isinstance(reason, Caveat) else Caveat("unconverged", reason)
+        )
+
+    def rejected(self, reason: str) -> "Estimate":
+        """A mismatch in this estimate's place, which keeps no number of it but the wider answer."""
+        return Estimate(
+            None,
+            None,
+            "mismatch",
+            reason,
+            diagnostics=self.diagnostics,
+            wider=self.wider,
+            rests_on="",
+        )
 
     def interval(self, level: float = 0.9) -> Floats | None:
         """The lower and the upper ends of each feature's equal-tailed interval."""
@@ -123,6 +143,10 @@ class Estimate:
         text = "".join(f"<p>{escape(line)}</p>" for line in lines)
         if self.theta is None:
             return text
+        if self.rests_on == "":
+            return text + "<p>Nothing fixes θ's length: see irlbench.directions.</p>"
+        if self.rests_on:
+            text += f"<p>θ's length rests on {escape(self.rests_on)}.</p>"
         frame = pd.DataFrame({"θ": self.theta})
         if (ends := self.interval()) is not None:
             frame["5%"], frame["95%"] = ends
@@ -167,7 +191,25 @@ def apply_estimator(
         return Estimate(None, status="unsupported", detail=str(reason))
     except Mismatch as reason:
         return Estimate(None, status="mismatch", detail=str(reason))
-    return _checked(found if isinstance(found, Estimate) else Estimate(found), demonstration.arms.d)
+    found = _checked(
+        found if isinstance(found, Estimate) else Estimate(found), demonstration.arms.d
+    )
+    if found.rests_on is not None:
+        return found
+    if found.theta is None or (told is None and Assumptions.of(estimator).ignores_learner):
+        return replace(found, rests_on="")
+    of_oracle = [] if told is None else [f"best_mean={told.best_mean:g}"]
+    return replace(found, rests_on=", ".join([*scale_statements(demonstration, found), *of_oracle]))
+
+
+def scale_statements(demonstration: Demonstration, estimate: Estimate) -> list[str]:
+    """List what fixes θ's length. A NumPyro model may have stated or sampled settings of its own."""
+    logs = [] if estimate.posterior is None else list(estimate.posterior.logs.values())
+    if len(logs) != 1:
+        return demonstration.learner.fixing_scale(demonstration)
+    fitted = logs[0].demonstration
+    inferred = fitted.unstated.union(logs[0].posterior)
+    return fitted.learner.fixing_scale(replace(fitted, unstated=inferred))
 
 
 def _require_handling(estimator: Estimator, demonstration: Demonstration) -> None:
@@ -175,8 +217,9 @@ def _require_handling(estimator: Estimator, demonstration: Demonstration) -> Non
     handles = getattr(estimator, "handles", ())
     if demonstration.offers is not None and "offers" not in handles:
         raise Unsupported("needs arms whose features never change")
-    if demonstration.unknown and "unknowns" not in handles:
-        raise Unsupported(f"needs a stated {next(iter(demonstration.unknown))}")
+    unknown = [key for key in demonstration.unknown if key not in demonstration.unstated]
+    if unknown and "unknowns" not in handles:
+        raise Unsupported(f"needs a stated {unknown[0]}")
 
 
 def _checked(estimate: Estimate, d: int) -> Estimate:

@@ -21,7 +21,7 @@ Settings = Mapping[str, Scalar]
 CHECK_LEVEL = 0.002
 MOST_EXACT_ROUNDS = 1200
 ANY_ROUTE = "auto"
-ROUTES = ("exact", "checkpoints", "pairs", "ep", "filter", "abc")
+ROUTES = ("exact", "checkpoints", "pairs", "ep", "abc")
 
 
 class Effort(NamedTuple):
@@ -45,7 +45,6 @@ class Assumptions(NamedTuple):
 
     A `model` takes the place of the priors. The settings in `sampled` are unknown. An estimator that
     `ignores_learner` needs no check. One that `doubts` has its posterior held to that of a wider model.
-    With `wide_prior`, the scale of θ's prior is unknown.
     """
 
     prior: PriorSpec = None
@@ -55,7 +54,6 @@ class Assumptions(NamedTuple):
     sampled: tuple[str, ...] = ()
     ignores_learner: bool = False
     doubts: bool = False
-    wide_prior: bool = False
 
     @classmethod
     def of(cls, estimator: object) -> "Assumptions":

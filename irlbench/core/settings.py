@@ -24,7 +24,8 @@ class Setting(NamedTuple):
 
     A `float` lies strictly between `low` and `high`, or is the `end` that is allowed. An `int` may
     be either end. Only a setting with a `prior` may be unknown, and `typical` then stands in for it.
-    A setting that `scales` is measured in the unit of the rewards.
+    A setting that `scales` is measured in the unit of the rewards. Of one that `keeps_default`, most
+    users do, so a log that does not state it is fitted both with the default and with it unknown.
     """
 
     meaning: str
@@ -37,6 +38,7 @@ class Setting(NamedTuple):
     prior: str = ""
     typical: float = 1.0
     scales: bool = False
+    keeps_default: bool = False
 
     def check(self, key: str, value: object) -> None:
         """Raise an `InputError` that names the key, unless the setting may have this value."""
@@ -80,6 +82,8 @@ NOISE = Setting(
     typical=0.3,
     scales=True,
 )
+# It stands in for a noise level that is not stated, as an estimator that cannot infer one needs.
+DEFAULT_NOISE = 0.2
 
 
 def setting(meaning: str, default: Any = MISSING, **declaration: Any) -> Any:

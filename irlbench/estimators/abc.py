@@ -15,6 +15,7 @@ class Abc:
     """The draws are resampled from the twentieth of the `simulations` that came nearest."""
 
     sees: ClassVar[str] = "behaviour"
+    handles: ClassVar[tuple[str, ...]] = ("unknowns",)
 
     chains: int = 4
     draws: int = 250
@@ -33,8 +34,7 @@ class Abc:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         from irlbench.core.computing import timed
         from irlbench.inference.abc import abc_posterior
-        from irlbench.inference.priors import theta_prior
+        from irlbench.inference.priors import prior_of
 
-        spec = demonstration.prior if self.prior is None else self.prior
-        prior, shape = theta_prior(spec, demonstration.arms.d), (self.chains, self.draws)
+        prior, shape = prior_of(demonstration, self.assumptions), (self.chains, self.draws)
         return timed(lambda: abc_posterior(demonstration, prior, self.simulations, shape, rng))

@@ -84,8 +84,8 @@ class Bayes:
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         # JAX and ArviZ take seconds to import, which a refused setting should not wait for.
         from irlbench.core.computing import timed
+        from irlbench.inference.averaging import averaged
         from irlbench.inference.estimates import Budget
-        from irlbench.inference.identify import fit_identified
         from irlbench.inference.population import pooled_posterior
 
         if self.oracle:
@@ -95,6 +95,4 @@ class Bayes:
             return timed(
                 lambda: pooled_posterior(demonstration, self.assumptions, budget, self.effort)
             )
-        return timed(
-            lambda: fit_identified(demonstration, self.assumptions, budget, self.effort, rng)
-        )
+        return timed(lambda: averaged(demonstration, self.assumptions, budget, self.effort, rng))

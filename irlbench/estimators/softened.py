@@ -14,7 +14,7 @@ from numpyro.infer import NUTS, SVI, Trace_ELBO, init_to_value
 from numpyro.infer.autoguide import AutoMultivariateNormal
 from numpyro.infer.util import potential_energy
 
-from irlbench.core import Assumptions, Demonstration, Effort
+from irlbench.core import Assumptions, Demonstration, Effort, Unsupported
 from irlbench.core.arrays import Array, Floats, Scalar, padded
 from irlbench.core.likelihood import PriorSpec
 from irlbench.inference.plain_model import PlainModel
@@ -52,6 +52,8 @@ def pose(
     demonstration: Demonstration, rng: np.random.Generator, chains: int = 4, prior: PriorSpec = None
 ) -> Start:
     """Raises `Mismatch` if no θ could have made the log."""
+    if demonstration.unknown:
+        raise Unsupported(f"needs a stated {next(iter(demonstration.unknown))}")
     model = PlainModel.of(demonstration, Assumptions(prior))
     likelihood = phase_likelihood(model.demonstration, model.near(), Effort())
     return Start(likelihood, model.prior, model.pose(likelihood, chains, rng).starts)

@@ -7,6 +7,7 @@ import numpy as np
 from irlbench.core import Demonstration, Estimate, InputError
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_between
+from irlbench.core.estimate import scale_statements
 
 ROUNDS_SAMPLED = 20_000
 
@@ -48,12 +49,16 @@ def directions(demonstration: Demonstration, estimate: Estimate, level: float = 
         )
 
     direction = summary(unit(draws))
-    fitted = fitted_log(demonstration, estimate)
+    rests_on = (
+        scale_statements(demonstration, estimate)
+        if estimate.rests_on is None
+        else estimate.rests_on
+    )
     return Directions(
         demonstration.features,
         summary(draws),
         direction._replace(mean=unit(direction.mean)),
-        all(each.learner.fixes_scale(each) for each in (demonstration, fitted)),
+        bool(rests_on),
     )
 
 
@@ -117,8 +122,5 @@ def direction_scores(
 
 def leads_with_direction(demonstration: Demonstration) -> bool:
     """Whether the log is of a kind that may leave θ's scale, or a part of θ, unknown."""
-    return (
-        demonstration.offers is not None
-        or bool(demonstration.unknown)
-        or demonstration.learner.infers_noise
-    )
+    learner = demonstration.learner
+    return learner.maximises or not learner.fixing_scale(demonstration)

@@ -7,34 +7,37 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irlbench.core import Demonstration, Posterior
+from irlbench.core.arrays import Floats
 from irlbench.core.demonstration import settings_of
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import NOISE
 
 if TYPE_CHECKING:
-    from irlbench.inference.identify import Ranked
+    from irlbench.inference.candidates import Ranked
 
 # These say how a comparison treats a log, and nothing of its learner.
 UNREMARKABLE = ("forced", "ties", "horizon")
 
 
 def learner_table(demonstration: Demonstration, prior: PriorSpec = None) -> list[dict[str, Any]]:
-    """A line for each learner that the demonstration's stands for, the best first."""
+    """A line for each learner that the demonstration's stands for, the best first.
+
+    The evidence and the settings are those of its best form, and the probability is that of all.
+    """
     if not demonstration.learner.is_a_list:
         return []
     from irlbench.core.computing import computing
-    from irlbench.inference.identify import ranking
+    from irlbench.inference.candidates import ranking
 
     with computing():
         ranks = ranking(demonstration, prior)
-    return [
-        {
-            "learner": each.learner.name,
-            "log_evidence": each.log_evidence,
-            "probability": each.probability,
-            "settings": _settings(each),
-        }
-        for each in ranks
-    ]
+    lines: dict[str, dict[str, Any]] = {}
+    for each in ranks:
+        name = each.demonstration.learner.name
+        best = {"learner": name, "log_evidence": each.log_evidence, "probability": 0.0}
+        lines.setdefault(name, best | {"settings": _settings(each)})
+        lines[name]["probability"] += each.probability
+    return list(lines.values())
 
 
 def with_any_learner(demonstration: Demonstration) -> Demonstration:
@@ -51,17 +54,32 @@ def with_any_learner(demonstration: Demonstration) -> Demonstration:
         if getattr(learner, key, usual[key]) != usual[key]
     }
     noise = {key: x for key, x in demonstration.unknown.items() if key == "noise_sd"}
-    return replace(demonstration, learner=Auto(**shared), unknown=noise, log=demonstration.step_log)
+    unstated = demonstration.unstated & {"noise_sd"}
+    return replace(
+        demonstration,
+        learner=Auto(**shared),
+        unknown=noise,
+        unstated=unstated,
+        log=demonstration.step_log,
+    )
 
 
-def inferred_settings(posterior: Posterior) -> list[dict[str, Any]]:
-    """The posterior median of each, with a 90% interval."""
+def inferred_settings(posterior: Posterior, contrast: Floats | None) -> list[dict[str, Any]]:
+    """Give the posterior median of each, with a 90% interval.
+
+    With a `contrast`, θ has no known length, so settings in the rewards' unit are given over ‖θ‖.
+    """
     logs = list(posterior.logs.values())
     draws: Mapping[str, Any] = logs[0].posterior if len(logs) == 1 else posterior.draws
+    declared = settings_of(logs[0].demonstration.learner) if logs else {}
     lines = []
     for key in inferred_keys(posterior, draws):
-        median, low, high = np.quantile(draws[key], [0.5, 0.05, 0.95])
-        lines.append({"setting": key, "median": median, "low": low, "high": high})
+        name, values = key, draws[key]
+        if contrast is not None and declared.get(key, NOISE).scales:
+            length = np.linalg.norm(draws["theta"][..., : len(contrast)] @ contrast, axis=-1)
+            name, values = f"{key} / ‖θ‖", values / length
+        median, low, high = np.quantile(values, [0.5, 0.05, 0.95])
+        lines.append({"setting": name, "median": median, "low": low, "high": high})
     return lines
 
 
@@ -73,7 +91,7 @@ def inferred_keys(posterior: Posterior, draws: Mapping[str, Any]) -> list[str]:
 
 
 def _settings(ranked: "Ranked") -> str:
-    learner: Any = ranked.learner
+    learner: Any = ranked.demonstration.learner
     changed = {
         field.name: getattr(learner, field.name)
         for field in fields(learner)

@@ -1,5 +1,6 @@
 """Could the stated learner have made this log?"""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,9 +27,11 @@ if TYPE_CHECKING:
 
 # The spread of a prior that stands in for none.
 WIDE = 30.0
-WRONG_ORACLE = Caveat(
-    "wrong_oracle", "the log contradicts the stated best arm or its mean, so θ may be wrong"
+WRONG_ORACLE = (
+    "the log contradicts the stated best arm or its mean; correct them, or leave them out"
 )
+# What a sampler finds only strained in a simulated trial refutes the statements of a recorded log.
+REFUTING = ("prior_conflict", "unlikely_noise")
 
 
 def check_fit(demonstration: Demonstration, estimator: Estimator | None = None) -> str | None:
@@ -45,14 +48,14 @@ def check_fit(demonstration: Demonstration, estimator: Estimator | None = None) 
 
 
 def check_model(model: "Model") -> tuple[str, ...]:
-    """Check each recorded log of a model under a prior as wide as the model's. Returns the caveats.
+    """Check each recorded log of a model under a prior as wide as the model's. Returns the remarks.
 
     Raises `Mismatch`, with the name of the site.
     """
     from irlbench.core.computing import computing
     from irlbench.inference.outline import outline
 
-    caveats: list[str] = []
+    remarks: list[str] = []
     with computing():
         logs = outline(model, stream(0, "model check")).logs
         for name, log in logs.items():
@@ -66,36 +69,56 @@ def check_model(model: "Model") -> tuple[str, ...]:
                 f"Normal(0, {scales.tolist()})", sampled=tuple(log.observation.sampled)
             )
             try:
-                found = _caveats(log.observation.with_settings(log.typical), assumed)
+                found = _remarks(log.observation.with_settings(log.typical), assumed)
             except Mismatch as reason:
                 raise Mismatch(f"at the site {name!r}, {reason}") from reason
-            caveats += [Caveat.of(each, f"{name}: " if len(logs) > 1 else "") for each in found]
-    return tuple(caveats)
+            label = f"{name}: " if len(logs) > 1 else ""
+            remarks += [Caveat.of(x, label) if isinstance(x, Caveat) else label + x for x in found]
+    return tuple(remarks)
 
 
 def _check(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
-    """Raises `Mismatch` or `Unsupported`, or returns the caveats of a check that passed."""
+    """Raises `Mismatch` or `Unsupported`, or returns the remarks of a check that passed."""
     from irlbench.core.computing import computing
+    from irlbench.inference.averaging import likeliest
     from irlbench.inference.checks import check
-    from irlbench.inference.identify import identified
 
     if assumed.model is not None:
         return check_model(partial(assumed.model, demonstration))
+    gaps = [each for each in demonstration.caveats if Caveat.of(each).code == "lost_rounds"]
     # A tolerant estimator judges the log itself.
     if assumed.ignores_learner or assumed.tolerates_errors:
-        return demonstration.caveats
+        return tuple(each for each in demonstration.caveats if each not in gaps)
+    if gaps:
+        raise Mismatch(gaps[0])
     rng = stream(0, "model check")
     with computing():
-        demonstration = identified(demonstration, assumed.prior)
+        demonstration = likeliest(demonstration, assumed.prior)
         return (*demonstration.caveats, *check(demonstration, assumed, rng))
 
 
-def _caveats(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
+def _remarks(demonstration: Demonstration, assumed: Assumptions) -> tuple[str, ...]:
     try:
         return _check(replace(demonstration, oracle=None), assumed)
     except Unsupported as reason:
-        text = f"the log could not be checked against its learner ({reason}), so θ may be wrong"
-        return (Caveat("unchecked", text),)
+        return (
+            Caveat("unchecked", f"the log could not be checked against its learner ({reason})"),
+        )
+
+
+def judged(estimate: Estimate, remarks: tuple[str, ...]) -> Estimate:
+    """Give an estimate from recorded logs the status that its caveats and the check's remarks earn."""
+    for warning in estimate.warnings:
+        if Caveat.of(warning).code in REFUTING:
+            return estimate.rejected(warning)
+    for remark in remarks:
+        if not isinstance(remark, Caveat):
+            estimate = estimate.noting(remark)
+        elif remark.code == "unchecked":
+            estimate = estimate.unconverged(remark)
+        else:
+            estimate = estimate.warning(remark)
+    return estimate
 
 
 def _wide_prior(demonstration: Demonstration) -> str:
@@ -103,28 +126,34 @@ def _wide_prior(demonstration: Demonstration) -> str:
     return f"Normal(0, {spreads.tolist()})"
 
 
-def next_steps(learner: Learner, tolerant: bool) -> dict[str, str]:
-    """After a mismatch: each key that is worth a try, and when."""
-    steps = {}
-    if not tolerant:
+def next_steps(learner: Learner, tolerant: bool, retry: Sequence[str] = ()) -> dict[str, str]:
+    """After a mismatch: the keys that are worth a try, and when."""
+    steps = {" ".join(retry): "that statement was a guess"} if retry else {}
+    if not (tolerant or retry):
         steps["estimator=tolerant"] = "rows may be wrong or missing, at the start too"
     if learner.in_phases:
-        steps["noise_sd=unknown"] = "the noise may be larger"
+        steps.setdefault("noise_sd=unknown", "the noise may be larger")
     elif not learner.is_a_list:
         steps["demonstrator=auto"] = "the learner or its settings may differ"
     return steps
 
 
-def _advice(demonstration: Demonstration, assumed: Assumptions) -> str:
-    steps = next_steps(demonstration.learner, assumed.tolerates_errors)
+def _advice(demonstration: Demonstration, assumed: Assumptions, retry: Sequence[str] = ()) -> str:
+    learner = demonstration.learner
+    steps = next_steps(learner, assumed.tolerates_errors, retry)
+    if not demonstration.states("noise_sd"):
+        steps.pop("noise_sd=unknown", None)
+    free = "softmax" if learner.in_phases else "logit"
     tries = [f"{key}, if {when}" for key, when in steps.items()]
-    return "Try " + "; or ".join([*tries, "estimator=logit, which assumes no learner"])
+    return "Try " + "; or ".join([*tries, f"estimator={free}, which assumes no learner"])
 
 
-def _cautioned(reason: str, demonstration: Demonstration, assumed: Assumptions) -> str:
+def _cautioned(
+    reason: str, demonstration: Demonstration, assumed: Assumptions, retry: Sequence[str] = ()
+) -> str:
     return (
-        f"{reason}. This does not mean that nothing leaks: only that this model "
-        f"(demonstrator={demonstration.learner.name}) cannot say what does. {_advice(demonstration, assumed)}"
+        f"{reason}. This does not mean that nothing leaks: only that this model (demonstrator="
+        f"{demonstration.learner.name}) cannot say what does. {_advice(demonstration, assumed, retry)}"
     )
 
 
@@ -136,7 +165,7 @@ class Checked:
         self._verdicts: dict[Assumptions, Mismatch | tuple[str, ...]] = {}
 
     def estimate(self, estimator: Estimator, rng: np.random.Generator) -> Estimate:
-        """With the check's caveats among its warnings."""
+        """A recorded log is refused if it contradicts anything that was stated."""
         demonstration = self._demonstration
         assumed = Assumptions.of(estimator)
         verdict = self._verdict(assumed._replace(doubts=False)) if demonstration.recorded else ()
@@ -145,41 +174,45 @@ class Checked:
             wider = self._verdict(Assumptions(_wide_prior(demonstration)))
             verdict = verdict if isinstance(wider, Mismatch) else wider
         if isinstance(verdict, Mismatch):
-            found = Estimate(None, status="mismatch", detail=str(verdict))
+            found = Estimate(None).rejected(str(verdict))
+        elif getattr(estimator, "sees", None) == "oracle" and self._contradicts_oracle:
+            return Estimate(None).rejected(WRONG_ORACLE)
         else:
             found = apply_estimator(estimator, demonstration, self._oracle, rng)
-        if isinstance(verdict, Mismatch) or found.status == "mismatch":
-            return replace(found, detail=_cautioned(found.detail, demonstration, assumed))
-        if demonstration.recorded and found.status == "unconverged" and not assumed.ignores_learner:
-            found = found.noting(
-                f"the log may not be as it is stated. {_advice(demonstration, assumed)}"
+            if demonstration.recorded and found.theta is not None:
+                found = self._judged(found, assumed, verdict)
+        if found.status == "mismatch":
+            return replace(
+                found, detail=_cautioned(found.detail, demonstration, assumed, found.retry)
             )
-        if found.theta is None:
-            return found
-        if assumed.doubts and demonstration.recorded:
+        return found
+
+    def _judged(self, found: Estimate, assumed: Assumptions, remarks: tuple[str, ...]) -> Estimate:
+        if found.status == "unconverged" and not assumed.ignores_learner:
+            advice = _advice(self._demonstration, assumed)
+            found = found.noting(f"the log may not be as it is stated. {advice}")
+        if assumed.doubts:
             from irlbench.evaluation.doubt import doubted
 
-            found = doubted(found, demonstration)
-        told = demonstration.recorded and getattr(estimator, "sees", None) == "oracle"
-        return found.warning(*verdict, *(self._oracle_doubt if told else ()))
+            found = doubted(found, assumed, self._demonstration)
+        return found if found.theta is None else judged(found, remarks)
 
     @cached_property
-    def _oracle_doubt(self) -> tuple[str, ...]:
-        """Only a warning, since a mean that was merely rounded can fail too."""
+    def _contradicts_oracle(self) -> bool:
         oracle, seen = self._oracle or self._demonstration.oracle, self._demonstration
-        if oracle is None or not seen.learner.in_phases:
-            return ()
+        if oracle is None or not (seen.recorded and seen.learner.in_phases):
+            return False
         try:
             with suppress(Unsupported):
                 _check(replace(seen, oracle=oracle), Assumptions())
         except Mismatch:
-            return (WRONG_ORACLE,)
-        return ()
+            return True
+        return False
 
     def _verdict(self, assumed: Assumptions) -> Mismatch | tuple[str, ...]:
         if assumed not in self._verdicts:
             try:
-                self._verdicts[assumed] = _caveats(self._demonstration, assumed)
+                self._verdicts[assumed] = _remarks(self._demonstration, assumed)
             except Mismatch as reason:
                 self._verdicts[assumed] = reason
         return self._verdicts[assumed]

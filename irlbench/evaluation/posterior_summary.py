@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from irlbench.core import Demonstration, Estimate, PhaseLog, Posterior
+from irlbench.core import Assumptions, Demonstration, Estimate, PhaseLog, Posterior
 from irlbench.evaluation.answers import answers, require_posterior
 from irlbench.evaluation.directions import contrast, fitted_log, leads, leads_with_direction, unit
 from irlbench.evaluation.learners import inferred_settings
@@ -18,18 +18,20 @@ ARMS_LISTED = 10
 SHORTER_LOGS = 3
 
 
-def summarise_posterior(demonstration: Demonstration, estimate: Estimate) -> dict[str, Any]:
+def summarise_posterior(
+    demonstration: Demonstration, estimate: Estimate, assumed: Assumptions
+) -> dict[str, Any]:
     """What drives the choices, the settings and, of fixed arms, the best ones and what stays unknown."""
     posterior, found = require_posterior(estimate), dict[str, Any]()
+    found["settings"] = inferred_settings(
+        posterior, None if estimate.rests_on else contrast(demonstration)
+    )
     if leads_with_direction(demonstration):
-        found = {
-            "settings": inferred_settings(posterior),
-            "drivers": _drivers(demonstration, estimate),
-        }
+        found["drivers"] = _drivers(demonstration, estimate)
     if "population" in posterior.draws and "spread" in posterior.draws:
-        found["population"] = _population(demonstration, posterior)
+        found["population"] = _population(demonstration, posterior, bool(estimate.rests_on))
     if demonstration.offers is None:
-        return found | _of_fixed_arms(demonstration, estimate)
+        return found | _of_fixed_arms(demonstration, estimate, assumed)
     return found
 
 
@@ -47,8 +49,11 @@ def _drivers(demonstration: Demonstration, estimate: Estimate) -> list[dict[str,
     ]
 
 
-def _population(demonstration: Demonstration, posterior: Posterior) -> list[dict[str, Any]]:
+def _population(
+    demonstration: Demonstration, posterior: Posterior, has_scale: bool
+) -> list[dict[str, Any]]:
     draws = posterior.draws["population"].reshape(-1, demonstration.arms.d)
+    draws = draws if has_scale else unit(draws @ contrast(demonstration))
     columns = {"mean": draws.mean(axis=0)}
     columns |= dict(zip(("low", "high"), np.quantile(draws, [0.05, 0.95], axis=0), strict=True))
     return [
@@ -57,8 +62,17 @@ def _population(demonstration: Demonstration, posterior: Posterior) -> list[dict
     ]
 
 
-def _of_fixed_arms(demonstration: Demonstration, estimate: Estimate) -> dict[str, Any]:
-    found, log = answers(demonstration, estimate), demonstration.log
+def _of_fixed_arms(
+    demonstration: Demonstration, estimate: Estimate, assumed: Assumptions
+) -> dict[str, Any]:
+    posterior, log, result = require_posterior(estimate), demonstration.log, dict[str, Any]()
+    if estimate.rests_on:
+        result["unidentified"] = _unidentified(
+            posterior, demonstration.features, assumed.prior is None and demonstration.recorded
+        )
+    else:
+        posterior = Posterior({"theta": unit(posterior.draws["theta"] @ contrast(demonstration))})
+    found = answers(demonstration, replace(estimate, posterior=posterior))
     order = np.lexsort([found.gap_mean, -found.probability_best])[:ARMS_LISTED]
     columns = {
         "probability best": found.probability_best,
@@ -66,12 +80,9 @@ def _of_fixed_arms(demonstration: Demonstration, estimate: Estimate) -> dict[str
         "low": found.gap_low,
         "high": found.gap_high,
     }
-    result = {
-        "best_arms": [
-            {"arm": found.arms[row]} | {k: v[row] for k, v in columns.items()} for row in order
-        ],
-        "unidentified": _unidentified(require_posterior(estimate), demonstration.arms.features),
-    }
+    result["best_arms"] = [
+        {"arm": found.arms[row]} | {k: v[row] for k, v in columns.items()} for row in order
+    ]
     if isinstance(log, PhaseLog) and log.eliminated is not None:
         return result | {"survivors": log.survived.sum(axis=1)}
     return {
@@ -90,7 +101,7 @@ def growth(
 
     It is that of θ's direction, where the result leads with that.
     """
-    log, turned = demonstration.log, leads_with_direction(demonstration)
+    log, turned = demonstration.log, leads_with_direction(demonstration) or not whole.rests_on
     if isinstance(log, PhaseLog):
         lengths = np.linspace(1, log.phases, SHORTER_LOGS + 1).astype(int)
     else:
@@ -103,8 +114,10 @@ def growth(
             np.geomspace(min(first, log.rounds), log.rounds, SHORTER_LOGS + 1).round().astype(int)
         )
     alone = replace(demonstration, peers=())
-    if demonstration.learner.name != (fitted := fitted_log(demonstration, whole)).learner.name:
-        alone = replace(alone, learner=fitted.learner, unknown=fitted.unknown, prior=fitted.prior)
+    if demonstration.learner.maximises:  # The likeliest model is not sought again for each part.
+        fitted = fitted_log(demonstration, whole)
+        own = {key: getattr(fitted, key) for key in ("learner", "unknown", "prior")}
+        alone = replace(alone, **own, unstated=frozenset())
     shorter = [replace(alone, log=log.first(length)) for length in np.unique(lengths)[:-1]]
     pairs = [*((each, estimate(each)) for each in shorter), (demonstration, whole)]
     lines = []
@@ -112,18 +125,21 @@ def growth(
         if found.status == "ok" and found.posterior is not None:
             draws = found.posterior.theta
             draws = unit(draws @ contrast(demonstration)) if turned else draws
-            lines.append({"rounds": each.log.rounds, "spread": np.sqrt(draws.var(axis=0).sum())})
+            spread = np.sqrt(draws.var(axis=0).sum())
+            lines.append({"rounds": each.log.rounds, "spread": spread, "of_direction": turned})
     return lines
 
 
-def _unidentified(posterior: Posterior, features: tuple[str, ...]) -> list[dict[str, Any]]:
+def _unidentified(
+    posterior: Posterior, features: tuple[str, ...], has_unknown_scale: bool
+) -> list[dict[str, Any]]:
     d = len(features)
-    prior = (
-        np.cov(posterior.prior["theta"].reshape(-1, d).T)
-        if "theta" in posterior.prior
-        else np.eye(d) / d
-    )
-    prior = np.atleast_2d(prior) + 1e-12 * np.eye(d)
+    prior = np.eye(d) / d
+    if "theta" in posterior.prior:
+        prior = np.atleast_2d(np.cov(posterior.prior["theta"].reshape(-1, d).T))
+    # A prior whose scale is unknown is very wide. What counts is its spread at the posterior's scale.
+    scale = np.mean((posterior.theta**2).mean(axis=0) / (np.diag(prior) + 1e-300))
+    prior = prior * (min(scale, 1.0) if has_unknown_scale else 1.0) + 1e-12 * np.eye(d)
     ratios, axes = eigh(np.atleast_2d(np.cov(posterior.theta.T)), prior)
     found = []
     for ratio, axis in zip(np.sqrt(np.maximum(ratios, 0)), axes.T, strict=True):

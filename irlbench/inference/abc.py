@@ -4,18 +4,20 @@ The generations are weighted as one mixture, as in adaptive multiple importance 
 al. 2012).
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpyro.distributions import Distribution
-from scipy.special import logsumexp
-from scipy.stats import multivariate_t
+from scipy.special import logsumexp, ndtr
+from scipy.stats import multivariate_t, norm
 
-from irlbench.core import Demonstration, Estimate, Unsupported, progress
+from irlbench.core import Demonstration, Estimate, PhaseLog, StepLog, Unsupported, progress
 from irlbench.core.arrays import Floats, Ints
 from irlbench.inference.estimates import approximate_estimate
 from irlbench.inference.priors import sample_prior
+from irlbench.inference.setting_priors import unknown_priors
 from irlbench.samplers.importance import resample
 
 GENERATIONS = 8
@@ -63,14 +65,26 @@ def abc_posterior(
     rounds = demonstration.log.rounds
     if rounds * simulations > demonstration.learner.most_simulated_rounds:
         raise Unsupported(f"{simulations} simulations of {rounds} rounds would take too long")
-    theta, missed, proposals = np.zeros((0, d)), np.zeros(0), list[Proposal]()
-    new = sample_prior(prior, rng, size)
+    unknown = unknown_priors(demonstration)
+    theta, missed, proposals = np.zeros((0, d + len(unknown))), np.zeros(0), list[Proposal]()
+
+    def values(rows: Floats) -> dict[str, Floats]:
+        return {
+            key: x.quantile(ndtr(rows[..., d + i])) for i, (key, x) in enumerate(unknown.items())
+        }
+
+    # A row holds θ, and then a standard score for each unknown setting.
+    new = np.hstack([sample_prior(prior, rng, size), rng.normal(size=(size, len(unknown)))])
     for generation in range(GENERATIONS):
         progress.report(f"abc: generation {generation + 1} of {GENERATIONS}")
-        misses = np.where(prior.support(new), distances(demonstration, new, rng), np.inf)
+        misses = np.where(
+            prior.support(new[:, :d]),
+            distances(demonstration, new[:, :d], values(new), rng),
+            np.inf,
+        )
         theta, missed = np.vstack([theta, new]), np.append(missed, misses)
-        kept = theta[np.argsort(missed)[: max(int(KEPT * len(theta)), 4 * d)]]
-        density = np.asarray(prior.log_prob(kept))
+        kept = theta[np.argsort(missed)[: max(int(KEPT * len(theta)), 4 * theta.shape[1])]]
+        density = np.asarray(prior.log_prob(kept[:, :d])) + norm.logpdf(kept[:, d:]).sum(axis=1)
         log_weights = density - logsumexp(
             [density, *(x.log_density(kept) for x in proposals)], axis=0
         )
@@ -81,22 +95,44 @@ def abc_posterior(
     draws, effective = resample(kept, log_weights, shape, rng)
     detail = f"approximate: ABC on the nearest {len(kept)} of {len(theta)} simulations"
     found = replace(
-        approximate_estimate({"theta": draws}, prior, rng, detail, effective), route="abc"
+        approximate_estimate(
+            {"theta": draws[..., :d], **values(draws)}, prior, rng, detail, effective
+        ),
+        route="abc",
     )
     if effective < LEAST_EFFECTIVE * len(kept):
         return found.unconverged(f"only {effective:.0f} of ABC's simulations count")
     return found
 
 
-def distances(demonstration: Demonstration, theta: Floats, rng: np.random.Generator) -> Floats:
-    """How far a run on each row of `theta` falls from the log."""
+def distances(
+    demonstration: Demonstration,
+    theta: Floats,
+    settings: Mapping[str, Floats],
+    rng: np.random.Generator,
+) -> Floats:
+    """How far a run on each row of `theta`, and of the settings, falls from the log."""
     arms, log = demonstration.arms, demonstration.log
-    counts = demonstration.learner.lasting_as(log).play_many(
-        arms.vectors, theta, demonstration.noise_sd, rng
-    )
+    if settings:
+        counts = np.array([x.counts for x in replays(demonstration, theta, settings, rng)])
+    else:
+        learner = demonstration.learner.lasting_as(log)
+        counts = learner.play_many(arms.vectors, theta, demonstration.noise_sd, rng)
     misses = _summaries(arms.ordinary, counts) - _summaries(arms.ordinary, log.counts[None])
     # Jitter breaks exact ties, which would otherwise favour the first runs.
     return np.linalg.norm(misses, axis=1) + 1e-12 * rng.random(len(theta))
+
+
+def replays(
+    demonstration: Demonstration,
+    theta: Floats,
+    settings: Mapping[str, Floats],
+    rng: np.random.Generator,
+) -> Iterator[PhaseLog | StepLog]:
+    """Give the log of a run on each row of `theta`, and of the settings."""
+    for index, row in enumerate(theta):
+        own = demonstration.with_settings({key: float(x[index]) for key, x in settings.items()})
+        yield own.learner.replay(own, row, rng).log
 
 
 def _summaries(vectors: Floats, counts: Ints) -> Floats:

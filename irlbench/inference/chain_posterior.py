@@ -1,4 +1,4 @@
-"""The routes `ep` and `filter`: from a log's chain and its priors to independent draws."""
+"""The route `ep`: from a log's chain and its priors to independent draws."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -9,21 +9,23 @@ import numpy as np
 from numpyro.distributions import Distribution
 from scipy.linalg import block_diag
 
-from irlbench.core import Demonstration, Estimate, Gaussian, Posterior
+from irlbench.core import Demonstration, Estimate, Gaussian, Posterior, Unsupported
 from irlbench.core.arrays import Floats
-from irlbench.core.demonstration import settings_of
 from irlbench.core.estimate import LOG, Evidence, LogDraws
 from irlbench.core.settings import SPARE, SPARE_SPREAD
 from irlbench.inference import estimates, priors
 from irlbench.inference.estimates import Budget
 from irlbench.inference.integration import Hint, Integration
 from irlbench.inference.local import PRIOR_SCALE, LocalLikelihood
-from irlbench.inference.reweighting import spare_log_prior, under_filter, under_prior
-from irlbench.inference.setting_priors import ScorePrior, score_prior
+from irlbench.inference.reweighting import Draws, spare_log_prior, under_prior
+from irlbench.inference.setting_priors import ScorePrior, unknown_priors
+from irlbench.inference.unknown_scale import UnknownScale
+from irlbench.likelihoods.chain.explorations import with_drawn_explorations
 from irlbench.likelihoods.chain.filter import ChainLikelihood
-from irlbench.samplers.importance import Weighted, resample
+from irlbench.likelihoods.chain.rounds_chain import RoundsChain
 
 LEAST_EFFECTIVE = 100
+IMPUTATIONS = 6
 
 
 class ChainModel(NamedTuple):
@@ -36,10 +38,10 @@ class ChainModel(NamedTuple):
 
     def unknown(self) -> dict[str, ScorePrior]:
         """Give the prior of all that is unknown beside θ."""
-        declared, own = settings_of(self.demonstration.learner), self.demonstration.unknown
-        return {key: score_prior(key, x, declared[key]) for key, x in own.items()} | dict(
-            self.extra
-        )
+        found = unknown_priors(self.demonstration)
+        if isinstance(self.prior, UnknownScale):
+            found[PRIOR_SCALE] = ScorePrior(*self.prior.log_scale)
+        return found | dict(self.extra)
 
     def gaussian_prior(self) -> Gaussian:
         """Give θ's prior, or a Gaussian like it, with the spare intercepts' after it."""
@@ -65,49 +67,55 @@ class ChainModel(NamedTuple):
         """Run expectation propagation with this Gaussian for θ's prior."""
         return Integration(self.likelihood.source, prior, self.unknown()).run(hint)
 
-    def posterior(
-        self, budget: Budget, by_filter: bool, hint: Hint | None, rng: np.random.Generator
-    ) -> Estimate:
-        """Draw from the local likelihood times the prior, and correct the draws where that is needed."""
+    def posterior(self, budget: Budget, hint: Hint | None, rng: np.random.Generator) -> Estimate:
+        """Draw from the local likelihood times the prior. Hidden explorations are drawn several times."""
         local, count = self.integrated(hint), budget.chains * budget.draws
         if not np.isfinite(local.log_evidence):
             return Estimate(None).unconverged("expectation propagation broke down on this log")
-        weighted, failure = None, local.failure
-        if by_filter:
-            likelihood, most = replace(self.likelihood, at=local.at), max(budget.max_draws, count)
-            weighted, failure = under_filter(local, likelihood, self.prior, count, most, rng), ""
-        elif priors.exact_gaussian(self.prior) is None:
-            local, weighted = under_prior(local, self._refitted, self.prior, count, rng)
-        if weighted is None:
-            (theta, values, _), effective, log_evidence = (
-                local.sample(count, rng),
-                float(count),
-                local.log_evidence,
-            )
-        else:
-            rows, effective = resample(
-                np.arange(len(weighted.theta)), weighted.log_weights, (count,), rng
-            )
-            if effective == 0:
-                return Estimate(None).unconverged(
-                    "no draw lay where the prior and the log both allow"
-                )
-            theta, values = (
-                weighted.theta[rows],
-                {key: x[rows] for key, x in weighted.values.items()},
-            )
-            log_evidence = Weighted(weighted.theta, weighted.log_weights).log_evidence
+        fits = [] if hint is not None and hint.rough else self._imputed(local, rng)
+        size = -(-count // max(len(fits), 1))
+        parts = [model._draws(each, size, rng) for model, each in fits or [(self, local)]]
+        effective = min(sum(each.effective for each in parts), count)
+        if any(each.effective == 0 for each in parts):
+            return Estimate(None).unconverged("no draw lay where the prior and the log both allow")
+        rows = rng.permutation(size * len(parts))[:count]
+        theta = np.vstack([each.theta for each in parts])[rows]
+        values = {k: np.concatenate([x.values[k] for x in parts])[rows] for k in parts[0].values}
+        log_evidence = local.log_evidence if fits else parts[0].log_evidence
         found = replace(
             self._estimate(local, theta, values, budget[:2], rng),
-            diagnostics={"ess_bulk": min(effective, count), "log_evidence": log_evidence},
+            diagnostics={"ess_bulk": effective, "log_evidence": log_evidence},
             evidence=Evidence(log_evidence, self.likelihood.source.choice_count),
         )
+        failure = "" if fits else local.failure
         if effective < min(LEAST_EFFECTIVE, count / 4):
-            failure = (
-                f"importance sampling left only {effective:.0f} effective draws; state more of the "
-                "settings, or raise max_draws"
-            )
+            failure = f"weighing by the prior left only {effective:.0f} effective draws"
         return found.unconverged(failure) if failure else found
+
+    def _imputed(
+        self, local: LocalLikelihood, rng: np.random.Generator
+    ) -> list[tuple["ChainModel", LocalLikelihood]]:
+        """Draw which rounds explored and fit the settings, in turn, as a Gibbs sampler would."""
+        source, fits = self.likelihood.source, []
+        if not isinstance(source, RoundsChain) or not source.lone_pulls.any():
+            return []
+        for _ in range(IMPUTATIONS):
+            values = local.settings.at_mode()
+            hint, scale = Hint(dict(values)), values.pop(PRIOR_SCALE, 1.0)
+            prior = local.prior._replace(factor=scale * local.prior.factor)
+            known = with_drawn_explorations(source, values, prior, local.at, rng)
+            model = self._replace(likelihood=replace(self.likelihood, source=known))
+            found = model.integrated(hint)
+            if np.isfinite(found.log_evidence) and not found.failure:
+                fits.append((model, local := found))
+        if len(fits) < IMPUTATIONS / 2:
+            raise Unsupported("no fit settled once it was drawn which rounds explored")
+        return fits
+
+    def _draws(self, local: LocalLikelihood, count: int, rng: np.random.Generator) -> Draws:
+        if priors.exact_gaussian(priors.unscaled(self.prior)) is not None:
+            return Draws(*local.sample(count, rng)[:2], count, local.log_evidence)
+        return under_prior(local, self._refitted, self.prior, count, rng)
 
     def _refitted(self, prior: Gaussian, local: LocalLikelihood) -> LocalLikelihood:
         return self.integrated_under(prior, Hint(local.settings.at_mode()))
@@ -135,7 +143,8 @@ class ChainModel(NamedTuple):
             log_priors[SPARE] = spare_log_prior(draws[SPARE])
         log_priors |= {key: x.log_prob(draws[key]) for key, x in unknown.items()}
         logged = (
-            {k: x for k, x in each.items() if k not in self.extra} for each in (whole, whole_prior)
+            {k: x for k, x in each.items() if k not in (*self.extra, PRIOR_SCALE)}
+            for each in (whole, whole_prior)
         )
         likelihood = None if self.extra else replace(self.likelihood, at=local.at)
         log = LogDraws(self.demonstration, likelihood, *logged)

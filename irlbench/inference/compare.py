@@ -13,8 +13,12 @@ from irlbench.core.arrays import Floats
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
 from irlbench.inference.integration import Hint
+from irlbench.likelihoods.chain.limits import round_work
 
 BUDGET = Budget(chains=1, draws=400)
+# The multiplications that each of a comparison's hundreds of sweeps may cost, and the rounds that it
+# needs for each entry of θ.
+MOST_WORK, ROUNDS_PER_ENTRY = 2e9, 10
 
 
 class Candidate(NamedTuple):
@@ -55,16 +59,18 @@ def compare(
     rng: np.random.Generator,
     behind: float = np.inf,
     rival: Fitted | None = None,
+    rough: bool = True,
 ) -> list[Fitted]:
     """Fit each candidate, and leave out those that cannot have made the log.
 
     One that falls so far `behind` the best, or behind the `rival`, is not fitted to the end. The
-    evidences must all be of the same choices, since a model gains by each one that it skips.
+    evidences must all be of the same choices, since a model gains by each one that it skips. A
+    `rough` fit's draws may be too narrow.
     """
     found = [] if rival is None else [rival]
     for candidate in candidates:
         best = max((each.log_weight for each in found), default=-np.inf)
-        hint = Hint(candidate.guesses, best - behind - candidate.log_prior)
+        hint = Hint(candidate.guesses, best - behind - candidate.log_prior, rough)
         with suppress(Mismatch, Unsupported):
             estimate = fit(*candidate[:2], BUDGET, Effort(route="ep"), rng, hint)
             if estimate.evidence is not None:
@@ -86,6 +92,14 @@ def mixture(draws: list[Floats], chances: Floats, count: int, rng: np.random.Gen
     """Draw rows from several sets of draws, each with its chance."""
     picks = rng.choice(len(draws), count, p=chances)
     return np.array([draws[pick][rng.integers(len(draws[pick]))] for pick in picks])
+
+
+def affordable_rounds(demonstration: Demonstration) -> int:
+    """Count the rounds on which many candidates can be fitted, or give 0 if they are too few."""
+    offers, d, rounds = demonstration.offers, demonstration.arms.d, demonstration.log.rounds
+    slots = len(demonstration.arms) if offers is None else offers.arms.shape[1]
+    most = min(int(MOST_WORK / round_work(d, slots, False)), rounds)
+    return most if most >= min(rounds, ROUNDS_PER_ENTRY * d) else 0
 
 
 def choices_alone(demonstration: Demonstration, rounds: int) -> Demonstration:

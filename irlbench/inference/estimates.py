@@ -19,14 +19,12 @@ from irlbench.samplers.targets import Draws
 
 PRIOR_CONFLICT = Caveat(
     "prior_conflict",
-    "the posterior lies far in the tail of the prior, so its intervals may be wrong: check the "
-    "prior's scale, and the learner's settings, which fix the scale of θ",
+    "the posterior lies far in the tail of the prior: check the prior's scale, and the learner's "
+    "settings, which fix the scale of θ",
 )
 # A true log needs so much noise by chance at most this often.
 UNLIKELY_LEVEL = 1e-4
-UNLIKELY = Caveat(
-    "unlikely_noise", "the log is very unlikely under this prior and noise_sd, so θ may be wrong"
-)
+UNLIKELY = Caveat("unlikely_noise", "the log is very unlikely under this prior and noise_sd")
 # Chains that may not mix get this many times the least draws, before a cautious likelihood is tried.
 PATIENCE = 4
 
@@ -98,14 +96,15 @@ def approximate_estimate(
     detail: str,
     effective: float | None = None,
 ) -> Estimate:
-    """From draws of `theta`, and their statistics. They are chains, unless `effective` counts them."""
+    """From draws of `theta`, settings and statistics. They are chains, unless `effective` counts them."""
     theta, prior_draws = np.asarray(draws["theta"]), sample_prior(prior, rng, 1, PRIOR_DRAWS)
     log_prior = np.asarray(prior.log_prob(theta))
     statistics = {
         name: np.asarray(draws[name]) for name in ("diverging", "n_steps") if name in draws
     }
+    sites = {name: np.asarray(x) for name, x in draws.items() if name not in statistics}
     posterior = Posterior(
-        {"theta": theta}, {"theta": prior_draws}, statistics, log_prior, effective is not None
+        sites, {"theta": prior_draws}, statistics, log_prior, effective is not None
     )
     warnings = conflict(log_prior, prior.log_prob(prior_draws))
     found = Estimate(posterior.theta.mean(axis=0), posterior, "ok", detail, True, warnings=warnings)

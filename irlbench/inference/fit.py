@@ -20,8 +20,7 @@ from irlbench.inference.abc import abc_posterior
 from irlbench.inference.chain_posterior import ChainModel
 from irlbench.inference.estimates import Budget
 from irlbench.inference.integration import Hint
-from irlbench.inference.local import PRIOR_SCALE
-from irlbench.inference.modality import mode_warnings
+from irlbench.inference.modality import with_modes_checked
 from irlbench.inference.observe import cannot_sample
 from irlbench.inference.outline import Model
 from irlbench.inference.own_model import model_posterior
@@ -32,8 +31,6 @@ from irlbench.likelihoods.chain.filter import ChainLikelihood
 from irlbench.likelihoods.hidden import WalledLikelihood
 
 SIMULATIONS = 4000
-# Its logarithm has the mean and the spread of a uniform one between ½ and 64.
-WIDE_SCALE = ScorePrior(1.7, 1.4)
 # For a log with errors: the share of a width by which each lead is off, and of the choices that are noise.
 SLACK = {
     "blur": ScorePrior.around(0.01, 1.5, Setting("")),
@@ -98,21 +95,19 @@ def _attempt(
         name = demonstration.learner.name
         raise Unsupported(f"the route for this log of {name} cannot use the oracle")
     elif isinstance(likelihood, ChainLikelihood):
-        extra = {PRIOR_SCALE: WIDE_SCALE} if assumed.wide_prior else {}
-        extra |= SLACK if assumed.tolerates_errors else {}
+        extra = SLACK if assumed.tolerates_errors else {}
         found = ChainModel(demonstration, likelihood, model.prior, extra).posterior(
-            budget, attempt.route == "filter", hint, rng
+            budget, hint, rng
         )
         if (
             found.status != "ok"
-            and attempt.route == "ep"
             and hint is None
-            and priors.exact_gaussian(model.prior) is None
+            and priors.exact_gaussian(priors.unscaled(model.prior)) is None
         ):
             # Weights fail where the prior shapes many entries of θ, and chains do not.
             found = model_posterior(model.run, budget, effort, rng, demonstration)
     else:
         found = model_posterior(model.run, budget, effort, rng, demonstration)
     for site, prior in model.stated_priors().items():
-        found = found.warning(*mode_warnings(site, prior))
+        found = with_modes_checked(found, site, prior)
     return found

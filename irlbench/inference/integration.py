@@ -7,6 +7,7 @@ spread on either side. Given the settings, θ's likelihood is Gaussian (see `Loc
 """
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from irlbench.core.arrays import Floats
 from irlbench.inference.local import PRIOR_SCALE, LocalLikelihood, SettingsPosterior
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.likelihoods.chain.propagation import Propagation, Sweeps
+from irlbench.likelihoods.chain.response import widened, widening
 from irlbench.likelihoods.chain.source import ChainSource
 from irlbench.likelihoods.hidden import REACH
 
@@ -36,10 +38,14 @@ HOPE = 4.0
 
 
 class Hint(NamedTuple):
-    """The `values` that a search starts from, and the log evidence below which it may give up."""
+    """The `values` that a search starts from, and the log evidence below which it may give up.
+
+    A `rough` fit is for the evidence, and its posterior may be too narrow.
+    """
 
     values: Mapping[str, float] = {}
     floor: float = -np.inf
+    rough: bool = False
 
 
 class Point(NamedTuple):
@@ -77,15 +83,25 @@ class Integration:
             ]
         if not failure and centre.sweeps.change > UNSETTLED:
             failure = "expectation propagation did not settle"
+        if self.propagation.source.recurs and not (hint.rough or failure):
+            settle = partial(self.propagation.settle, self._values(centre.scores)[0])
+            ratio = widening(centre.sweeps, lambda prior: settle(prior, centre.sweeps, FINE))
+            centre = centre._replace(sweeps=widened(centre.sweeps, ratio))
+            sides = [[x._replace(sweeps=widened(x.sweeps, ratio)) for x in xs] for xs in sides]
         return self._summary(centre, frame if len(frame) else np.eye(len(start)), sides, failure)
+
+    def _values(self, scores: Floats) -> tuple[dict[str, float], Gaussian]:
+        """Give the settings at these scores, and θ's prior."""
+        own = zip(self._unknown.items(), scores, strict=True)
+        values = {key: float(prior.value(score)) for (key, prior), score in own}
+        return values, self._prior._replace(
+            factor=values.pop(PRIOR_SCALE, 1.0) * self._prior.factor
+        )
 
     def _evaluate(
         self, scores: Floats, near: Point | None, tolerance: float, floor: float = -np.inf
     ) -> Point:
-        values = {
-            k: float(x.value(u)) for (k, x), u in zip(self._unknown.items(), scores, strict=True)
-        }
-        prior = self._prior._replace(factor=values.pop(PRIOR_SCALE, 1.0) * self._prior.factor)
+        values, prior = self._values(scores)
         # Under a vastly wider prior, the sweeps would lose the posterior in rounding.
         source = self.propagation.source
         reach = (

@@ -12,12 +12,11 @@ import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Estimate, Mismatch, Unsupported, progress
 from irlbench.core.arrays import Floats
-from irlbench.core.caveats import Caveat
 from irlbench.core.settings import NOISE
 from irlbench.inference import priors
+from irlbench.inference.averaging import likeliest
 from irlbench.inference.compare import Candidate, Fitted, compare, mixture, probabilities
 from irlbench.inference.estimates import Budget, approximate_estimate
-from irlbench.inference.identify import identified
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.search import Search
@@ -29,17 +28,14 @@ IMPUTATIONS = 8
 BEHIND = 15.0
 # The most slips that lost rows can explain.
 MOST_SLIPS = 0.2
-LATE = Caveat(
-    "late_start",
-    "the log seems to start late. Its first rounds were simulated, so θ's intervals are rough",
-)
+LATE = "the log seems to start late, and its first rounds were simulated"
 
 
 def lost_rounds_posterior(
     demonstration: Demonstration, assumed: Assumptions, budget: Budget, rng: np.random.Generator
 ) -> Estimate:
     """Raises `Mismatch` if too many pulls must be taken for slips."""
-    demonstration = identified(demonstration, assumed.prior)
+    demonstration = likeliest(demonstration, assumed.prior)
     learner, rule, seen = (
         demonstration.learner,
         walled_rule(demonstration),
@@ -55,15 +51,16 @@ def lost_rounds_posterior(
         lasting = ScorePrior.around(whole.noise_sd, 1.0, NOISE)
         whole = replace(whole, unknown={**whole.unknown, "noise_sd": lasting})
 
-    def attempt(rounds: int, near: Fitted | None) -> list[tuple[int, Fitted]]:
+    def attempt(rounds: int, near: Fitted | None, rough: bool = True) -> list[tuple[int, Fitted]]:
         progress.report(f"tolerant: trying a start that is {rounds} rounds late")
         longer, guesses = whole, {"blur": 0.1}
         if near is not None:
             guesses = near.medians
+        if near is not None and rounds:
             longer = with_simulated_start(whole, rounds, rng.choice(near.draws["theta"]), rng)
         # A lost start that is much longer than the log is unlikely.
         candidate = Candidate(longer, assumed, -float(np.log1p(rounds / seen)), guesses)
-        return [(rounds, each) for each in compare([candidate], rng, 2 * BEHIND, near)]
+        return [(rounds, each) for each in compare([candidate], rng, 2 * BEHIND, near, rough)]
 
     if not (tried := attempt(0, None)):
         raise Unsupported(f"no fit to this log of {learner.name} could be made")
@@ -73,10 +70,11 @@ def lost_rounds_posterior(
             break
         tried += attempt(rounds, best)
     # One simulated start may be lucky, so the imputations are drawn afresh and count alike.
-    imputed = []
+    imputed: list[tuple[int, Fitted]] = []
     for pick in rng.choice(len(tried), IMPUTATIONS, p=probabilities([x for _, x in tried])):
         rounds, fitted = tried[pick]
-        again = attempt(int(rounds * 3 ** rng.uniform(-0.5, 0.5)), fitted) if rounds else []
+        again = [x for x in imputed if x[0] == rounds == 0][:1]
+        again = again or attempt(int(rounds * 3 ** rng.uniform(-0.5, 0.5)), fitted, rough=False)
         imputed += again or [tried[pick]]
     return _pooled(demonstration, imputed, assumed, budget, rng)
 
@@ -117,10 +115,9 @@ def _pooled(
         )
     count, even = budget.chains * budget.draws, np.full(len(fits), 1 / len(fits))
     theta = mixture([each.draws["theta"] for each in fits], even, count, rng)
-    spec = demonstration.prior if assumed.prior is None else assumed.prior
     found = approximate_estimate(
         {"theta": theta.reshape(*budget[:2], -1)},
-        priors.theta_prior(spec, demonstration.arms.d),
+        priors.prior_of(demonstration, assumed),
         rng,
         "approximate: expectation propagation that allows for lost rounds",
         len(np.unique(theta, axis=0)),
@@ -128,6 +125,7 @@ def _pooled(
     found = replace(found, route="ep")
     if all(each.estimate.status != "ok" for each in fits):
         found = found.unconverged("no fit to the log settled")
-    return (
-        found.warning(LATE) if np.mean([rounds for rounds, _ in imputed]) >= LENGTHS[1] else found
-    )
+    if np.mean([rounds for rounds, _ in imputed]) < LENGTHS[1]:
+        return found
+    # The simulated rounds set the learner's widths, against which θ's length is measured.
+    return replace(found, rests_on="").noting(LATE)

@@ -4,8 +4,10 @@ import jax
 import numpy as np
 from numpyro.distributions import Distribution, Independent, MixtureGeneral, MixtureSameFamily
 
+from irlbench.core import Estimate
 from irlbench.core.caveats import Caveat
 from irlbench.inference.priors import sample_prior
+from irlbench.inference.unknown_scale import UnknownScale
 
 DRAWS, POINTS = 1000, 12
 # A valley is this deep, in log density, and cuts off this share of the prior.
@@ -16,12 +18,19 @@ SEVERAL_MODES = (
 )
 
 
-def mode_warnings(site: str, prior: Distribution) -> tuple[str, ...]:
-    """A warning, if a valley parts some draws of the prior from its highest one."""
+def with_modes_checked(estimate: Estimate, site: str, prior: Distribution) -> Estimate:
+    """Mark the estimate as unconverged if this prior has several modes, which R̂ could not show."""
+    if estimate.posterior is None or not _has_modes(prior):
+        return estimate
+    return estimate.unconverged(Caveat("several_modes", SEVERAL_MODES.format(site)))
+
+
+def _has_modes(prior: Distribution) -> bool:
+    """Whether a valley parts some draws of the prior from its highest one."""
     if not _may_have_modes(prior):
-        return ()
+        return False
     if isinstance(prior, Independent):
-        return mode_warnings(site, prior.base_dist)
+        return _has_modes(prior.base_dist)
     draws = sample_prior(prior, np.random.default_rng(0), DRAWS)
     heights = np.asarray(prior.log_prob(draws)).reshape(DRAWS, -1)
     # Each independent entry has its own peak, and its own valleys.
@@ -33,12 +42,13 @@ def mode_warnings(site: str, prior: Distribution) -> tuple[str, ...]:
         POINTS, *heights.shape
     )
     cut_off = along.min(axis=0) < heights - DEPTH
-    has_modes = cut_off.mean(axis=0).max() >= SHARE
-    return (Caveat("several_modes", SEVERAL_MODES.format(site)),) if has_modes else ()
+    return bool(cut_off.mean(axis=0).max() >= SHARE)
 
 
 def _may_have_modes(prior: Distribution) -> bool:
     """Of NumPyro's own, only a mixture is worth the test."""
+    if isinstance(prior, UnknownScale):
+        return False
     if isinstance(prior, MixtureGeneral | MixtureSameFamily) or not type(
         prior
     ).__module__.startswith("numpyro."):

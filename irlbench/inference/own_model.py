@@ -22,7 +22,7 @@ from irlbench.core.estimate import LogDraws
 from irlbench.core.likelihood import CHECK_LEVEL
 from irlbench.inference import estimates, pilot
 from irlbench.inference.estimates import Budget
-from irlbench.inference.modality import mode_warnings
+from irlbench.inference.modality import with_modes_checked
 from irlbench.inference.outline import Log, Model, Outline, outline
 from irlbench.inference.priors import summarise
 from irlbench.inference.surrogate import POOR, Surrogate, surrogate
@@ -53,7 +53,7 @@ def model_posterior(
             estimate = _sample_affordably(model, found, cautious, budget, effort, rng)
     estimate = replace(estimate, route=routes)
     for site, prior in found.priors.items():
-        estimate = estimate.warning(*mode_warnings(site, prior))
+        estimate = with_modes_checked(estimate, site, prior)
     if given is None or estimate.posterior is None:
         return estimate
     return replace(estimate, theta=estimate.posterior.theta.mean(axis=0))
@@ -167,8 +167,8 @@ def _sample(
         level = CHECK_LEVEL if logs[name].demonstration.recorded else estimates.UNLIKELY_LEVEL
         if chances.get(name, 1.0) < level:
             warnings += (estimates.UNLIKELY,)
-        if isinstance(stand_in := likelihoods[name], Surrogate):
-            warnings += stand_in.doubts(logs[name])
+        if isinstance(stand_in := likelihoods[name], Surrogate) and stand_in.is_poor(logs[name]):
+            estimate = estimate.unconverged(Caveat.of(POOR, label))
         estimate = estimates.resting_on(estimate, likelihoods[name], label)
         estimate = estimate.warning(*(Caveat.of(warning, label) for warning in warnings))
     return estimates.judged(estimate, diagnostics)

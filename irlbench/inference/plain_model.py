@@ -59,8 +59,7 @@ class PlainModel(NamedTuple):
     @classmethod
     def of(cls, demonstration: Demonstration, assumed: Assumptions) -> "PlainModel":
         """With the priors read and checked."""
-        spec = demonstration.prior if assumed.prior is None else assumed.prior
-        prior, unknown = priors.theta_prior(spec, demonstration.arms.d), dict(demonstration.unknown)
+        prior, unknown = priors.prior_of(demonstration, assumed), dict(demonstration.unknown)
         if assumed.noise_prior is not None:
             unknown["noise_sd"] = priors.noise_prior(assumed.noise_prior)
         model = cls(replace(demonstration, unknown=unknown), prior)
@@ -195,6 +194,8 @@ def needs_more_noise(
         demonstration.unknown.keys() - {"noise_sd"}
     )
     if left_to_the_fit or not isinstance(likelihood, WalledLikelihood):
+        return False
+    if not model.demonstration.unknown.keys() <= {*likelihood.free}:
         return False
     # A chain that starts far out is strained whatever the log, and is slow to come back.
     problem = model.pose(likelihood, 2, rng, dispersion=0.0)

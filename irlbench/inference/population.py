@@ -19,19 +19,19 @@ from irlbench.core import (
     Unsupported,
 )
 from irlbench.core.arrays import Floats
-from irlbench.core.caveats import Caveat
 from irlbench.core.estimate import LOG
 from irlbench.core.streams import stream
 from irlbench.inference import priors
+from irlbench.inference.averaging import likeliest
 from irlbench.inference.checks import check
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
-from irlbench.inference.identify import identified
 from irlbench.inference.observe import observe
 
 # Of the groups around the population's θ, over the prior's own spread. Near zero, chains mix slowly.
 SPREAD = (-0.9, 0.6)
 MOST_GROUPS = 200
+LEFT_OUT = "the population leaves out what does not fit its learner"
 
 
 def population_model(groups: Mapping[str, Demonstration], prior: dist.Distribution) -> None:
@@ -70,6 +70,7 @@ def pooled_posterior(
     detail = f"pooled over {len(posterior.logs)} groups" + (
         "; approximate" if joint.approximate else ""
     )
+    detail += "".join(f"; {x}" for x in joint.detail.split("; ") if x.startswith(LEFT_OUT))
     return replace(joint, theta=mine.theta.mean(axis=0), posterior=mine, detail=detail)
 
 
@@ -92,15 +93,12 @@ def _joint(
     if len(groups) < 2:
         raise Unsupported("pool=true needs at least two groups that the learner can have made")
     longest = max(groups.values(), key=lambda each: each.log.rounds)
-    prior = priors.theta_prior(
-        longest.prior if assumed.prior is None else assumed.prior, longest.arms.d
-    )
+    prior = priors.prior_of(longest, assumed)
     priors.unconstrained_summary(prior)  # before the model is traced
     found = fit(partial(population_model, groups, prior), Assumptions(), budget, effort, rng)
     if not left_out:
         return found
-    text = f"the population leaves out what does not fit its learner: {', '.join(left_out)[:200]}"
-    return found.warning(Caveat("groups_left_out", text))
+    return found.noting(f"{LEFT_OUT}: {', '.join(left_out)[:200]}")
 
 
 def _checked(
@@ -108,7 +106,7 @@ def _checked(
 ) -> Demonstration:
     if not demonstration.recorded:
         return demonstration
-    found = identified(demonstration, assumed.prior)
+    found = likeliest(demonstration, assumed.prior)
     with suppress(Unsupported):
         check(found, assumed, rng)
     return found

@@ -10,12 +10,13 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from irlbench.core import Gaussian, InputError
+from irlbench.core import Assumptions, Demonstration, Gaussian, InputError
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import suggestion
 from irlbench.core.computing import computing, draw_key
 from irlbench.core.likelihood import PriorSpec
 from irlbench.core.settings import NOISE, Setting
+from irlbench.inference.unknown_scale import UnknownScale
 
 PRIOR_DRAWS = 1000
 SUMMARY_DRAWS = 4000
@@ -33,6 +34,35 @@ def theta_prior(spec: PriorSpec, d: int) -> dist.Distribution:
         if _elementwise(prior.support) is constraints.sphere:
             raise InputError("prior lies on a sphere, where θ has no density; give it a spread")
         return prior
+
+
+def prior_of(demonstration: Demonstration, assumed: Assumptions) -> dist.Distribution:
+    """Give θ's prior. That of a recorded log has an unknown scale, unless it is stated or is of clicks."""
+    d = demonstration.arms.d
+    if assumed.prior is not None:
+        return theta_prior(assumed.prior, d)
+    prior = theta_prior(demonstration.prior, d)
+    is_bounded = getattr(demonstration.learner, "rewards", None) == "binary"
+    if not demonstration.recorded or is_bounded or exact_gaussian(prior) is None:
+        return prior
+    return _with_unknown_scale(prior)
+
+
+@lru_cache(maxsize=32)
+def _with_unknown_scale(prior: dist.Distribution) -> UnknownScale:
+    """One object for each prior, since compilations are kept by its identity."""
+    return UnknownScale(prior)
+
+
+def unscaled(prior: dist.Distribution) -> dist.Distribution:
+    """Give the prior with any unknown scale at 1."""
+    return prior.gaussian if isinstance(prior, UnknownScale) else prior
+
+
+def scaled(prior: dist.Distribution, scale: float) -> dist.Distribution:
+    """Give a Gaussian like the prior, with any unknown scale at this value."""
+    mean, factor = gaussian_summary(prior)
+    return dist.Normal(mean, scale * np.linalg.norm(factor, axis=1)).to_event(1)
 
 
 def noise_prior(spec: PriorSpec) -> dist.Distribution:
@@ -91,12 +121,11 @@ def log_density(prior: dist.Distribution, theta: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def unconstrained_summary(prior: dist.Distribution) -> tuple[Floats, Floats]:
+def unconstrained_summary(prior: dist.Distribution) -> Spread:
     """The centre and the spread of each entry on the real line, by quantiles."""
-    draws = sample_prior(prior, np.random.default_rng(0), SUMMARY_DRAWS)
+    draws = sample_prior(unscaled(prior), np.random.default_rng(0), SUMMARY_DRAWS)
     free = np.asarray(dist.biject_to(prior.support).inv(draws)).reshape(SUMMARY_DRAWS, -1)
-    low, centre, high = np.quantile(free, [0.16, 0.5, 0.84], axis=0)
-    return centre, (high - low) / 2
+    return Spread.of(free)
 
 
 def sample_prior(prior: dist.Distribution, rng: np.random.Generator, *shape: int) -> Floats:
@@ -117,7 +146,7 @@ def support_bounds(prior: dist.Distribution) -> tuple[Floats, Floats]:
 @lru_cache(maxsize=32)
 def gaussian_summary(prior: dist.Distribution) -> Gaussian:
     """Give a Gaussian like the prior, with a column for each free direction."""
-    if (exact := exact_gaussian(prior)) is not None:
+    if (exact := exact_gaussian(unscaled(prior))) is not None:
         return exact
     mean, factor = summarise(sample_prior(prior, np.random.default_rng(0), SUMMARY_DRAWS))
     free = len(mean) - (_elementwise(prior.support) is constraints.simplex)

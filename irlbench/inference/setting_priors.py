@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpyro.distributions import Distribution
 
+from irlbench.core import Demonstration
 from irlbench.core.arrays import Floats, Scalar
+from irlbench.core.demonstration import settings_of
 from irlbench.core.likelihood import PriorSpec
 from irlbench.core.settings import Setting
 from irlbench.inference import priors
@@ -73,8 +75,12 @@ class ScorePrior:
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
         """Draw values of the setting."""
+        return self.quantile(rng.random(shape))
+
+    def quantile(self, shares: Floats) -> Floats:
+        """Give the values below which these shares of the prior lie."""
         mass = np.cumsum(np.exp(self.log_density(GRID)))
-        return self.value(np.interp(mass[-1] * rng.random(shape), mass, GRID))
+        return self.value(np.interp(mass[-1] * shares, mass, GRID))
 
     def _log_derivative(self, score: Floats) -> Floats:
         return np.log(
@@ -87,6 +93,12 @@ def score_prior(key: str, spec: "PriorSpec | ScorePrior", declared: Setting) -> 
     if isinstance(spec, ScorePrior):
         return spec
     return _tabulated(priors.setting_prior(key, spec, declared))
+
+
+def unknown_priors(demonstration: Demonstration) -> dict[str, ScorePrior]:
+    """Give the prior of each unknown setting."""
+    declared = settings_of(demonstration.learner)
+    return {key: score_prior(key, x, declared[key]) for key, x in demonstration.unknown.items()}
 
 
 @lru_cache(maxsize=64)

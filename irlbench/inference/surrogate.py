@@ -25,8 +25,8 @@ DRAWS_CHECKED = 128
 LEAST_SHARE = 0.5
 POOR = Caveat(
     "poor_surrogate",
-    "the Gaussian that stands in for the log's likelihood fits it poorly, so the intervals may be "
-    "wrong; with exact_rounds above the logs' total length, the filter itself is used, slowly",
+    "the Gaussian that stands in for the log's likelihood fits it poorly; "
+    "with exact_rounds above the logs' total length, the filter itself is used, slowly",
 )
 
 
@@ -43,14 +43,14 @@ class Surrogate(Likelihood):
     def pointwise(self) -> Likelihood:
         return self.original
 
-    def doubts(self, log: LogDraws) -> tuple[str, ...]:
-        """Warn if the filter would weigh the posterior's draws very unevenly."""
+    def is_poor(self, log: LogDraws) -> bool:
+        """Whether the filter would weigh the posterior's draws very unevenly."""
         flat = {name: x.reshape(-1, *x.shape[2:]) for name, x in log.posterior.items()}
         rows = np.linspace(0, len(flat["theta"]) - 1, DRAWS_CHECKED).astype(int)
         settings = {name: x[rows] for name, x in flat.items()}
         theta = settings.pop("theta")
         gaps = self.original.terms(theta, settings).sum(axis=1) - self.terms(theta, settings)[:, 0]
-        return (POOR,) if Weighted(theta, gaps).effective < LEAST_SHARE * len(rows) else ()
+        return Weighted(theta, gaps).effective < LEAST_SHARE * len(rows)
 
 
 def surrogate(

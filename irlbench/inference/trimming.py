@@ -14,7 +14,6 @@ from scipy.optimize import minimize
 
 from irlbench.core import Assumptions, Demonstration, Estimate, Gaussian, Mismatch
 from irlbench.core.arrays import Array, Floats
-from irlbench.core.caveats import Caveat
 from irlbench.inference.checks.phases import is_poor
 from irlbench.inference.estimates import UNLIKELY, Budget
 from irlbench.inference.plain_model import PlainModel
@@ -52,11 +51,16 @@ def trimmed_posterior(
             break
     if (start, end) == (0, log.finished_phases):
         return found
+    if 2 * (end - start) < log.finished_phases or end - start < 2:
+        raise Mismatch(
+            f"only {end - start} of {log.finished_phases} phases in a row follow the schedule and "
+            "agree: too few for recording errors"
+        )
     text = (
         f"θ rests on phases {start + 1} to {end} alone, since the others do not follow the schedule "
         "or disagree with these"
     )
-    return found.warning(Caveat("phases_left_out", text))
+    return found.noting(text)
 
 
 def _sound_phases(demonstration: Demonstration) -> tuple[int, int]:

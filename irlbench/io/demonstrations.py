@@ -10,23 +10,18 @@ import numpy as np
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.core.arms import MAX_FIXED_DIMENSION
 from irlbench.core.offers import MAX_OFFERS
-from irlbench.core.settings import UNKNOWN
+from irlbench.core.settings import DEFAULT_NOISE
 from irlbench.io.arms import list_arms, write_arms
 from irlbench.io.ids import logged_ids
 from irlbench.io.layout import Layout
-from irlbench.io.log_columns import has_offers
 from irlbench.io.log_tables import LogTable, SizeCheck, read_log_table
 from irlbench.io.offer_logs import read_context_log, read_offer_log, write_offer_log
-from irlbench.io.opening import open_table
 from irlbench.io.phase_logs import read_phase_log, write_phase_log
-from irlbench.io.reading import Reading, reading_table
+from irlbench.io.reading import reading_table
 from irlbench.io.step_logs import read_step_log, write_step_log
 from irlbench.io.tables import Table
 from irlbench.io.vowpal import read_vowpal
 from irlbench.io.vowpal_formats import is_vowpal
-
-# The noise level of a log of fixed arms, unless it is stated.
-DEFAULT_NOISE = 0.2
 
 
 def write_files(folder: Path, demonstration: Demonstration) -> None:
@@ -42,21 +37,6 @@ def write_files(folder: Path, demonstration: Demonstration) -> None:
         write_arms(folder / "arms.csv", arms)
 
 
-def default_noise(arms: Any, log: Any, layout: Layout, learner: Learner) -> float | str:
-    """Give the noise level of a log that states none, without reading all of it."""
-    if _usual_noise(learner, False) == (noise := _usual_noise(learner, True)):
-        return noise
-    if arms is None or list_arms(arms, layout).arms is None:
-        return noise
-    start, _ = open_table(log, "log", layout.id_names("arm"), layout.encoding)
-    return _usual_noise(learner, has_offers(Reading(start), layout))
-
-
-def _usual_noise(learner: Learner, is_real: bool) -> float | str:
-    """A log with no fixed features is taken for a real system's."""
-    return UNKNOWN if learner.infers_noise or (is_real and learner.takes_offers) else DEFAULT_NOISE
-
-
 def read_demonstrations(
     arms: Any,
     log: Any,
@@ -67,13 +47,14 @@ def read_demonstrations(
     check_size: SizeCheck | None = None,
 ) -> list[Demonstration]:
     """Read one for each group, in the order of their names. `stated` lists the given settings."""
+    stated = [*stated] if noise_sd is None else [*stated, "noise_sd"]
+    noise_sd = DEFAULT_NOISE if noise_sd is None else noise_sd
     if is_vowpal(log, layout.encoding):
         if arms is not None:
             raise InputError(f"{log} brings its own features, so it takes no data.arms")
         own, steps, about = read_vowpal(log, layout)
-        noise_sd = _usual_noise(learner, True) if noise_sd is None else noise_sd
         seen = Demonstration(own, steps, learner, noise_sd, recorded=True, **about)
-        return [seen.learner.with_log_defaults(seen)]
+        return [seen.stating_only(stated)]
     if layout.interactions:
         raise InputError("data.interactions is only for Vowpal Wabbit's logs")
     listed = None if arms is None else list_arms(arms, layout)
@@ -82,8 +63,6 @@ def read_demonstrations(
         learner.check_arms(known)
     source = read_log_table(log, layout, learner, listed, check_size)
     changing = source.per_arm or "chosen" in source.table
-    if noise_sd is None:
-        noise_sd = _usual_noise(learner, changing or known is None)
     ids = listed.ids if listed else logged_ids(source.table)
     if known is None and not changing:
         known = _plain_arms(source.table, ids, learner)
@@ -110,7 +89,7 @@ def read_demonstrations(
                 f"{MAX_FIXED_DIMENSION}; choose with data.features=[...] and data.categories=[...]"
             )
         seen = replace(seen, notes={**notes, **seen.notes}, caveats=source.caveats, reading=reading)
-        found.append(seen.learner.with_log_defaults(seen))
+        found.append(seen.stating_only(stated))
     peers = tuple(found)
     return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
 

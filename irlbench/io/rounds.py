@@ -12,7 +12,7 @@ from irlbench.io.tables import Table
 from irlbench.io.threads import cast
 from irlbench.io.timestamps import read_numbers
 
-GAPS = "the log lacks rounds, the first of them before {}. If the learner saw them, θ's intervals are wrong"
+GAPS = "the log lacks rounds, the first of them before {}"
 NO_COUNT = "If the column does not count the learner's rounds, name it as data.columns.timestamp"
 # Numbers in this range are dates, such as 20240131.
 FIRST_DAY, LAST_DAY = 1970_01_01, 2099_12_31

@@ -38,7 +38,7 @@ class Auto(Learner):
 
     name: ClassVar[str] = "auto"
     takes_offers: ClassVar[bool] = True
-    infers_noise: ClassVar[bool] = True
+    maximises: ClassVar[bool] = True
     is_a_list: ClassVar[bool] = True
 
     regularization: Value = None
@@ -75,8 +75,13 @@ class Auto(Learner):
     ) -> Ints:
         raise Unsupported(CANNOT_PLAY)
 
-    def fixes_scale(self, demonstration: Demonstration) -> bool:
-        return "noise_sd" not in demonstration.unknown or self.rewards == "binary"
+    def open_settings(self) -> list[str]:
+        return ["noise_sd"]
+
+    def fixing_scale(self, demonstration: Demonstration) -> list[str]:
+        return (
+            ["rewards=binary"] if self.rewards == "binary" else super().fixing_scale(demonstration)
+        )
 
     def with_log_defaults(self, demonstration: Demonstration) -> Demonstration:
         """The features, the prior and the noise level are the same for every learner."""
@@ -95,5 +100,6 @@ class Auto(Learner):
             fixed = shared.keys() - own
             if all(shared[x] == getattr(kind, x) and x not in demonstration.unknown for x in fixed):
                 learner = kind(**{**settings, **{key: shared[key] for key in shared.keys() & own}})
-                found.append(replace(demonstration, learner=learner))
+                stated = [*shared, *({"noise_sd"} - demonstration.unstated)]
+                found.append(replace(demonstration, learner=learner).stating_only(stated))
         return found

@@ -69,7 +69,5 @@ class VowpalWabbit(Maximiser):
     def variants(self, demonstration: Demonstration) -> list[Demonstration]:
         if self.explore is not None or self.temperature is not None:
             return []
-        return [
-            demonstration.with_settings({"explore": UNKNOWN}),
-            demonstration.with_settings({"explore": 0.0, "temperature": UNKNOWN}),
-        ]
+        forms = {"explore": UNKNOWN}, {"explore": 0.0, "temperature": UNKNOWN}
+        return [demonstration.with_settings(form) for form in forms]

@@ -18,7 +18,6 @@ class MabwiserLinUCB(LinUCB):
     """MABWiser's `LinUCB`. It must be fitted before it predicts, so the log starts with those rounds."""
 
     name: ClassVar[str] = "mabwiser_linucb"
-    infers_noise: ClassVar[bool] = True
 
     alpha: Value = 1.0
     forced: int | None = None
@@ -32,7 +31,6 @@ class MabwiserLinTS(LinTS):
     """
 
     name: ClassVar[str] = "mabwiser_lints"
-    infers_noise: ClassVar[bool] = True
 
     scale: Value = 1.0
     forced: int | None = None
@@ -56,7 +54,6 @@ class ObpLinUCB(LinUCB):
     """Open Bandit Pipeline's `LinUCB`, whose `epsilon` is `alpha`. At its default of 0 it never explores."""
 
     name: ClassVar[str] = "obp_linucb"
-    infers_noise: ClassVar[bool] = True
 
     alpha: Value = "unknown"
     ties: str = "last"
@@ -65,7 +62,8 @@ class ObpLinUCB(LinUCB):
         """No density gives any chance to the library's default, so that is a variant of its own."""
         if demonstration.unknown.get("alpha") != self.declared_settings["alpha"].prior:
             return []
-        return [demonstration, demonstration.with_settings({"alpha": 0.0})]
+        greedy = demonstration.with_settings({"alpha": 0.0})
+        return [demonstration, replace(greedy, unstated=demonstration.unstated)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +71,6 @@ class ObpLinTS(LinTS):
     """Open Bandit Pipeline's `LinTS`."""
 
     name: ClassVar[str] = "obp_lints"
-    infers_noise: ClassVar[bool] = True
 
     scale: Value = 1.0
     ties: str = "last"
@@ -84,7 +81,6 @@ class ContextualbanditsLinUCB(LinUCB):
     """contextualbandits' `LinUCB`. The width of an arm that was never pulled leaves out the intercept."""
 
     name: ClassVar[str] = "contextualbandits_linucb"
-    infers_noise: ClassVar[bool] = True
 
     alpha: Value = 1.0
     intercept: bool = True
@@ -102,12 +98,9 @@ class RiverLinUCB(LinUCB):
     """
 
     name: ClassVar[str] = "river_linucb"
-    infers_noise: ClassVar[bool] = True
 
-    alpha: Value = setting(
-        "The precision of its prior.", 1.0, prior="LogNormal(0, 1.5)", scales=True
-    )
-    beta: Value = setting("The precision of its noise.", 1.0, prior="LogNormal(1, 2)", scales=True)
+    alpha: Value = setting("The precision of its prior.", 1.0, prior="LogNormal(0, 1.5)")
+    beta: Value = setting("The precision of its noise.", 1.0, prior="LogNormal(1, 2)")
     ties: str = "random"
     width_floor: Value = 1.0
 
@@ -115,6 +108,10 @@ class RiverLinUCB(LinUCB):
     def unhashed(self) -> dict[str, float]:
         """What stays out of a cell's hash. Stored cells with another `alpha` are of another learner."""
         return {"beta": 1} if self.alpha == 1 else {}
+
+    def fixing_scale(self, demonstration: Demonstration) -> list[str]:
+        of_widths = demonstration.states("beta") and self.rewards != "binary"
+        return super().fixing_scale(demonstration) + [f"beta={self.beta:g}"] * of_widths
 
     def make_memory(self) -> Ridge:
         return Ridge(self.forgetting(), self.regularization * self.alpha / self.beta)

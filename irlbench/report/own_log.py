@@ -14,13 +14,12 @@ from irlbench.store.results import Results
 
 MOST_GROUPS_TOLD = 5
 NO_SCALE = (
-    "The log cannot show θ's scale, only its direction. To learn the scale too, state noise_sd or "
-    "a setting of the learner that is in the rewards' unit, such as alpha."
+    "Nothing that was stated fixes θ's length, so the answer is its direction. For the length too, "
+    "state noise_sd or a setting of the learner that is in the rewards' unit, such as alpha."
 )
 INTERVAL = "low and high bound a 90% interval."
 WIDER = (
-    "The wider columns are from an approximate model that takes the stated settings, prior and "
-    "learner for guesses."
+    "The wider columns are from an approximate model that takes all that was stated for guesses."
 )
 NOTES = {
     "direction": (
@@ -43,7 +42,7 @@ NOTES = {
         "The evidence is the chance of the choices, with θ and the settings integrated out by "
         "Laplace's method. The probabilities are among these learners alone.",
     ),
-    "settings": ("The inferred settings", "The posterior's medians."),
+    "settings": ("The inferred settings", "The posterior's medians, under the likeliest model."),
     "theta": ("θ by feature", ""),
     "unidentified": (
         "Directions that the log cannot identify",
@@ -51,7 +50,7 @@ NOTES = {
     ),
     "best_arms": (
         "The likely best arms",
-        "A gap is the best mean less the arm's own, with a 90% interval.",
+        "A gap is the best mean less the arm's own: under θ's direction, if nothing fixes its length.",
     ),
     "reading": ("How the files were read", ""),
     "suspects": (
@@ -106,7 +105,10 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
     tables = [replace(x, note=" ".join(notes)) if x.name == "reading" else x for x in tables]
     records = results.records_of(rows)
     headline = _many(rows, records) if len(rows) > 1 else _one(rows.iloc[0], records[0])
-    return headline, tables + ([_growth(growths, "scale_known" in rows)] if growths else [])
+    of_direction = any(
+        line.get("of_direction", "scale_known" in rows) for x in growths.values() for line in x
+    )
+    return headline, tables + ([_growth(growths, of_direction)] if growths else [])
 
 
 def _table(name: str, frame: pd.DataFrame) -> Table:
@@ -122,6 +124,13 @@ def _table(name: str, frame: pd.DataFrame) -> Table:
 def _wider(values: Mapping[str, Any], key: str) -> dict[str, Any]:
     names = {"wider mean": key, "wider low": f"{key}_low", "wider high": f"{key}_high"}
     return {name: values[stored] for name, stored in names.items() if stored in values}
+
+
+def scale_sentence(row: Mapping[str, Any]) -> str:
+    """Say what θ's length rests on, if a stored row knows."""
+    if not row.get("scale_known", True):
+        return NO_SCALE
+    return f"θ's length rests on {row['rests_on']}." if row.get("rests_on") else ""
 
 
 def has_common_part(values: Mapping[str, Any]) -> bool:
@@ -150,17 +159,19 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
         sentences.append(
             f"Of {len(record['learners'])} learners, {learner} fits best, with a probability of {chance}."
         )
-    if not record["row"].get("scale_known", True):
-        sentences.append(NO_SCALE)
+    sentences += filter(None, [scale_sentence(record["row"])])
     clear = [line for line in summary.get("drivers", []) if line["low"] * line["high"] > 0]
     if clear:
         names = (f"{x['feature']} ({'for' if x['effect'] > 0 else 'against'})" for x in clear[:3])
         sentences.append(f"The choices are driven most by {', '.join(names)}.")
     if "best_arms" in summary:
-        best, hidden = summary["best_arms"][0], len(summary["unidentified"])
+        if "unidentified" in summary:
+            narrowed = row["d"] - len(summary["unidentified"])
+            sentences.append(f"It narrows θ in {narrowed} of {row['d']} directions.")
+        best = summary["best_arms"][0]
+        chance = _chance(best["probability best"])
         sentences.append(
-            f"It narrows θ in {row['d'] - hidden} of {row['d']} directions. The likeliest best arm is "
-            f"{best['arm']}, with a probability of {_chance(best['probability best'])}."
+            f"The likeliest best arm is {best['arm']}, with a probability of {chance}."
         )
     if pd.notna(row.get("iota_low")):
         sentences.append(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from irlbench.report.findings import Picture
+from irlbench.report.own_log import has_common_part
 from irlbench.report.style import BAND, COLOURS, literal, look, panels, shared_legend
 from irlbench.store.results import Results
 
@@ -50,7 +51,11 @@ def learner_picture(results: Results, cell: str) -> list[Picture]:
 def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     """One trial's estimates. With a truth they are drawn as errors, or no interval would show."""
     estimates, subject = estimates.dropna(subset="mean"), "θ"
-    if "direction" in estimates and estimates["direction"].notna().any():
+    if (
+        "direction" in estimates
+        and estimates["direction"].notna().any()
+        and not _all_scaled(estimates)
+    ):
         turned = estimates.reindex(
             columns=["direction", "direction_low", "direction_high", "direction_truth"]
         )
@@ -88,6 +93,12 @@ def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     shared_legend(figure, 3 if max(map(len, methods)) < 24 else 1)
     title = f"Each estimate of {subject}" + (" against the truth" if known else "")
     return [Picture("estimates", title, figure, note)]
+
+
+def _all_scaled(estimates: pd.DataFrame) -> bool:
+    """Whether the log shows all of θ, and every method but the prior has a length for it."""
+    shown = estimates[estimates["method"] != "prior"]
+    return bool(shown["scale_known"].ne(False).all()) and not has_common_part(shown)
 
 
 def _wrapped(name: str) -> str:

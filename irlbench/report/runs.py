@@ -38,6 +38,8 @@ def run_findings(results: Results, sweep: Sweep | None = None) -> Findings:
         *learner_picture(results, cell),
     ]
     kept = rows[rows["method"] == studied]["posterior"].dropna()
+    # Traces of θ would show a length that nothing fixes.
+    kept = kept[[results.records[x]["row"].get("scale_known", True) for x in kept.index]]
     if len(kept) and is_whole(results.folder, results.records[kept.index[0]]):
         details += chains_picture(results.folder / kept.iloc[0])
     is_own = "data.log" in results.settings(cell)

@@ -12,7 +12,7 @@ from rich.text import Text
 from irlbench.catalog import EXPERIMENTS
 from irlbench.report.findings import Findings
 from irlbench.report.findings import Table as FoundTable
-from irlbench.report.own_log import NO_SCALE, has_common_part
+from irlbench.report.own_log import has_common_part, scale_sentence
 from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
 from irlbench.store.results import Results
 
@@ -114,13 +114,12 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
     ):
         if trial in groups:
             console.print(f"group {groups[trial]}", style="bold")
-        known = results.row(trial, method, cell).get("scale_known")
+        row = results.records[results.row(trial, method, cell).name]["row"]
         names = {"mean": f"θ by {method}"}
-        if pd.notna(known):
-            if not known:
-                names = {"direction": f"θ's direction by {method}"}
-            elif has_common_part(rows):
-                names = {"difference": "θ less its common part"} | names
+        if not row.get("scale_known", True):
+            names = {"direction": f"θ's direction by {method}"}
+        elif "difference" in rows and rows["difference"].notna().all() and has_common_part(rows):
+            names = {"difference": "θ less its common part"} | names
         wider = "wider_direction" if "direction" in names else "wider"
         if wider in rows and rows[wider].notna().all():
             names[wider] = "under a wider model (approx.)"
@@ -136,8 +135,8 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
                 ]
             )
         console.print(_table(header, list(zip(*columns, strict=True))))
-        if pd.notna(known) and not known:
-            console.print(NO_SCALE, soft_wrap=True)
+        if sentence := scale_sentence(row):
+            console.print(sentence, soft_wrap=True)
 
 
 def _show_suspects(console: Console, results: Results, cell: str) -> None:

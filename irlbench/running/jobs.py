@@ -27,6 +27,7 @@ OPTIONAL_KEYS: Settings = {
     "data.decimal": None,
     "data.order": None,
     "truth.model": None,
+    "truth.stated": True,
     "data.context": [],
     "data.interactions": [],
 }
@@ -176,7 +177,7 @@ class Cell:
     source: Simulation | Data
     demonstrator: Choice
     view: str
-    noise_sd: Any  # a number, `unknown` or a prior
+    noise_sd: Any  # a number, `unknown`, a prior or, of a user's log, None if it is not stated
     seed: int
 
     def flat(self) -> dict[str, Any]:
@@ -187,6 +188,11 @@ class Cell:
     def inputs(self) -> dict[str, str]:
         """The hash of each file that it reads, by the key that names the file."""
         return self.source.inputs() | self.demonstrator.inputs()
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether its logs are a user's, or are simulated to stand for such."""
+        return isinstance(self.source, Data) or self.source.truth.name == "misstated"
 
     def choices(self) -> list[Choice]:
         """The demonstrator and, of a simulation, the instance and the truth."""
@@ -244,6 +250,8 @@ def identity(item: Cell | Choice) -> str:
         learner = item.demonstrator.build()
         optional = {**OPTIONAL_KEYS, **(ONLINE_KEYS if hasattr(learner, "make_policy") else {})}
         optional |= {f"demonstrator.{k}": x for k, x in getattr(learner, "unhashed", {}).items()}
+        if isinstance(item.source, Data):  # There, to state a default is to say something.
+            optional = {k: x for k, x in optional.items() if not k.startswith("demonstrator.")}
     elif item.has_our_settings:
         optional = {**OPTIONAL_KEYS}
     settings = {k: v for k, v in settings.items() if k not in optional or v != optional[k]}

@@ -17,6 +17,8 @@ from irlbench.store.guards import masked, shut_out
 
 PACKAGES = ("jax", "numpyro", "arviz", "numpy", "scipy", "hydra-core")
 Entry = Mapping[str, Any]
+# It marks the cell of a recorded log whose rows infer what was not stated, the prior's scale too.
+INFERS = "infers_unstated"
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ def entered(store: Store, plan: Plan) -> tuple[dict[str, Any], list[Replaced]]:
             telling += [key for key in varying_keys(own) if not key.startswith("estimator.")]
     for job in plan.jobs:
         _make_way(cells, job, plan, telling, replaced)
+    if any(job.cell.is_recorded for job in plan.jobs):
+        _refuse_assumed_defaults(store, cells)
     for job in plan.jobs:
         key = identity(job.cell)
         is_renewed = any(each.new_cell == key and each.is_whole for each in replaced.values())
@@ -92,6 +96,8 @@ def entered(store: Store, plan: Plan) -> tuple[dict[str, Any], list[Replaced]]:
             if not is_renewed and (change := read_differently(store, job, cell)):
                 raise _refusal(store, change, job.cell.demonstrator.name)
             cell["reading"] = reading_entry(job)
+        if job.cell.is_recorded:
+            cell[INFERS] = True
         _enter_job(store, cell, job, telling)
     command = {"arguments": list(plan.arguments), "versions": _versions()}
     if command not in manifest["commands"]:
@@ -99,6 +105,15 @@ def entered(store: Store, plan: Plan) -> tuple[dict[str, Any], list[Replaced]]:
     if plan.report:
         manifest["report"] = dict(plan.report)
     return manifest | {"format": FORMAT}, list(replaced.values())
+
+
+def _refuse_assumed_defaults(store: Store, cells: Mapping[str, Entry]) -> None:
+    """Rows that took the defaults for facts never stand beside rows that infer them."""
+    for key, cell in cells.items():
+        is_recorded = Cell.from_flat(cell["settings"]).is_recorded
+        if is_recorded and INFERS not in cell and store.holds_results(key):
+            change = "an earlier irlbench assumed what was not stated, and this one infers it"
+            raise _refusal(store, change, cell["settings"]["demonstrator"])
 
 
 def _enter_job(store: Store, cell: dict[str, Any], job: Job, telling: list[str]) -> None:
@@ -169,7 +184,10 @@ def _make_way(
         for old in _rivals(cells, job.cell, telling):
             is_new = all(each.new_cell != old for each in replaced.values())
             is_named = cells[old]["settings"].get(choice.kind) == choice.name
-            if is_new and is_named and _rest(cells[old], choice) == _rest(_entry(job.cell), choice):
+            before, after = _rest(cells[old], choice), _rest(_entry(job.cell), choice)
+            if INFERS not in cells[old] and job.cell.noise_sd is None:
+                before["noise_sd"] = None  # It was stored with the default that stood in for it.
+            if is_new and is_named and before == after:
                 cell = cells[key] = cells.pop(old) | _entry(job.cell)
                 labels = [*cell["yardsticks"], *(x["label"] for x in cell["estimators"].values())]
                 replaced[old] = Replaced(old, key, labels, True)
@@ -198,7 +216,8 @@ def _rest(entry: Entry, choice: Choice) -> dict[str, Any]:
 
 
 def _entry(item: Cell | Choice) -> dict[str, Any]:
-    return {"settings": item.flat(), "inputs": item.inputs()}
+    entry = {"settings": item.flat(), "inputs": item.inputs()}
+    return entry | {INFERS: True} if isinstance(item, Cell) and item.is_recorded else entry
 
 
 def _edited(old: Entry, new: Entry) -> str | None:

@@ -57,19 +57,21 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
         },
     }
     record["log_hash"] = trial.log_hash
-    if estimate.theta is not None and leads_with_direction(demonstration):
+    turned = leads_with_direction(demonstration) or demonstration.recorded
+    if estimate.theta is not None:
+        record["row"] |= {"scale_known": bool(estimate.rests_on), "rests_on": estimate.rests_on}
+    if estimate.theta is not None and turned:
         found = directions(demonstration, estimate)
-        record["row"]["scale_known"] = found.scale_known
         record["estimates"] |= _with_ends("direction", *found.direction)
         record["estimates"] |= _with_ends("difference", *found.difference)
         if truth is not None:
             record["estimates"]["direction_truth"] = unit(contrast(demonstration) @ truth)
-    turned = demonstration.recorded or leads_with_direction(demonstration)
-    if estimate.theta is not None and truth is not None and turned:
-        record["row"] |= direction_scores(demonstration, estimate, truth)
+            record["row"] |= direction_scores(demonstration, estimate, truth)
+    if estimate.retry:
+        record["retry"] = estimate.retry
     if estimate.wider is not None and (bounds := estimate.wider.interval()) is not None:
         record["estimates"] |= _with_ends("wider", estimate.wider.theta, *bounds)
-        if leads_with_direction(demonstration):
+        if turned:
             wider = directions(demonstration, estimate.wider)
             record["estimates"] |= _with_ends("wider_direction", *wider.direction)
     if estimate.suspects:

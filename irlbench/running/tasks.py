@@ -134,7 +134,7 @@ def estimate_trial(cell: Cell, number: int, trial: Trial, method: Choice | str) 
         theta = getattr(trial.run, method)
         if theta is None:
             return Estimate(None, status="unsupported", detail="the learner returned no estimate")
-        return Estimate(np.asarray(theta, dtype=np.float64))
+        return Estimate(np.asarray(theta, dtype=np.float64), rests_on="the rewards")
     with threadpool_limits(1):
         return trial.checked.estimate(
             method.build(), stream(cell.seed, "estimator", method.name, number)
@@ -167,7 +167,7 @@ def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[st
             extras["learners"] = lines
     if estimate.posterior is None:
         return extras
-    found = summarise_posterior(trial.demonstration, estimate)
+    found = summarise_posterior(trial.demonstration, estimate, assumed)
     if task.keep and estimate.status == "ok":
         estimator, rng = choice.build(), stream(task.cell.seed, "growth", task.trial)
         found["growth"] = growth(

@@ -69,7 +69,8 @@ def checked(job: Job) -> Job:
     """Refuse what is wrong before any work starts. A user's log sets the number of trials."""
     cell = job.cell
     check_choice("view", cell.view, VIEWS)
-    NOISE.check("noise_sd", cell.noise_sd)
+    if cell.noise_sd is not None or not isinstance(cell.source, Data):
+        NOISE.check("noise_sd", cell.noise_sd)
     check_integer("seed", cell.seed, 0)
     check_integer("trials", job.trials, 1, MAX_TRIALS)
     check_integer("keep", job.keep, 0)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irlbench.core import Demonstration, InputError, Learner, PhaseLog, StepLog
-from irlbench.core.checks import check_choice
-from irlbench.core.demonstration import unknown_settings
+from irlbench.core.checks import check_choice, check_flag
+from irlbench.core.demonstration import settings_of, unknown_settings
+from irlbench.core.settings import DEFAULT_NOISE
 from irlbench.core.streams import stream
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.learners import run_learner
@@ -43,12 +44,15 @@ class Misstated(FromInstance):
     """The cell's settings are what the observer states. The run differs from them by the `fault`.
 
     Its log counts as a user's, so it is checked and doubted. `any` draws a fault for each trial.
+    Unless the settings are `stated`, the observer names the learner and nothing else.
     """
 
     fault: str = "any"
+    stated: bool = True
 
     def __post_init__(self) -> None:
         check_choice("truth.fault", self.fault, ["any", "none", *FAULTS])
+        check_flag("truth.stated", self.stated)
 
     def draw(self, setting: Setting, trial: int) -> tuple[Instance, float]:
         if unknown_settings(setting.learner, setting.noise_sd):
@@ -70,14 +74,15 @@ class Misstated(FromInstance):
         arms, log, learner = run.demonstration.arms, run.demonstration.log, setting.learner
         if fault == "rows":
             log = _without_some_rows(log, rng)
+        stated = [*settings_of(learner), *learner.inferred] if self.stated else []
+        learner = learner if self.stated else type(learner)()
         if learner.in_phases and isinstance(log, StepLog):
             log = learner.split_into_phases(log, arms)
-        learner, log, _ = learner.as_recorded(log, arms, learner.inferred, None)
-        seen = Demonstration(
-            arms, log, learner, setting.noise_sd, recorded=True, prior=run.instance.prior
-        )
+        learner, log, _ = learner.as_recorded(log, arms, stated, None)
+        noise_sd = setting.noise_sd if self.stated else DEFAULT_NOISE
+        seen = Demonstration(arms, log, learner, noise_sd, recorded=True, prior=run.instance.prior)
         columns = {"fault": fault, "scale_knowable": True} | truth.columns
-        return replace(run, outcome=columns), learner.with_log_defaults(seen)
+        return replace(run, outcome=columns), seen.stating_only(stated)
 
 
 def _possible_faults(learner: Learner) -> list[str]:

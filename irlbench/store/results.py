@@ -31,6 +31,8 @@ COLUMNS = (
 )
 MOST_SHOWN = 60
 ESTIMATES = ("feature", "mean", "low", "high", "truth", "sd")
+# The columns of `results.csv` that `estimates.csv` repeats.
+OF_ROW = ("status", "scale_known", "group")
 WHOLE = ("d", "n_arms", "phases", "rounds")
 MEASURED = (
     "rel_error",
@@ -196,13 +198,13 @@ def load_results(store: Store) -> Results:
         for index in range(len(values["feature"])):
             keys = dict.fromkeys([*ESTIMATES, *values])
             cells = {key: values[key][index] if values.get(key) else None for key in keys}
-            estimates.append(
-                labels | cells | {k: v for k, v in record["row"].items() if k == "group"}
-            )
+            of_row = {key: record["row"][key] for key in OF_ROW if key in record["row"]}
+            estimates.append(labels | cells | of_row)
     table = _frame(rows, COLUMNS).astype(
         dict.fromkeys(WHOLE, "Int64") | dict.fromkeys(MEASURED, float)
     )
-    by_feature = _frame(estimates, ("cell", "trial", "estimator", *ESTIMATES, "method", "label"))
+    first = ("cell", "trial", "estimator", *ESTIMATES, "method", "label", *OF_ROW[:2])
+    by_feature = _frame(estimates, first)
     turned = [key for key in by_feature if key.startswith(("direction", "difference", "wider"))]
     by_feature = by_feature.astype(dict.fromkeys([*ESTIMATES[1:], *turned], float))
     return Results(store.folder, manifest, table, by_feature, records, varying)

@@ -8,18 +8,19 @@ from irlbench.inference.checks.decisions import check_decisions, check_fixed_pul
 from irlbench.inference.checks.phases import check_phases
 from irlbench.inference.checks.replays import check_replays
 from irlbench.inference.plan import plan
+from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.likelihoods.own import own_likelihood
 
 
 def check(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> tuple[str, ...]:
-    """Raise `Mismatch`, or `Unsupported` if it cannot tell. Return what the check leaves in doubt."""
+    """Raise `Mismatch`, or `Unsupported` if it cannot tell. Return remarks on its reach."""
     route = plan(demonstration, Effort(exact_rounds=0, checking=True))[0].route
     try:
         if has_fixed_pulls(demonstration):
             return check_fixed_pulls(demonstration, rng)
-        if route in ("ep", "filter"):
+        if route == "ep" and isinstance(demonstration.learner, Maximiser):
             return check_choices(demonstration, assumed, rng)
         if route != "abc" and own_likelihood(demonstration) is None:
             own = check_phases if demonstration.learner.in_phases else check_decisions

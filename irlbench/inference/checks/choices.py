@@ -12,7 +12,6 @@ import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Effort, Mismatch, Unsupported
 from irlbench.core.arrays import Floats, Ints
-from irlbench.core.caveats import Caveat
 from irlbench.core.demonstration import settings_of
 from irlbench.core.likelihood import CHECK_LEVEL
 from irlbench.inference.chain_posterior import ChainModel
@@ -30,14 +29,14 @@ MOST_ROUNDS, MOST_ENTRIES = 20_000, 50_000_000
 STAKES = np.array([-1.0, -0.3, -0.1, -0.03, 0.03, 0.1, 0.3, 1.0])
 # What is left after a round of the pulls' surplus over their rivals.
 MEMORIES = (0.5, 0.9, 0.995)
-# The shares of the logged propensities that may be far from the fitted ones: quietly, and at all.
-ODD_SHARES = (0.1, 0.3)
+# The share of the logged propensities that may be far from the fitted ones.
+MOST_ODD = 0.1
 
 
 def check_choices(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> tuple[str, ...]:
-    """Bet at the posterior's mode. Winnings that pass 1/α are a warning, and 1/α² at the end a refusal."""
+    """Bet at the posterior's mode. Winnings that pass 1/α are a refusal."""
     # The priors of a user's model are not known here, so the default ones stand in.
     declared = settings_of(demonstration.learner)
     sampled = {key: declared[key].prior for key in assumed.sampled if key in declared}
@@ -61,16 +60,14 @@ def check_choices(
             -np.log(np.exp(float(x) * trait).mean(axis=1)).cumsum(dtype=float) for x in STAKES
         ]
     winnings = np.logaddexp.reduce(paths) - np.log(len(paths))
-    bar, caveats = -np.log(CHECK_LEVEL), unchecked_rounds(demonstration.step_log, count)
+    bar = -np.log(CHECK_LEVEL)
     if winnings.max() > bar:
-        reason = (
+        raise Mismatch(
             f"the pulls up to round {(winnings > bar).argmax() + 1} do not follow the chances that "
             f"{name} gives each offer (posterior predictive p < {CHECK_LEVEL})"
         )
-        if winnings[-1] > 2 * bar:
-            raise Mismatch(reason)
-        caveats += (Caveat("unlikely_pulls", f"{reason}, so θ may be wrong"),)
-    return caveats + _odd_propensities(source.seen, terms, name)
+    _check_propensities(source.seen, terms, name)
+    return unchecked_rounds(demonstration.step_log, count)
 
 
 def _pulls_with_rivals(
@@ -105,17 +102,16 @@ def _pulls_with_rivals(
     return np.column_stack([seen.slot[:count], rivals]) * has_bet[:, None]
 
 
-def _odd_propensities(seen: Observed, terms: Floats, name: str) -> tuple[str, ...]:
+def _check_propensities(seen: Observed, terms: Floats, name: str) -> None:
     if not seen.has_odds:
-        return ()
+        return
     known = seen.odds_known
     odd = terms < np.log(2 * ODD_PROPENSITY) + known * np.log(ODD_DENSITY)
-    share = odd[known > 0].sum() / max((known > 0).sum(), 1)
-    reason = f"{share:.0%} of the logged propensities are far from those that {name} would give"
-    if share > ODD_SHARES[1]:
-        raise Mismatch(reason)
-    warns = share > ODD_SHARES[0]
-    return (Caveat("odd_propensities", f"{reason}, so θ may be wrong"),) if warns else ()
+    if (share := odd[known > 0].sum() / max((known > 0).sum(), 1)) > MOST_ODD:
+        raise Mismatch(
+            f"{share:.0%} of the logged propensities are far from those that {name} would give; "
+            "data.columns.propensity=null leaves them out"
+        )
 
 
 def _traits(pulls: Ints, offers: Floats) -> Iterator[Floats]:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Mismatch, StepLog
-from irlbench.core.caveats import Caveat
 from irlbench.inference.plain_model import needs_more_noise, too_unlikely
 from irlbench.learners.stepwise.base import StepLearner
 from irlbench.learners.xy_static import StaticDesign
@@ -52,8 +51,7 @@ def check_fixed_pulls(demonstration: Demonstration, rng: np.random.Generator) ->
 
 
 def unchecked_rounds(log: StepLog, checked: int) -> tuple[str, ...]:
-    """Give the caveat of a check that ended before the log did."""
+    """Give the remark of a check that ended before the log did."""
     if log.rounds <= checked:
         return ()
-    text = f"only the first {checked:,} of {log.rounds:,} pulls were checked against the learner"
-    return (Caveat("partly_checked", text),)
+    return (f"only the first {checked:,} of {log.rounds:,} pulls were checked one by one",)

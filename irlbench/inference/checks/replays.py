@@ -6,37 +6,34 @@ import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Effort, Mismatch, StepLog, Unsupported
 from irlbench.core.arrays import Floats, Ints
-from irlbench.core.caveats import Caveat
+from irlbench.core.demonstration import settings_of
+from irlbench.inference.abc import replays
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
 
 MOST_ROUNDS = 200_000
 REPLAYS = 200
 SPANS = 4
-WEAK = Caveat(
-    "weak_check", "the log was checked by replays alone, which many a wrong log passes too"
-)
+WEAK = "the log was checked by replays alone"
 
 
 def check_replays(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> tuple[str, ...]:
     """The log must be no stranger among replays from its own posterior than the strangest of them."""
-    log, vectors = demonstration.step_log, demonstration.arms.vectors
+    log, learner = demonstration.step_log, demonstration.learner
     if log.rounds > MOST_ROUNDS:
         raise Unsupported("it is too long to replay")
-    if unknown := (*assumed.sampled, *demonstration.unknown):
-        raise Unsupported(f"replays need a known {unknown[0]}")
+    if assumed.sampled and assumed.noise_prior is None:
+        raise Unsupported(f"replays need a known {assumed.sampled[0]}")
     found = fit(demonstration, assumed, Budget(), Effort(exact_rounds=0), rng)
     if found.posterior is None:
         raise Unsupported(found.detail)
-    learner = demonstration.learner.lasting_as(log)
     ends = np.geomspace(1, log.rounds, SPANS + 2)[2:].round().astype(int)
-    guesses = found.posterior.theta[rng.choice(len(found.posterior.theta), REPLAYS)]
-    logs = [
-        log,
-        *(learner.play(vectors, theta, demonstration.noise_sd, rng).log for theta in guesses),
-    ]
+    rows = rng.choice(len(found.posterior.theta), REPLAYS)
+    drawn = found.posterior.draws.keys() & settings_of(learner).keys()
+    settings = {key: found.posterior.draws[key].ravel()[rows] for key in drawn}
+    logs = [log, *replays(demonstration, found.posterior.theta[rows], settings, rng)]
     summaries = np.array([_summaries(cast(StepLog, each), ends) for each in logs])
     squares = (summaries - summaries.mean(axis=0)) ** 2
     strangeness = squares.sum(axis=2)

@@ -8,7 +8,7 @@ import numpy as np
 from irlbench.core import Arms, Demonstration, Play
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_integer
-from irlbench.core.settings import Setting, setting
+from irlbench.core.settings import Setting, Value, setting
 from irlbench.learners.lingape.rule import GapRule
 from irlbench.learners.lingape.shares import MAX_ARMS, pair_weights
 from irlbench.learners.parts.bonuses import Radius
@@ -23,13 +23,14 @@ class LinGapE(Search):
     shows_pairs: ClassVar[bool] = True
 
     regularization: float = 1.0
-    norm_bound: float = 2.0
+    norm_bound: Value = 2.0
     rule: str = setting("How it picks the arm to pull.", "greedy", choices=("greedy", "ratio"))
 
     @property
     def declared_settings(self) -> dict[str, Setting]:
-        """None may be unknown, since its routes need walls that stay put."""
-        return {key: x._replace(prior="") for key, x in super().declared_settings.items()}
+        """Its pulls rest on the ridge, and ε shows only in its stop, so neither may be unknown."""
+        declared = super().declared_settings
+        return declared | {x: declared[x]._replace(prior="") for x in ("regularization", "epsilon")}
 
     def check_arms(self, arms: Arms) -> None:
         super().check_arms(arms)
@@ -38,7 +39,9 @@ class LinGapE(Search):
 
     def make_rule(self, demonstration: Demonstration | None = None) -> GapRule:
         radius = Radius(float(self.delta), float(self.norm_bound), float(self.regularization))
-        return GapRule(radius.ridge, radius, float(self.epsilon), self.rule)
+        # Whatever ε was, the gap's bound was above 0 until the stop.
+        epsilon = self.epsilon if demonstration is None or demonstration.states("epsilon") else 0
+        return GapRule(radius.ridge, radius, float(epsilon), self.rule)
 
     def outcome(self, arms: Arms, means: Floats, play: Play) -> dict[str, object]:
         complexity = self.complexity(arms.vectors, means)

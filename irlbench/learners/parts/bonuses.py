@@ -21,7 +21,9 @@ class Radius:
     """
 
     delta: Scalar = setting("The chance that a bound may fail.", high=1.0)
-    norm_bound: Scalar = setting("S, its bound on ‖θ‖.", scales=True)
+    norm_bound: Scalar = setting(
+        "S, its bound on ‖θ‖.", prior="LogNormal(0.7, 1)", typical=2.0, scales=True
+    )
     ridge: Scalar = 1.0
 
     def __call__(self, setup: Setup, gram: Gram, events: int = 1) -> jax.Array:
@@ -57,7 +59,11 @@ class ConfidenceBonus(Bonus):
 
     radius: Radius | None
     width_floor: Scalar = setting(
-        "Added under each width's root.", end=0.0, prior="LogNormal(-1, 1.5)", typical=0.4
+        "Added under each width's root.",
+        end=0.0,
+        prior="LogNormal(-1, 1.5)",
+        typical=0.4,
+        keeps_default=True,
     )
     unpulled_discount: "Scalar | None" = None
 

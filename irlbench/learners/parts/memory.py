@@ -56,6 +56,7 @@ class Memory:
         end=1.0,
         prior="Beta(30, 1)",
         typical=0.98,
+        keeps_default=True,
     )
 
     def start(self, slots: int, d: int) -> tuple[Any, jax.Array]:
@@ -72,7 +73,9 @@ class Ridge(Memory):
     """Least squares with A = λI + Σ γ^age x xᵀ, for the ridge λ and the discount γ."""
 
     regularization: Scalar = setting(
-        "The ridge λ. For `beta_ts`, the prior's weight.", prior="LogNormal(0, 1.5)"
+        "The ridge λ. For `beta_ts`, the prior's weight.",
+        prior="LogNormal(0, 1.5)",
+        keeps_default=True,
     )
     first_estimate: Scalar = 0.0
 

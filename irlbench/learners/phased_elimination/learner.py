@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from irlbench.core import Arms, PhaseLog, Play, StepLog
+from irlbench.core import Arms, Demonstration, PhaseLog, Play, StepLog
 from irlbench.core.arrays import Floats
 from irlbench.learners.phased_elimination import schedule
 from irlbench.learners.phased_elimination.play import play_phases
@@ -31,6 +31,9 @@ class PhasedElimination(EliminationRule):
         if log.cut_short or log.phases > MAX_PHASES:
             return replace(self, horizon=log.rounds)
         return replace(self, phases=log.phases, horizon=None)
+
+    def fixing_scale(self, demonstration: Demonstration) -> list[str]:
+        return ["the threshold 2ε of phased elimination"]
 
     def check_arms(self, arms: Arms) -> None:
         self.budget(1 if self.horizon else self.phases, len(arms), arms.d)

@@ -51,4 +51,6 @@ def _declared(field: Field[Any]) -> Setting | None:
     if not (isinstance(field.default, float) and 0 < field.default < math.inf):
         return None
     prior = f"LogNormal({math.log(field.default):.6g}, 1)"
-    return Setting("", low=-math.inf, optional=True, prior=prior, typical=field.default)
+    return Setting(
+        "", low=-math.inf, optional=True, prior=prior, typical=field.default, keeps_default=True
+    )

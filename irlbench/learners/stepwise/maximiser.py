@@ -10,10 +10,8 @@ import numpy as np
 
 from irlbench.core import Arms, Demonstration, Learner, Mismatch, Offers, Play, StepLog
 from irlbench.core.arrays import Floats, Ints, Scalar
-from irlbench.core.caveats import Caveat
-from irlbench.core.demonstration import settings_of
 from irlbench.core.offers import with_intercept
-from irlbench.core.settings import UNKNOWN, Value
+from irlbench.core.settings import Value
 from irlbench.learners.parts import Parts
 from irlbench.learners.parts.bonuses import Radius
 from irlbench.learners.parts.features import Features
@@ -42,7 +40,7 @@ class Maximiser(StepLearner):
     """
 
     takes_offers: ClassVar[bool] = True
-    infers_noise: ClassVar[bool] = True
+    maximises: ClassVar[bool] = True
     # Its intercept becomes a feature of θ. If not, it is a site of its own in the posterior.
     names_intercept: ClassVar[bool] = True
 
@@ -171,18 +169,15 @@ class Maximiser(StepLearner):
         return Features(self.intercept).spare_entries(demonstration.features, demonstration.offers)
 
     def values_in_use(self) -> dict[str, Any]:
-        """Give the continuous settings on which its choices depend."""
-        declared = self.declared_settings
-        values = {key: getattr(self, key) for key in declared if declared[key].kind is float}
-        policy = self.make_policy()
-        if not any(getattr(x, "radius", None) for x in (policy.bonus, policy.perturbation)):
-            values = {key: x for key, x in values.items() if key not in ("delta", "norm_bound")}
-        return {key: x for key, x in values.items() if x is not None and not declared[key].choices}
+        values, policy = super().values_in_use(), self.make_policy()
+        if any(getattr(x, "radius", None) for x in (policy.bonus, policy.perturbation)):
+            return values
+        return {key: x for key, x in values.items() if key not in ("delta", "norm_bound")}
 
-    def fixes_scale(self, demonstration: Demonstration) -> bool:
-        values = self.values_in_use() | {"noise_sd": demonstration.noise_sd}
-        stated = [key for key, x in values.items() if x and key not in demonstration.unknown]
-        return self.rewards == "binary" or any(settings_of(self)[key].scales for key in stated)
+    def fixing_scale(self, demonstration: Demonstration) -> list[str]:
+        if self.rewards == "binary":
+            return ["rewards=binary"] * demonstration.states("rewards")
+        return super().fixing_scale(demonstration)
 
     def with_log_defaults(self, demonstration: Demonstration) -> Demonstration:
         """Add its intercept, a prior in the features' units, the click rate and its propensities' ε."""
@@ -223,22 +218,15 @@ class FeatureMaximiser(Maximiser):
 class ConfidentMaximiser(FeatureMaximiser):
     """One that has the settings of the textbook's confidence radius too."""
 
-    infers_noise: ClassVar[bool] = False
-
     delta: float = 0.05
     norm_bound: float = 2.0
 
     def with_radius_default(self, demonstration: Demonstration, key: str) -> Demonstration:
-        """The textbook radius needs the noise level. Without that, the setting in its place is unknown."""
-        if getattr(self, key) is not None:
+        """Few real systems use the textbook's radius. Unless that is stated, the multiplier is unknown."""
+        unstated = demonstration.unstated
+        if getattr(self, key) is not None or not unstated >= {key, "delta", "norm_bound"}:
             return demonstration
-        if "noise_sd" in demonstration.unknown:
-            return demonstration.with_settings({key: UNKNOWN})
-        if demonstration.offers is None:
-            return demonstration
-        caveat = Caveat(
-            "textbook_radius",
-            f"demonstrator.{key} was not stated, so θ's scale rests on the textbook confidence "
-            f"radius, which few real systems use; state it, or write demonstrator.{key}=unknown",
-        )
-        return replace(demonstration, caveats=(*demonstration.caveats, caveat))
+        # An estimator that takes no unknown settings gets about the textbook's radius.
+        guess = demonstration.with_settings({key: self.norm_bound + 4 * demonstration.noise_sd})
+        unknown = {**guess.unknown, key: self.declared_settings[key].prior}
+        return replace(guess, unknown=unknown, unstated=unstated)

@@ -21,7 +21,12 @@ class Search(StepLearner):
     horizon: int = 100_000_000
     delta: float = 0.05
     epsilon: float = setting(
-        "It stops when it has an arm within this of the best.", 0.05, end=0.0, scales=True
+        "It stops when it has an arm within this of the best.",
+        0.05,
+        end=0.0,
+        prior="LogNormal(-2.5, 1.5)",
+        typical=0.08,
+        scales=True,
     )
 
     def check_arms(self, arms: Arms) -> None:

@@ -55,6 +55,7 @@ class Choices(NamedTuple):
     normals: Array  # (T or 1, m, r)
     offsets: Array  # (T, m)
     is_rival: Array  # (T, m)
+    wins_tie: Array  # (T, m), 1 for a rival that could take a tie
     perturbation: Array  # (T or 0, r, r), its covariance
     blur: Array  # (T,), the spread of independent noise in each lead
     share: Array  # (T,)
@@ -62,9 +63,8 @@ class Choices(NamedTuple):
     rival_odds: Array  # (T or 0, m)
     pull_odds: Array  # (T or 0,)
     temperature: Array  # (1 or 0,)
-    # The width of a tie, 1 if ties are broken at random, and the error of the log odds.
+    # The width of a tie, and the error of the log odds.
     tie: Array
-    random_ties: Array
     odds_error: Array
 
 

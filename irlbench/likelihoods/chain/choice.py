@@ -82,23 +82,25 @@ class Site(NamedTuple):
 
 
 def highest(
-    point: Moments, leads: Leads, tie: Scalar, blur: Scalar, random_ties: Scalar
+    point: Moments, leads: Leads, tie: Scalar, blur: Scalar, wins_tie: Array
 ) -> GaussianUpdate:
     """Learn that every lead was positive. A certain lead that is narrower than `tie` is a tie."""
     Carry = tuple[GaussianUpdate, jax.Array]
 
-    def cut(carry: Carry, lead: Leads) -> tuple[Carry, None]:
-        update, ties = carry
+    def cut(carry: Carry, row: tuple[Leads, Array]) -> tuple[Carry, None]:
+        (update, ties), (lead, wins) = carry, row
         mean, variance, axis = update.look(point, lead.normals)
         mean, variance = mean + lead.offsets, variance + blur**2
         tied = lead.counts & (mean**2 + variance < tie**2)
         counts = lead.counts & ~tied & (update.log_chance > HOPELESS)
-        return (update.then(axis, *_positive(mean, variance + tie**2, counts)), ties + tied), None
+        return (
+            update.then(axis, *_positive(mean, variance + tie**2, counts)),
+            ties + tied * wins,
+        ), None
 
-    update, ties = jax.lax.scan(cut, (GaussianUpdate.none(len(point.mean)), jnp.zeros(())), leads)[
-        0
-    ]
-    return update._replace(log_chance=update.log_chance - random_ties * jnp.log1p(ties))
+    start = GaussianUpdate.none(len(point.mean)), jnp.zeros(())
+    (update, ties), _ = jax.lax.scan(cut, start, (leads, wins_tie))
+    return update._replace(log_chance=update.log_chance - jnp.log1p(ties))
 
 
 def highest_in_cone(point: Moments, leads: Leads, tie: Scalar, passes: int) -> GaussianUpdate:

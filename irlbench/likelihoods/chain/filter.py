@@ -96,7 +96,7 @@ def _update(point: Moments, choices: Choices, t: jax.Array, passes: int) -> Gaus
             return choice.softmax(perturbed, leads, choices.temperature[0])
         if passes > 1:
             return choice.highest_in_cone(perturbed, leads, choices.tie, passes)
-        return choice.highest(perturbed, leads, choices.tie, choices.blur[t], choices.random_ties)
+        return choice.highest(perturbed, leads, choices.tie, choices.blur[t], choices.wins_tie[t])
 
     if len(choices.rival_odds):
         odds, temperature = choices.rival_odds[t], choices.temperature[0]

@@ -35,6 +35,7 @@ class Sweeps(NamedTuple):
     unit: float
     sites: Floats
     at: Linearisation
+    prior: Gaussian
 
 
 class Propagation:
@@ -64,7 +65,7 @@ class Propagation:
             if near is None
             else near.at
         )
-        chain, last = _native(source.chain(values, at)), None
+        chain, last = native_chain(source.chain(values, at)), None
         work, covariance = self._workspace(chain), prior.factor @ prior.factor.T
         if near is None:
             sites = np.zeros_like(work.predicted)
@@ -74,14 +75,13 @@ class Propagation:
         for number in range(MAX_SWEEPS):
             self.sweeps += 1
             progress.report(f"expectation propagation: sweep {self.sweeps}")
-            self._set_prior(chain, prior.mean, covariance)
+            set_prior(work, chain, prior)
             is_first, damping = near is None and number == 0, 1.0 if number < UNDAMPED else DAMPING
             log_evidence = sweep(chain, sites, work, source.passes, is_first, damping)
             if not (np.isfinite(log_evidence) and np.isfinite(work.state).all()):
                 nothing = np.zeros_like(covariance)
-                return Sweeps(
-                    -np.inf, prior.mean, covariance, nothing[0], nothing, np.inf, unit, sites, at
-                )
+                moments = prior.mean, covariance, nothing[0], nothing
+                return Sweeps(-np.inf, *moments, np.inf, unit, sites, at, prior)
             d = source.d
             gradient, update = work.state[-1, :d].copy(), work.state[:d, :d]
             mean = prior.mean + covariance @ gradient
@@ -95,19 +95,16 @@ class Propagation:
                 break
             if not source.is_linear and number < UNDAMPED:
                 at = self._relinearised(at, mean, shrunk)
-                chain = _native(source.chain(values, at))
+                chain = native_chain(source.chain(values, at))
         curvature = np.linalg.solve(np.eye(d) - update @ covariance, update)
         curvature = (curvature + curvature.T) / 2
-        return Sweeps(log_evidence, mean, shrunk, gradient, curvature, change, unit, sites, at)
+        return Sweeps(
+            log_evidence, mean, shrunk, gradient, curvature, change, unit, sites, at, prior
+        )
 
     def _workspace(self, chain: Chain) -> Workspace:
         self._work = self._work or Workspace.of(chain, True)
         return self._work
-
-    def _set_prior(self, chain: Chain, mean: Floats, covariance: Floats) -> None:
-        state, d = self._workspace(chain).state, len(mean)
-        state[:] = 0
-        state[:d, :d], state[-1] = covariance, np.append(mean, chain.start)
 
     def _relinearised(self, at: Linearisation, mean: Floats, covariance: Floats) -> Linearisation:
         assert self._work is not None
@@ -131,7 +128,7 @@ def predictions(
     for number, row in enumerate(theta):
         if chain is None or settings or not source.is_linear:
             values = {key: float(x[number]) for key, x in settings.items()}
-            chain = _native(source.chain(values, at._replace(theta=row[None])))
+            chain = native_chain(source.chain(values, at._replace(theta=row[None])))
         work, steps = work or Workspace.of(chain, False), chain.steps
         work.state[:-1], work.state[-1] = 0, chain.start
         known = chain._replace(steps=steps._replace(offset=steps.offset + steps.features @ row))
@@ -139,7 +136,15 @@ def predictions(
         yield work.predicted, work.log_chances
 
 
-def _native(chain: Chain) -> Chain:
+def set_prior(work: Workspace, chain: Chain, prior: Gaussian) -> None:
+    """Put θ's prior and the learner's first estimate into the filter's state."""
+    d = len(prior.mean)
+    work.state[:] = 0
+    work.state[:d, :d] = prior.factor @ prior.factor.T
+    work.state[-1] = np.append(prior.mean, chain.start)
+
+
+def native_chain(chain: Chain) -> Chain:
     """Give every array the one type that the sweeps are compiled for."""
 
     def plain(x: Any) -> Any:

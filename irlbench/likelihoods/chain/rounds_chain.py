@@ -1,19 +1,19 @@
 """The chain of a log whose learner is made of parts."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from irlbench.core import Demonstration, NoLikelihood, Unsupported
-from irlbench.core.arrays import Array, Scalar, padded
+from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar, padded
 from irlbench.core.compiling import compiled
 from irlbench.learners.parts import Parts
 from irlbench.learners.parts.bonuses import OwnBonus
 from irlbench.learners.parts.perturbations import BetaDraw
-from irlbench.learners.parts.policy import Policy
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.propensities import check_propensities
 from irlbench.likelihoods.chain.arrays import LAPSE, TIED, Chain, Choices, Steps, interleaved
@@ -55,11 +55,18 @@ class RoundsChain(ChainSource):
         self.is_linear = not (
             memory.adapts or reward.rewards == "binary" or isinstance(policy.perturbation, BetaDraw)
         )
-        self.repeats_walls = _repeats_walls(policy, part)
+        self.recurs = offers_recur(part)
+        explores = policy.explore or "explore" in demonstration.unknown
+        is_hidden = self.recurs and bool(explores) and not policy.has_random_scores
+        # Of these pulls, only a draw can say whether they explored.
+        self.lone_pulls = self.seen.chose & np.isnan(self.seen.led) & (is_hidden and _is_lone(part))
 
         numbers = np.arange(self.rounds)
         self._features = self.laid_out.offers[numbers % len(self.laid_out.offers), self.seen.slot]
         self._basis, self._normals = geometry(self.laid_out, self.seen)
+        # A pull that breaks the rule for ties counts as a random one among those that would have won.
+        ahead = self.seen.rivals < self.seen.leader[:, None]
+        self._wins_tie = 1.0 * {"first": ahead, "last": ~ahead, "random": ahead | True}[policy.ties]
         self.choice_count = int(self.seen.chose.sum())
         self.feature_sizes = np.abs(self.laid_out.offers).max(axis=(0, 1))
         rivals, size = self._normals.shape[1:]
@@ -96,6 +103,13 @@ class RoundsChain(ChainSource):
         """Make the learner's parts, with these values of its unknown settings."""
         own = {key: x for key, x in values.items() if key not in ("blur", "slips")}
         return self._learner.parts(self._noise_sd, self._has_offers, own)
+
+    def with_leaders(self, rounds: Ints, has_led: Floats) -> Self:
+        """Give the same chain, knowing of these rounds whether the pull led or explored."""
+        twin, led = copy(self), self.seen.led.copy()
+        led[rounds] = has_led
+        twin.seen = self.seen._replace(led=led)
+        return twin
 
     def unit(self, values: Mapping[str, Scalar]) -> Scalar:
         _, policy, reward = self.parts(values)
@@ -138,6 +152,7 @@ class RoundsChain(ChainSource):
             self._normals,
             offsets,
             seen.rivals >= 0,
+            self._wins_tie,
             multiplier**2 * noise,
             blur,
             *self._mixture(policy.explore, values.get("slips", LAPSE)),
@@ -145,7 +160,6 @@ class RoundsChain(ChainSource):
             seen.pull_odds,
             np.zeros(0) if policy.temperature is None else np.ones(1) * policy.temperature,
             TIED * parts.reward.noise_sd,
-            float(policy.ties == "random"),
             MODEL_ERROR if policy.perturbation or parts.memory.adapts else ROUNDING_ERROR,
         )
         return Chain(steps, choices, self._events, self._start), bonus
@@ -197,9 +211,8 @@ class RoundsChain(ChainSource):
             share = (known > 0) * (1 - ODD_PROPENSITY)
             otherwise = (1 - share) * ODD_DENSITY**known
         else:
-            unlogged, led = np.isnan(seen.led), np.nan_to_num(seen.led)
-            share = (1 - slips) * (unlogged * (1 - explore) + led)
-            otherwise = unlogged * explore / seen.offer_count + ~unlogged * (1 - led)
+            share = (1 - slips) * (1 - explore) * (seen.led != 0)
+            otherwise = explore / seen.offer_count * (seen.led != 1)
             otherwise = (1 - slips) * otherwise + slips / seen.offer_count
         return seen.chose * share, seen.chose * otherwise + ~seen.chose
 
@@ -212,9 +225,13 @@ def offers_recur(demonstration: Demonstration) -> bool:
     return len({hash(row.tobytes()) for row in sample}) < len(sample) / 20
 
 
-def _repeats_walls(policy: Policy, demonstration: Demonstration) -> bool:
-    """Whether the learner meets the very same constraint round after round."""
-    rides = not policy.has_random_scores and (policy.bonus is not None or not policy.explore)
-    if policy.bonus is not None and policy.bonus.grows and not policy.explore:
-        return False
-    return rides and demonstration.log.rounds >= LEAST_ROUNDS and offers_recur(demonstration)
+def _is_lone(demonstration: Demonstration) -> Bools:
+    """Mark each pull that was not made twice in the last four rounds that had the same offers."""
+    log, offers = demonstration.step_log, demonstration.offers
+    kinds = np.zeros(log.rounds)
+    if offers is not None:
+        kinds = np.array([hash(row.tobytes()) for row in offers.vectors])
+    order = np.argsort(kinds, kind="stable")
+    pulls, is_lone = np.column_stack([kinds, log.slots])[order], np.empty(log.rounds, dtype=bool)
+    is_lone[order] = sum((pulls == np.roll(pulls, x, 0)).all(axis=1) for x in range(1, 5)) < 2
+    return is_lone

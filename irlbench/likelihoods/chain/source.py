@@ -30,8 +30,8 @@ class ChainSource:
     filter_cost: float
     passes: int = 1
     is_linear: bool = True
-    # Each meeting with one constraint counts anew, which makes the posterior too narrow.
-    repeats_walls: bool = False
+    # The same offers come up again and again, so the sites' covariance is too narrow.
+    recurs: bool = True
 
     def chain(self, values: Mapping[str, Scalar], at: Linearisation) -> Chain:
         """Make the chain for these values of the unknown settings, in NumPy unless JAX traces them.

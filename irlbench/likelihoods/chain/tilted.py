@@ -160,7 +160,7 @@ def _highest(
             mean, variance = _look(update, point, vectors)
             mean += choices.offsets[t, j]
             if mean**2 + variance + noise < choices.tie**2:
-                ties += number == 0
+                ties += (number == 0) * choices.wins_tie[t, j]
                 continue
             # Take this lead's own site out.
             precision, natural_mean = sites[j, 0], sites[j, 1]
@@ -189,7 +189,7 @@ def _highest(
             reach += gradient**2 / max(curvature, 1e-300)
     if passes > 1:
         log_chance += _skew_correction(update, point, normals, scratch)
-    return log_chance - choices.random_ties * math.log1p(ties), reach
+    return log_chance - math.log1p(ties), reach
 
 
 @inner

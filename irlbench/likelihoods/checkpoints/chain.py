@@ -15,10 +15,19 @@ from irlbench.samplers.unions import Unions
 
 
 class WallsChain(ChainSource):
-    """Of the checkpoints that own one of the `pieces`. A `blur` is a share of their `widths`."""
+    """Of the checkpoints that own one of the `pieces`. A `blur` is a share of their `widths`.
 
-    def __init__(self, points: Checkpoints, pieces: Unions, widths: Floats | None = None):
-        self._points, self._pieces, self._widths = points, pieces, widths
+    For each setting that moves the walls, `slopes` has its value there and the offsets' derivatives.
+    """
+
+    def __init__(
+        self,
+        points: Checkpoints,
+        pieces: Unions,
+        widths: Floats | None = None,
+        slopes: Mapping[str, tuple[float, Floats]] = {},
+    ):
+        self._points, self._pieces, self._widths, self._slopes = points, pieces, widths, slopes
         self.rounds, _, self.d = pieces.normals.shape
         self.choice_count, self.filter_cost = self.rounds, 0.0
         self.feature_sizes = np.abs(points.setup.vectors).max(axis=0)
@@ -35,11 +44,15 @@ class WallsChain(ChainSource):
         )
         is_wall, slips = np.isfinite(pieces.offsets), values.get("slips", LAPSE)
         widths = 0 * ones if self._widths is None else self._widths
+        offsets: Array = np.where(is_wall, pieces.offsets, 0.0)
+        for key, (value, slope) in self._slopes.items():
+            offsets = offsets + (values.get(key, value) - value) * slope
         choices = Choices(
             basis=np.eye(self.d)[None],
             normals=pieces.normals,
-            offsets=-unit * np.where(is_wall, pieces.offsets, 0.0),
+            offsets=-unit * offsets,
             is_rival=is_wall,
+            wins_tie=np.zeros(is_wall.shape),
             perturbation=unit**2 * perturbation,
             blur=values.get("blur", 0.0) * unit * widths,
             share=(1 - slips) * ones,
@@ -48,7 +61,6 @@ class WallsChain(ChainSource):
             pull_odds=ones[:0],
             temperature=ones[:0],
             tie=TIED * noise_sd,
-            random_ties=0.0,
             odds_error=0.0,
         )
         return Chain(steps, choices, events, np.zeros(self.d))

@@ -66,7 +66,7 @@ def _likeliest(
 ) -> Selection:
     """Each checkpoint's likeliest piece, used if it is likely enough and agrees with the rest."""
     probabilities, owner = piece_probabilities(points, pieces.unions, prior), pieces.unions.owner
-    chosen = np.lexsort([-probabilities, owner])[pieces.first]
+    chosen = pieces.likeliest(probabilities)
     if np.mean(probabilities[chosen] == 0) > MOST_UNEXPLAINED:
         raise NoLikelihood("found no leaders and challengers that explain the pulls")
     pairs = np.sort(pieces.pairs, axis=1) if swaps else pieces.pairs

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irlbench.core import Mismatch, NoLikelihood
-from irlbench.core.arrays import Bools, Ints
+from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.learners.stepwise.rule import STOP
 from irlbench.likelihoods.checkpoints.selection import Checkpoints
 from irlbench.samplers.barrier import Centre, Frame, find_centre, retry_until_feasible
@@ -32,6 +32,10 @@ class Pieces(NamedTuple):
             pairs,
             np.searchsorted(owner, np.arange(len(points))),
         )
+
+    def likeliest(self, probabilities: Floats) -> Ints:
+        """Give each checkpoint's likeliest piece."""
+        return np.lexsort([-probabilities, self.unions.owner])[self.first]
 
     def centre(
         self, frame: Frame, chosen: Ints, used: Bools, fewer: Centre | None = None

@@ -134,7 +134,7 @@ def checkpoints(
         raise Mismatch(
             f"{demonstration.learner.name} starts with each arm in turn, but round {wrong[0] + 1} differs"
         )
-    stopped = rule.searches and not log.cut_short
+    stopped = rule.searches and demonstration.shows_stop
     complete = log.rounds - first + stopped <= max(most, complete_up_to)
     rounds = (
         np.arange(first, log.rounds)

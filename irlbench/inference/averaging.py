@@ -1,0 +1,100 @@
+"""Bayesian model averaging over the candidates that a log cannot tell apart."""
+
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import jax
+import numpy as np
+
+from irlbench.core import Assumptions, Demonstration, Effort, Estimate, Mismatch, Unsupported
+from irlbench.core.computing import computing
+from irlbench.core.likelihood import PriorSpec
+from irlbench.inference.candidates import Ranked, ranking
+from irlbench.inference.estimates import Budget
+from irlbench.inference.fit import fit
+from irlbench.inference.integration import Hint
+
+# The least probable candidates are left out, until they have this probability in all.
+NEGLECTED = 0.05
+MOST_MIXED = 6
+_likeliest: WeakKeyDictionary[Demonstration, Demonstration] = WeakKeyDictionary()
+
+
+def likeliest(demonstration: Demonstration, prior: PriorSpec = None) -> Demonstration:
+    """Give the log under its best candidate, for what needs one definite learner."""
+    ranks = ranking(demonstration, prior)
+    return ranks[0].demonstration if ranks else demonstration
+
+
+def definite(demonstration: Demonstration) -> Demonstration:
+    """Choose among a learner's variants once, for a model that runs many times and may be traced."""
+    if demonstration not in _likeliest and demonstration.learner.variants(demonstration):
+        with jax.core.eval_context(), computing():
+            if (found := likeliest(demonstration)) is not demonstration:
+                _likeliest[demonstration] = found
+    return _likeliest.get(demonstration, demonstration)
+
+
+def averaged(
+    demonstration: Demonstration,
+    assumed: Assumptions,
+    budget: Budget,
+    effort: Effort,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Mix the candidates' draws of θ. All else, such as the settings' draws, is the likeliest one's."""
+    ranks = ranking(demonstration, assumed.prior) if assumed.model is None else []
+    if not ranks:
+        return fit(demonstration, assumed, budget, effort, rng)
+    found = fit(ranks[0].demonstration, assumed, budget, effort, rng)
+    fits = [(ranks[0], found)]
+    tails = np.cumsum([each.probability for each in ranks][::-1])[::-1]
+    for each in ranks[1 : min(int((tails > NEGLECTED).sum()), MOST_MIXED)]:
+        # A candidate that the whole log contradicts has no weight after all.
+        try:
+            fits.append(
+                (each, fit(each.demonstration, assumed, budget, effort, rng, Hint(each.fitted)))
+            )
+        except (Mismatch, Unsupported):
+            continue
+    fits = [(each, estimate) for each, estimate in fits if estimate.status == "ok"]
+    if found.status != "ok" or len(fits) == 1:
+        changes = _described(ranks[0], demonstration)
+        return found.noting(f"the log is taken for {changes}") if changes else found
+    return _mixed(fits, demonstration, rng)
+
+
+def _mixed(
+    fits: list[tuple[Ranked, Estimate]], stated: Demonstration, rng: np.random.Generator
+) -> Estimate:
+    shares = np.array([each.probability for each, _ in fits])
+    shares, first = shares / shares.sum(), fits[0][1]
+    posteriors = [estimate.posterior for _, estimate in fits if estimate.posterior is not None]
+    theta = posteriors[0].draws["theta"].copy()
+    rows = theta.reshape(-1, theta.shape[-1])
+    # Each gets its share of the rows exactly, at random places.
+    owners = np.searchsorted(shares.cumsum()[:-1], (rng.permutation(len(rows)) + 0.5) / len(rows))
+    for index, posterior in enumerate(posteriors[1:], 1):
+        own = np.flatnonzero(owners == index)
+        rows[own] = rng.choice(posterior.theta, len(own), replace=len(own) > len(posterior.theta))
+    mixed = replace(posteriors[0], draws={**posteriors[0].draws, "theta": theta}, log_prior=None)
+    listed = (
+        f"{_described(each, stated) or 'the defaults'} ({share:.0%})"
+        for (each, _), share in zip(fits, shares, strict=True)
+    )
+    found = replace(first, theta=rows.mean(axis=0), posterior=mixed, approximate=True)
+    return found.noting(f"a mixture, by approximate evidence, of {', '.join(listed)}")
+
+
+def _described(candidate: Ranked, stated: Demonstration) -> str:
+    """Say how a candidate differs from what was stated or is the default."""
+    own, learner = candidate.demonstration, candidate.demonstration.learner
+    is_other = learner.name != stated.learner.name
+    usual = type(learner)() if is_other else stated.learner
+    words = [learner.name] if is_other else []
+    for key in sorted(own.unstated - stated.unknown.keys() - {"forced", "ties", "noise_sd"}):
+        if key in own.unknown and key not in usual.open_settings():
+            words.append(f"{key}=unknown")
+        elif key not in own.unknown and (value := getattr(learner, key)) != getattr(usual, key):
+            words.append(f"{key}={str(value).lower()}")
+    return " ".join(words)
