@@ -1,5 +1,6 @@
 """Bayesian model averaging over the candidates that a log cannot tell apart."""
 
+import math
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -17,6 +18,8 @@ from irlbench.inference.integration import Hint
 # The least probable candidates are left out, until they have this probability in all.
 NEGLECTED = 0.05
 MOST_MIXED = 6
+# For each chain of a candidate, however improbable it is.
+LEAST_DRAWS = 25
 _likeliest: WeakKeyDictionary[Demonstration, Demonstration] = WeakKeyDictionary()
 
 
@@ -50,10 +53,11 @@ def averaged(
     fits = [(ranks[0], found)]
     tails = np.cumsum([each.probability for each in ranks][::-1])[::-1]
     for each in ranks[1 : min(int((tails > NEGLECTED).sum()), MOST_MIXED)]:
+        own = budget._replace(draws=max(math.ceil(each.probability * budget.draws), LEAST_DRAWS))
         # A candidate that the whole log contradicts has no weight after all.
         try:
             fits.append(
-                (each, fit(each.demonstration, assumed, budget, effort, rng, Hint(each.fitted)))
+                (each, fit(each.demonstration, assumed, own, effort, rng, Hint(each.fitted)))
             )
         except (Mismatch, Unsupported):
             continue

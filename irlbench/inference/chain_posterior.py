@@ -25,7 +25,11 @@ from irlbench.likelihoods.chain.filter import ChainLikelihood
 from irlbench.likelihoods.chain.rounds_chain import RoundsChain
 
 LEAST_EFFECTIVE = 100
-IMPUTATIONS = 6
+# Hidden explorations are drawn once for so many draws of θ, and at most so often.
+DRAWS_PER_IMPUTATION, IMPUTATIONS = 150, 6
+# The sweeps lose evidence on each pull that may have explored, and the particles do not. A fit is
+# given up only if it could not catch up with this much more for each.
+MOST_LOST = 0.2
 
 
 class ChainModel(NamedTuple):
@@ -69,12 +73,19 @@ class ChainModel(NamedTuple):
 
     def posterior(self, budget: Budget, hint: Hint | None, rng: np.random.Generator) -> Estimate:
         """Draw from the local likelihood times the prior. Hidden explorations are drawn several times."""
-        local, count = self.integrated(hint), budget.chains * budget.draws
+        source, count, is_rough = (
+            self.likelihood.source,
+            budget.chains * budget.draws,
+            bool(hint and hint.rough),
+        )
+        hidden = int(source.lone_pulls.sum()) if isinstance(source, RoundsChain) else 0
+        hint = hint and hint._replace(floor=hint.floor - MOST_LOST * hidden)
+        local = self.integrated(hint)
         if not np.isfinite(local.log_evidence):
             return Estimate(None).unconverged("expectation propagation broke down on this log")
-        fits = [] if hint is not None and hint.rough else self._imputed(local, rng)
+        fits = self._imputed(local, count, rng) if hidden and not is_rough else []
         size = -(-count // max(len(fits), 1))
-        parts = [model._draws(each, size, rng) for model, each in fits or [(self, local)]]
+        parts = [model._draws(each, size, is_rough, rng) for model, each in fits or [(self, local)]]
         effective = min(sum(each.effective for each in parts), count)
         if any(each.effective == 0 for each in parts):
             return Estimate(None).unconverged("no draw lay where the prior and the log both allow")
@@ -82,8 +93,10 @@ class ChainModel(NamedTuple):
         theta = np.vstack([each.theta for each in parts])[rows]
         values = {k: np.concatenate([x.values[k] for x in parts])[rows] for k in parts[0].values}
         log_evidence = local.log_evidence if fits else parts[0].log_evidence
+        if hidden and (hint is None or (is_rough and log_evidence > hint.floor)):
+            log_evidence += self._explorations(local, rng)[1] - local.log_evidence_at_mode
         found = replace(
-            self._estimate(local, theta, values, budget[:2], rng),
+            self._estimate(local, theta, values, budget[:2], is_rough, rng),
             diagnostics={"ess_bulk": effective, "log_evidence": log_evidence},
             evidence=Evidence(log_evidence, self.likelihood.source.choice_count),
         )
@@ -93,27 +106,32 @@ class ChainModel(NamedTuple):
         return found.unconverged(failure) if failure else found
 
     def _imputed(
-        self, local: LocalLikelihood, rng: np.random.Generator
+        self, local: LocalLikelihood, count: int, rng: np.random.Generator
     ) -> list[tuple["ChainModel", LocalLikelihood]]:
         """Draw which rounds explored and fit the settings, in turn, as a Gibbs sampler would."""
-        source, fits = self.likelihood.source, []
-        if not isinstance(source, RoundsChain) or not source.lone_pulls.any():
-            return []
-        for _ in range(IMPUTATIONS):
-            values = local.settings.at_mode()
-            hint, scale = Hint(dict(values)), values.pop(PRIOR_SCALE, 1.0)
-            prior = local.prior._replace(factor=scale * local.prior.factor)
-            known = with_drawn_explorations(source, values, prior, local.at, rng)
+        fits, wanted = [], min(-(-count // DRAWS_PER_IMPUTATION), IMPUTATIONS)
+        for _ in range(2 * wanted):
+            known, hint = self._explorations(local, rng)[0], Hint(local.settings.at_mode())
             model = self._replace(likelihood=replace(self.likelihood, source=known))
             found = model.integrated(hint)
             if np.isfinite(found.log_evidence) and not found.failure:
                 fits.append((model, local := found))
-        if len(fits) < IMPUTATIONS / 2:
-            raise Unsupported("no fit settled once it was drawn which rounds explored")
-        return fits
+            if len(fits) == wanted:
+                return fits
+        raise Unsupported("too few fits settled once it was drawn which rounds explored")
 
-    def _draws(self, local: LocalLikelihood, count: int, rng: np.random.Generator) -> Draws:
-        if priors.exact_gaussian(priors.unscaled(self.prior)) is not None:
+    def _explorations(
+        self, local: LocalLikelihood, rng: np.random.Generator
+    ) -> tuple[RoundsChain, float]:
+        source, values = self.likelihood.source, local.settings.at_mode()
+        assert isinstance(source, RoundsChain)
+        prior = local.prior._replace(factor=values.pop(PRIOR_SCALE, 1.0) * local.prior.factor)
+        return with_drawn_explorations(source, values, prior, local.at, rng)
+
+    def _draws(
+        self, local: LocalLikelihood, count: int, is_rough: bool, rng: np.random.Generator
+    ) -> Draws:
+        if is_rough or priors.exact_gaussian(priors.unscaled(self.prior)) is not None:
             return Draws(*local.sample(count, rng)[:2], count, local.log_evidence)
         return under_prior(local, self._refitted, self.prior, count, rng)
 
@@ -126,12 +144,17 @@ class ChainModel(NamedTuple):
         theta: Floats,
         values: Mapping[str, Floats],
         shape: tuple[int, ...],
+        is_rough: bool,
         rng: np.random.Generator,
     ) -> Estimate:
         d, unknown, prior_shape = self.demonstration.arms.d, self.unknown(), (1, priors.PRIOR_DRAWS)
         whole = {"theta": theta.reshape(*shape, -1)} | {
             k: x.reshape(shape) for k, x in values.items()
         }
+        if is_rough:
+            return Estimate(
+                theta[:, :d].mean(axis=0), Posterior(_apart(whole, d), independent=True)
+            )
         spare = SPARE_SPREAD * rng.normal(size=(*prior_shape, theta.shape[1] - d))
         whole_prior = {
             "theta": np.dstack([priors.sample_prior(self.prior, rng, *prior_shape), spare])

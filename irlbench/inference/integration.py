@@ -83,7 +83,7 @@ class Integration:
             ]
         if not failure and centre.sweeps.change > UNSETTLED:
             failure = "expectation propagation did not settle"
-        if self.propagation.source.recurs and not (hint.rough or failure):
+        if self.propagation.source.has_narrow_sites and not (hint.rough or failure):
             settle = partial(self.propagation.settle, self._values(centre.scores)[0])
             ratio = widening(centre.sweeps, lambda prior: settle(prior, centre.sweeps, FINE))
             centre = centre._replace(sweeps=widened(centre.sweeps, ratio))
@@ -197,6 +197,7 @@ class Integration:
             curvature=own.curvature * own.unit**2,
             growth=growth,
             log_evidence=centre.height + float(volume),
+            log_evidence_at_mode=own.log_evidence,
             at=own.at,
             failure=failure,
         )

@@ -63,6 +63,8 @@ class LocalLikelihood:
     curvature: Floats
     growth: Floats
     log_evidence: float
+    # With the settings held at their mode.
+    log_evidence_at_mode: float
     at: Linearisation
     failure: str
 

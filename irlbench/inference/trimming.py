@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
+from scipy.stats import combine_pvalues
 
 from irlbench.core import Assumptions, Demonstration, Estimate, Gaussian, Mismatch
-from irlbench.core.arrays import Array, Floats
+from irlbench.core.arrays import Array, Bools, Floats
 from irlbench.inference.checks.phases import is_poor
 from irlbench.inference.estimates import UNLIKELY, Budget
 from irlbench.inference.plain_model import PlainModel
@@ -29,6 +30,7 @@ MAX_ITERATIONS = 300
 # Arms this close to a threshold, as a share of ε, are left out, since the fit may have leant on them.
 TOO_CLOSE = 0.02
 MOST_DECIMALS = 6
+NEAR_MISS_LEVEL = 0.01
 # A phase is set aside if the logarithm of its share of the schedule's pulls is off by this much.
 OFF_SCHEDULE = 0.1
 
@@ -108,6 +110,7 @@ def _of_phases(
         raise Mismatch(
             f"{wrong.sum()} of {len(ids)} arms disagree with the best fit: too many for recording errors"
         )
+    _refuse_near_misses(room / eliminations.epsilon[:, None], wrong)
     # A trusted arm takes the place of each one that is left out, which keeps the arrays' shapes.
     columns = np.where(doubtful, doubtful.argmin(), np.arange(len(ids)))
     trimmed = eliminations._replace(
@@ -132,6 +135,17 @@ def _of_phases(
         note += f" ({'; '.join(shown)})"
     found = model.posterior(likelihood_of(trimmed, prior, note, True), budget, rng)
     return replace(found, route="exact", suspects=tuple(suspects))
+
+
+def _refuse_near_misses(room: Floats, wrong: Bools) -> None:
+    """A recording error strikes any row alike. Another rule moves just the arms near a threshold."""
+    distances = np.sort(abs(room[np.isfinite(room)]))
+    shares = np.searchsorted(distances, -room.min(axis=0)[wrong], "right") / len(distances)
+    if wrong.any() and combine_pvalues(shares).pvalue < NEAR_MISS_LEVEL:
+        raise Mismatch(
+            f"the {wrong.sum()} arms that disagree with the best fit all lie near a threshold, as they "
+            "would under another rule, and would not with recording errors"
+        )
 
 
 def _rounding_step(vectors: Floats) -> float:

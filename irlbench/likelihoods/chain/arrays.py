@@ -55,7 +55,7 @@ class Choices(NamedTuple):
     normals: Array  # (T or 1, m, r)
     offsets: Array  # (T, m)
     is_rival: Array  # (T, m)
-    wins_tie: Array  # (T, m), 1 for a rival that could take a tie
+    wins_tie: Array  # (T, m), the odds at which a rival takes a tie
     perturbation: Array  # (T or 0, r, r), its covariance
     blur: Array  # (T,), the spread of independent noise in each lead
     share: Array  # (T,)

@@ -8,6 +8,7 @@ Gaussian of its own, and thins the histories as Fearnhead and Clifford (2003) do
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import logsumexp
 
 from irlbench.core import Gaussian, progress
 from irlbench.core.arrays import Bools, Floats
@@ -26,8 +27,8 @@ def with_drawn_explorations(
     prior: Gaussian,
     at: Linearisation,
     rng: np.random.Generator,
-) -> RoundsChain:
-    """Give the chain with one draw of whether each lone pull was the leader's."""
+) -> tuple[RoundsChain, float]:
+    """Give the chain with one draw of whether each lone pull was the leader's, and the log evidence."""
     lone = np.flatnonzero(source.lone_pulls)
     chain = native_chain(source.with_leaders(lone, np.ones(len(lone))).chain(values, at))
     explore = float(source.parts(values).policy.explore) + LAPSE
@@ -58,7 +59,7 @@ def with_drawn_explorations(
     for has_led, parent in reversed(parents):
         answers.append(has_led[particle])
         particle = parent[particle]
-    return source.with_leaders(lone, np.array(answers[::-1]))
+    return source.with_leaders(lone, np.array(answers[::-1])), float(logsumexp(log_weights))
 
 
 def _thinned(log_weights: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
@@ -71,4 +72,4 @@ def _thinned(log_weights: Floats, rng: np.random.Generator) -> tuple[Bools, Floa
     threshold = (lighter / (PARTICLES - np.arange(PARTICLES))).min()
     chances = np.minimum(weights / threshold, 1)
     kept = np.diff(np.floor(np.append(0, chances.cumsum()) + rng.random())) > 0
-    return kept, np.log(np.maximum(weights, threshold))[kept]
+    return kept, log_weights.max() + np.log(np.maximum(weights, threshold))[kept]

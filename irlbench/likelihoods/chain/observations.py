@@ -11,6 +11,7 @@ from irlbench.core.arrays import Bools, Floats, Ints, padded
 from irlbench.learners.parts.policy import Policy
 from irlbench.learners.stepwise.propensities import ABSOLUTE, RELATIVE, exploration, offer_counts
 from irlbench.learners.stepwise.rounds import Rounds
+from irlbench.likelihoods.chain.arrays import LAPSE
 from irlbench.samplers.polytope import Polytope, nearest_point
 
 MOST_FACETS = 48
@@ -73,6 +74,24 @@ def observed_choices(policy: Policy, log: StepLog, rounds: Rounds, uses_odds: bo
         else:
             pull_odds = np.where(own < 1 - LEAST_CHANCE, logit(own), np.nan)
     return Observed(slots, leader, rivals, counts, chose, led, propensity, rival_odds, pull_odds)
+
+
+def tie_winners(seen: Observed, ties: str, batch: int) -> Floats:
+    """Give the odds at which each rival would take a tie from the leader.
+
+    Any pull may win a tie now and then. But a first batch is all ties, and a model would gain by
+    each one that it forgave, so that batch shows whether the rule is kept or ties go at random.
+    """
+    ahead = (
+        seen.rivals < seen.leader[:, None]
+        if ties == "first"
+        else seen.rivals > seen.leader[:, None]
+    )
+    ahead &= seen.rivals >= 0
+    is_kept = batch == 1 or ahead[seen.chose][:batch].any(axis=1).sum() < batch / 2
+    if ties == "random" or not is_kept:
+        return np.ones(ahead.shape)
+    return ahead / (1.0 if batch == 1 else LAPSE)
 
 
 def geometry(rounds: Rounds, seen: Observed) -> tuple[Floats, Floats]:

@@ -2,7 +2,8 @@
 
 Where one constraint is met again and again, each of its many sites is fitted to a cavity that the
 others have cut already. The mean and the evidence stay about right, but the covariance does not: for
-1000 copies of one wall, the variance is a fifth of the true one. A true covariance is also the
+1000 copies of one wall, the variance is a fifth of the true one. A site of a choice that may have
+explored is too narrow as well, since it keeps no negative precision. A true covariance is also the
 derivative of the mean in a linear tilt, exp(h · θ), and that derivative needs only the mean.
 """
 

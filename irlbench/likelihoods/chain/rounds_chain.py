@@ -18,7 +18,12 @@ from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.propensities import check_propensities
 from irlbench.likelihoods.chain.arrays import LAPSE, TIED, Chain, Choices, Steps, interleaved
 from irlbench.likelihoods.chain.limits import most_rounds
-from irlbench.likelihoods.chain.observations import geometry, observed_choices, passes_needed
+from irlbench.likelihoods.chain.observations import (
+    geometry,
+    observed_choices,
+    passes_needed,
+    tie_winners,
+)
 from irlbench.likelihoods.chain.source import ChainSource, Linearisation
 from irlbench.likelihoods.chain.unroll import Expected, Unrolled, unroll
 
@@ -55,18 +60,16 @@ class RoundsChain(ChainSource):
         self.is_linear = not (
             memory.adapts or reward.rewards == "binary" or isinstance(policy.perturbation, BetaDraw)
         )
-        self.recurs = offers_recur(part)
-        explores = policy.explore or "explore" in demonstration.unknown
-        is_hidden = self.recurs and bool(explores) and not policy.has_random_scores
+        recurs, explores = offers_recur(part), policy.explore or "explore" in demonstration.unknown
+        self.has_narrow_sites = recurs or bool(explores and np.isnan(self.seen.led).any())
+        is_hidden = recurs and bool(explores) and not policy.has_random_scores
         # Of these pulls, only a draw can say whether they explored.
         self.lone_pulls = self.seen.chose & np.isnan(self.seen.led) & (is_hidden and _is_lone(part))
 
         numbers = np.arange(self.rounds)
         self._features = self.laid_out.offers[numbers % len(self.laid_out.offers), self.seen.slot]
         self._basis, self._normals = geometry(self.laid_out, self.seen)
-        # A pull that breaks the rule for ties counts as a random one among those that would have won.
-        ahead = self.seen.rivals < self.seen.leader[:, None]
-        self._wins_tie = 1.0 * {"first": ahead, "last": ~ahead, "random": ahead | True}[policy.ties]
+        self._wins_tie = tie_winners(self.seen, policy.ties, learner.batch)
         self.choice_count = int(self.seen.chose.sum())
         self.feature_sizes = np.abs(self.laid_out.offers).max(axis=(0, 1))
         rivals, size = self._normals.shape[1:]

@@ -30,8 +30,8 @@ class ChainSource:
     filter_cost: float
     passes: int = 1
     is_linear: bool = True
-    # The same offers come up again and again, so the sites' covariance is too narrow.
-    recurs: bool = True
+    # The sites' covariance is too narrow, since offers recur or since a choice may have explored.
+    has_narrow_sites: bool = True
 
     def chain(self, values: Mapping[str, Scalar], at: Linearisation) -> Chain:
         """Make the chain for these values of the unknown settings, in NumPy unless JAX traces them.

@@ -97,7 +97,9 @@ class StepLikelihood(WalledLikelihood):
         normals = (chosen.normals @ self.loadings[chosen.owner])[live]
         mean, factor = self.approximation
         whitened = Polytope(normals, chosen.offsets[live]).whitened(mean[d:], factor[d:])
-        rows = whitened.facets(np.zeros(factor.shape[1]), MOST_FACETS)
+        # Rays find the few walls that bound a loose direction, but miss many of the near ones.
+        met = whitened.facets(np.zeros(factor.shape[1]), MOST_FACETS // 3)
+        rows = list(dict.fromkeys([*met, *np.argsort(-whitened.offsets)]))[:MOST_FACETS]
         return [[Polytope(normals[rows], chosen.offsets[live][rows])]]
 
     def smooth(self, theta: Array, settings: Settings) -> jax.Array:
