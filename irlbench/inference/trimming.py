@@ -11,10 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
-from scipy.stats import combine_pvalues
 
 from irlbench.core import Assumptions, Demonstration, Estimate, Gaussian, Mismatch
-from irlbench.core.arrays import Array, Bools, Floats
+from irlbench.core.arrays import Array, Floats
 from irlbench.inference.checks.phases import is_poor
 from irlbench.inference.estimates import UNLIKELY, Budget
 from irlbench.inference.plain_model import PlainModel
@@ -30,7 +29,9 @@ MAX_ITERATIONS = 300
 # Arms this close to a threshold, as a share of ε, are left out, since the fit may have leant on them.
 TOO_CLOSE = 0.02
 MOST_DECIMALS = 6
-NEAR_MISS_LEVEL = 0.01
+# Any two phases are in step with some schedule.
+LEAST_PHASES = 3
+DISAGREE = "disagree with the best fit: too many for recording errors"
 # A phase is set aside if the logarithm of its share of the schedule's pulls is off by this much.
 OFF_SCHEDULE = 0.1
 
@@ -53,7 +54,7 @@ def trimmed_posterior(
             break
     if (start, end) == (0, log.finished_phases):
         return found
-    if 2 * (end - start) < log.finished_phases or end - start < 2:
+    if 2 * (end - start) < log.finished_phases or end - start < LEAST_PHASES:
         raise Mismatch(
             f"only {end - start} of {log.finished_phases} phases in a row follow the schedule and "
             "agree: too few for recording errors"
@@ -107,10 +108,12 @@ def _of_phases(
     margin = np.maximum(TOO_CLOSE * eliminations.epsilon, blur)[:, None]
     wrong, doubtful = (room < -margin).any(axis=0), (room < margin).any(axis=0)
     if wrong.sum() > max(1, most_suspect * len(ids)) or doubtful.all():
-        raise Mismatch(
-            f"{wrong.sum()} of {len(ids)} arms disagree with the best fit: too many for recording errors"
-        )
-    _refuse_near_misses(room / eliminations.epsilon[:, None], wrong)
+        raise Mismatch(f"{wrong.sum()} of {len(ids)} arms {DISAGREE}")
+    # Recording errors are as rare in a late phase, which has few arms and decides θ's last digits.
+    for phase, own_room, own_margin in zip(phases, room, margin, strict=True):
+        count, size = (own_room < -own_margin).sum(), np.isfinite(own_room).sum()
+        if count > max(1, most_suspect * size):
+            raise Mismatch(f"{count} of the {size} arms of phase {phase + 1} {DISAGREE}")
     # A trusted arm takes the place of each one that is left out, which keeps the arrays' shapes.
     columns = np.where(doubtful, doubtful.argmin(), np.arange(len(ids)))
     trimmed = eliminations._replace(
@@ -135,17 +138,6 @@ def _of_phases(
         note += f" ({'; '.join(shown)})"
     found = model.posterior(likelihood_of(trimmed, prior, note, True), budget, rng)
     return replace(found, route="exact", suspects=tuple(suspects))
-
-
-def _refuse_near_misses(room: Floats, wrong: Bools) -> None:
-    """A recording error strikes any row alike. Another rule moves just the arms near a threshold."""
-    distances = np.sort(abs(room[np.isfinite(room)]))
-    shares = np.searchsorted(distances, -room.min(axis=0)[wrong], "right") / len(distances)
-    if wrong.any() and combine_pvalues(shares).pvalue < NEAR_MISS_LEVEL:
-        raise Mismatch(
-            f"the {wrong.sum()} arms that disagree with the best fit all lie near a threshold, as they "
-            "would under another rule, and would not with recording errors"
-        )
 
 
 def _rounding_step(vectors: Floats) -> float:
