@@ -14,6 +14,7 @@ NAMES = (
     "workers",
     "kills",
     "model_check",
+    "coverage",
     "doubt",
     "tolerant",
     "sampler",

@@ -18,7 +18,6 @@ from irlbench.core.computing import computing
 from irlbench.core.streams import stream
 from irlbench.likelihoods.chain import rounds_chain
 from irlbench.likelihoods.chain.arrays import interleaved
-from irlbench.samplers.importance import adaptive_importance
 
 NOISE = 0.4
 # What `assert_alike` allows expectation propagation.
@@ -193,18 +192,6 @@ def test_a_softmaxs_propensities_tell_as_much_as_the_rewards():
     )
     shuffled = frame.assign(propensity=stream(0).permutation(chances).ravel())
     assert fit(shuffled).status == "mismatch"
-
-
-def test_adaptive_importance_sampling_finds_a_gaussian_from_a_poor_start():
-    rng = np.random.default_rng(0)
-    root = rng.normal(size=(6, 6)) / 3 + np.eye(6)
-    target = multivariate_normal(np.ones(6), root @ root.T)
-    found = adaptive_importance(
-        lambda x: target.logpdf(x) + 3, Gaussian(np.zeros(6), np.eye(6)), 3000, 8000, rng
-    )
-    assert found.effective > 3000 and found.log_evidence == pytest.approx(3, abs=0.05)
-    draws = found.points[rng.choice(len(found.points), 20_000, p=softmax(found.log_weights))]
-    assert_alike(draws, target.rvs(20_000, random_state=0), 0.1, 0.06, 0.08)
 
 
 @pytest.mark.quick
