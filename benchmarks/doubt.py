@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import irlbench
+from irlbench.core import Assumptions
 from irlbench.evaluation.doubt import doubted
 
 REPEATS = 4
@@ -26,9 +27,11 @@ def main() -> None:
             instance = irlbench.make_instance(family, d=d, n_arms=n_arms, trial=trial)
             run = irlbench.demonstrate(instance, learner, trial=trial, **settings)
             started = time.perf_counter()
-            found = irlbench.estimate(replace(run.demonstration, recorded=True), doubt=False)
+            found = irlbench.estimate(
+                seen := replace(run.demonstration, recorded=True), doubt=False
+            )
             fitted = time.perf_counter()
-            doubted(found)
+            doubted(found, Assumptions(), seen)
             seconds.append([fitted - started, time.perf_counter() - fitted])
         fit, wider = np.median(seconds[1:], axis=0)
         print(

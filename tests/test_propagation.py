@@ -9,14 +9,14 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from helpers import APPROXIMATE, assert_alike
-from scipy.special import softmax
-from scipy.stats import multivariate_normal
+from scipy.special import logsumexp, softmax
+from scipy.stats import laplace, multivariate_t, norm, uniform
 
 import irlbench
-from irlbench.core import Gaussian
 from irlbench.core.computing import computing
 from irlbench.core.streams import stream
-from irlbench.likelihoods.chain import rounds_chain
+from irlbench.inference import integration
+from irlbench.likelihoods.chain import explorations, rounds_chain
 from irlbench.likelihoods.chain.arrays import interleaved
 
 NOISE = 0.4
@@ -72,6 +72,35 @@ def by_brute_force(name, settings, seen, count=1_500_000):
     return theta[rng.choice(count, 20_000, p=weights / weights.sum())], np.log(weights.mean())
 
 
+def by_the_filter(found, prior, **lognormal):
+    """Weigh points around an estimate by the filter. The columns are the log settings, then θ.
+
+    θ is over the first setting, if there is one. `lognormal` has each setting's prior.
+    """
+    draws, rng = found.posterior.draws, np.random.default_rng(0)
+    near = in_units(draws, lognormal)
+    proposal = multivariate_t(near.mean(axis=0), 1.3 * np.cov(near.T), df=8)
+    points = proposal.rvs(6000, rng)
+    logs, theta = np.split(points, [len(lognormal)], axis=1)
+    theta, log_unit = (
+        theta * np.exp(logs[:, :1].sum(axis=1, keepdims=True)),
+        logs[:, :1].sum(axis=1),
+    )
+    with computing():
+        settings = dict(zip(lognormal, np.exp(logs.T), strict=True))
+        terms = found.posterior.logs["log"].likelihood.terms(theta, settings)
+    weights = terms.sum(axis=1) + prior.logpdf(theta).sum(axis=1) + theta.shape[1] * log_unit
+    weights += sum(norm.logpdf(x, *own) for x, own in zip(logs.T, lognormal.values(), strict=True))
+    weights -= proposal.logpdf(points)
+    return rng.choice(points, 20_000, p=softmax(weights)), logsumexp(weights) - np.log(len(points))
+
+
+def in_units(draws, settings):
+    columns = [np.log(draws[key]).ravel() for key in settings]
+    theta = draws["theta"].reshape(-1, 2)
+    return np.column_stack([*columns, theta / np.exp(columns[0])[:, None] if columns else theta])
+
+
 def run_of(name, rounds, **changes):
     return irlbench.demonstrate(
         INSTANCE, name, noise_sd=NOISE, horizon=rounds, **CASES[name] | changes
@@ -83,12 +112,13 @@ def test_the_posterior_and_the_evidence_come_near_brute_force(name, monkeypatch)
     seen = run_of(name, 12).demonstration
     reference, evidence = by_brute_force(name, CASES[name], seen)
     found = irlbench.estimate(seen, draws=1000)
-    filtered = irlbench.estimate(seen, draws=1000, route="filter")
-    for each, route, limits in ((found, "ep", PROPAGATED), (filtered, "filter", APPROXIMATE)):
-        assert (each.status, each.approximate, each.route) == ("ok", True, route)
-        assert_alike(each.posterior.theta, reference, *limits)
-        assert each.diagnostics["log_evidence"] == pytest.approx(evidence, abs=0.4)
-    assert found.evidence == pytest.approx(filtered.evidence, abs=0.4)
+    assert (found.status, found.approximate, found.route) == ("ok", True, "ep")
+    assert_alike(found.posterior.theta, reference, *PROPAGATED)
+    filtered, filters_evidence = by_the_filter(found, norm(0, 2**-0.5))
+    assert_alike(filtered, reference, *APPROXIMATE)
+    for each in (found.evidence.log, filters_evidence):
+        assert each == pytest.approx(evidence, abs=0.4)
+    assert found.evidence.log == pytest.approx(filters_evidence, abs=0.4)
     misstated = irlbench.estimate(replace(seen, noise_sd=4 * NOISE), draws=1000)
     with pytest.raises(AssertionError):
         assert_alike(misstated.posterior.theta, reference, *APPROXIMATE)
@@ -124,24 +154,66 @@ def test_the_sweeps_and_the_filter_in_jax_give_the_same_terms(name, instance, se
 def test_unknown_settings_are_integrated_as_the_filter_integrates_them():
     seen = run_of("linucb", 300, discount=1.0).demonstration
     seen = seen.with_settings({"noise_sd": "unknown", "alpha": "unknown"})
-    both = [irlbench.estimate(seen, route=route, draws=1000) for route in ("ep", "filter")]
-    assert both[0].evidence == pytest.approx(both[1].evidence, abs=0.5)
-    sites = [x.posterior.draws for x in both]
-    draws = [
-        np.dstack([x["theta"] / x["alpha"][..., None], np.log(x["alpha"]), np.log(x["noise_sd"])])
-        for x in sites
-    ]
-    assert_alike(draws[0], draws[1].reshape(-1, 4), *APPROXIMATE)
+    found, priors = irlbench.estimate(seen, draws=1000), {"alpha": (-0.5, 1), "noise_sd": (-1.2, 1)}
+    filtered, evidence = by_the_filter(found, norm(0, 2**-0.5), **priors)
+    assert found.evidence.log == pytest.approx(evidence, abs=0.5)
+    assert_alike(in_units(found.posterior.draws, priors), filtered, *APPROXIMATE)
 
 
-@pytest.mark.parametrize("prior", ["Laplace(0, 0.3)", "Uniform(-0.5, 2)", "Normal(0, 1000)"])
-def test_any_prior_is_honoured(prior):
-    seen = run_of("softmax", 150).demonstration
-    found, filtered = (
-        irlbench.estimate(seen, prior=prior, route=route, draws=1000) for route in ("ep", "filter")
+@pytest.mark.parametrize(
+    ("prior", "same"),
+    [
+        ("Laplace(0, 0.3)", laplace(0, 0.3)),
+        ("Uniform(-0.5, 2)", uniform(-0.5, 2.5)),
+        ("Normal(0, 1000)", norm(0, 1000)),
+    ],
+)
+def test_any_prior_is_honoured(prior, same):
+    found = irlbench.estimate(run_of("softmax", 150).demonstration, prior=prior, draws=1000)
+    filtered, evidence = by_the_filter(found, same)
+    assert found.status == "ok" and found.evidence.log == pytest.approx(evidence, abs=0.4)
+    assert_alike(found.posterior.theta, filtered, *PROPAGATED)
+
+
+def on_two_plain_arms(pulled, **settings):
+    """Give the log as fixed arms, and a posterior by brute force, which takes it as offers."""
+    seen = irlbench.demonstrate(
+        irlbench.Instance(np.eye(2), [0, 0]),
+        "linucb",
+        noise_sd=NOISE,
+        horizon=len(pulled),
+        **settings,
+    ).demonstration
+    seen = replace(seen, log=replace(seen.log, pulled=np.array(pulled)))
+    offers = irlbench.Offers(
+        np.tile(np.eye(2), (len(pulled), 1, 1)), np.tile([0, 1], (len(pulled), 1))
     )
-    assert found.status == "ok" and found.evidence == pytest.approx(filtered.evidence, abs=0.4)
-    assert_alike(found.posterior.theta, filtered.posterior.theta, *PROPAGATED)
+    as_offers = replace(seen, log=replace(seen.log, offers=offers))
+    return seen, by_brute_force("linucb", settings, as_offers, 20_000_000 // len(pulled))[0]
+
+
+def test_a_wall_that_is_met_again_and_again_leaves_the_posterior_as_wide_as_it_is(monkeypatch):
+    seen, reference = on_two_plain_arms([0] + [1] * 400, alpha=0.01)
+    assert_alike(
+        irlbench.estimate(seen, route="ep", draws=1000).posterior.theta, reference, 0.3, 0.15, 0.15
+    )
+    # The planted bug is to trust the sites' own covariance.
+    monkeypatch.setattr(integration, "widened", lambda sweeps, _: sweeps)
+    planted = irlbench.estimate(replace(seen, noise_sd=NOISE + 1e-9), route="ep", draws=1000)
+    with pytest.raises(AssertionError, match="spread"):
+        assert_alike(planted.posterior.theta, reference, np.inf, 0.15, np.inf)
+
+
+def test_lone_pulls_that_may_have_explored_are_weighed_as_brute_force_weighs_them(monkeypatch):
+    pulled = np.zeros(200, dtype=int)
+    pulled[[30, 70, 71, 120, 180]] = 1
+    seen, reference = on_two_plain_arms(pulled, alpha=0.01, explore=0.05)
+    found = irlbench.estimate(seen, draws=1000)
+    assert_alike(found.posterior.theta, reference, 0.3, 0.2, 0.2)
+    # The planted bug is to take every lone pull for the leader's.
+    monkeypatch.setattr(explorations, "LAPSE", -0.05 + 1e-12)
+    with pytest.raises(AssertionError):
+        assert_alike(irlbench.estimate(seen, draws=1000).posterior.theta, reference, 0.3, 0.2, 0.2)
 
 
 @pytest.mark.parametrize("name", ["linucb", "gradient"])
@@ -200,7 +272,7 @@ def test_with_no_scale_stated_the_direction_is_learnt_and_the_settings_come_back
     seen = run.demonstration.with_settings(
         {"noise_sd": "unknown", "temperature": "LogNormal(-2, 1)"}
     )
-    found = irlbench.estimate(replace(seen, recorded=True))
+    found = irlbench.estimate(replace(seen, recorded=True), prior=dist.Normal(0, 2**-0.5))
     assert (found.status, found.warnings) == ("ok", ())
     turned, truth = (
         irlbench.directions(seen, found),
@@ -241,9 +313,7 @@ def test_the_check_refuses_choices_that_the_learner_would_not_make(fault):
     for number in np.flatnonzero(rng.random(600) < 0.4) if fault != "random" else []:
         pulled[number] = pulled[number - 1] if fault == "sticky" else 0
     found = irlbench.estimate(replace(seen, log=replace(seen.log, pulled=pulled), recorded=True))
-    assert "do not follow the chances" in (
-        found.detail if found.status == "mismatch" else found.warnings[0]
-    )
+    assert found.status == "mismatch" and "do not follow the chances" in found.detail
 
 
 def test_fixed_arms_keep_the_exact_route_with_batches_forced_rounds_and_random_ties():

@@ -28,12 +28,12 @@ def log_of(instance, learner, **settings):
         (FIXED, "linucb", {"horizon": 50}, "exact checkpoints abc"),
         (FIXED, "linucb", {"horizon": 400}, "checkpoints abc"),
         (FIXED, "epsilon_greedy", {"horizon": 50, "explore": 0}, "exact checkpoints abc"),
-        (FIXED, "epsilon_greedy", {"horizon": 50}, "filter ep abc"),
+        (FIXED, "epsilon_greedy", {"horizon": 50}, "ep abc"),
         (FIXED, "lints", {"horizon": 50}, "exact abc"),
         (FIXED, "lints", {"horizon": 400}, "ep abc"),
         (FIXED, "lingape", {"horizon": 50, "view": "actions"}, "pairs pairs abc"),
         (FIXED, "xy_static", {"horizon": 50}, "abc"),
-        (PLAIN, "ucb1", {"horizon": 300, "noise_sd": "unknown"}, "ep exact checkpoints"),
+        (PLAIN, "ucb1", {"horizon": 300, "noise_sd": "unknown"}, "ep exact checkpoints abc"),
         (OFFERS, "linucb", {"horizon": 50}, "ep"),
     ],
 )
@@ -53,8 +53,8 @@ def test_a_route_can_be_forced_or_says_why_not(cli):
     with pytest.raises(irlbench.InputError, match=r"bayes\.route"):
         irlbench.estimate(seen, route="quick")
     words = "demonstrator=softmax", "instance=contextual", "d=2", "demonstrator.horizon=30"
-    results = cli(*words, "trials=1", "keep=0", "compare=[logit]", "estimator.route=filter")
-    assert results.set_index("estimator")["route"].dropna().to_dict() == {"bayes": "filter"}
+    results = cli(*words, "trials=1", "keep=0", "compare=[logit]", "estimator.route=ep")
+    assert results.set_index("estimator")["route"].dropna().to_dict() == {"bayes": "ep"}
 
 
 def test_candidates_are_weighed_only_on_the_same_rounds():
@@ -70,15 +70,10 @@ def test_candidates_are_weighed_only_on_the_same_rounds():
 
 
 def test_a_caveat_keeps_its_code():
-    seen = log_of(OFFERS, "softmax", horizon=50).with_settings({"baseline": "unknown"})
+    seen = log_of(irlbench.Instance(FIXED.arms, [9.0, -7]), "softmax", temperature=3, horizon=2000)
     found = pickle.loads(pickle.dumps(irlbench.estimate(seen)))
-    assert found.caveats == ("inferred_baseline",) and "mean reward" in found.warnings[0]
+    assert found.caveats == ("prior_conflict",) and "tail of the prior" in found.warnings[0]
     assert replace(found, warnings=("a plug-in's own",)).caveats == ("other",)
-
-
-def test_a_long_log_of_thompson_sampling_on_many_arms_has_a_caveat():
-    for rounds, caveats in ((1000, ()), (4000, ("long_cones",))):
-        assert irlbench.estimate(log_of(FIXED, "lints", horizon=rounds)).caveats == caveats
 
 
 def test_a_theta_of_more_entries_than_fixed_arms_may_have_is_inverted():

@@ -42,7 +42,7 @@ def test_every_learner_that_can_be_simulated_is_pinned():
     assert set(CATALOG["demonstrator"]) - {"auto"} <= {name.split()[0] for name in PINNED}
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-1-doubts", "format-2", "format-2-audit"])
+@pytest.mark.parametrize("name", ["format-1", "format-1-doubts", "format-2"])
 def test_a_stored_folder_resumes_without_computing_anything(name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "inputs", tmp_path / "inputs"))
     monkeypatch.setattr(tasks, "make_trial", lambda *_: pytest.fail("a trial was computed"))

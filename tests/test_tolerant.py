@@ -29,6 +29,16 @@ def test_a_learner_that_rounds_its_pulls_down_is_answered_from_its_later_phases(
     assert found.approximate
 
 
+def test_another_schedule_is_not_taken_for_recording_errors():
+    instance = irlbench.make_instance(d=3, n_arms=200)
+    log = irlbench.demonstrate(instance, phases=4).demonstration.log
+    other = replace(log, pulls=log.pulls * np.array([9, 3, 1, 1])[:, None])
+    found = irlbench.estimate(
+        irlbench.read_demonstration(instance.arms, as_frame(other)), "tolerant"
+    )
+    assert found.status == "mismatch" and "only 2 of 4 phases" in found.detail
+
+
 def test_linucb_with_lost_rows_gets_an_approximate_answer():
     seen = irlbench.demonstrate(INSTANCE, "linucb", alpha=1.0, horizon=300).demonstration
     log = seen.log.take(np.delete(np.arange(300), [40, 170]))
@@ -41,7 +51,8 @@ def test_a_late_start_is_named_and_widens_the_intervals():
     seen = irlbench.demonstrate(INSTANCE, "linucb", alpha=1.0, horizon=300).demonstration
     late = replace(seen, log=seen.log.take(slice(30, None)), recorded=True)
     found = irlbench.estimate(late, "tolerant")
-    assert "start late" in "".join(found.warnings) and score(found, INSTANCE)["max_z"] < 4
+    assert "start late" in found.detail and found.rests_on == ""
+    assert score(found, INSTANCE)["max_z"] < 4
 
 
 def test_random_pulls_are_refused_by_the_tolerant_estimator_too():

@@ -30,7 +30,7 @@ def test_warnings_travel_as_data_and_words_in_the_detail_do_not(cli, tmp_path):
     assert "first &lt;doubt&gt;" in (cli.folder / "report.html").read_text()
 
 
-def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path):
+def test_a_weak_check_is_named_whatever_the_learner_is_called(cli, tmp_path):
     learner = tmp_path / "lints.py"
     learner.write_text("def run(bandit, rng):\n    bandit.pull(int(bandit.pull(0) > 0))\n")
     run = irlbench.demonstrate(irlbench.make_instance(d=2, n_arms=3), learner)
@@ -38,8 +38,8 @@ def test_a_weak_check_is_a_warning_whatever_the_learner_is_called(cli, tmp_path)
     files = f"data.arms={tmp_path}/arms.csv", f"data.log={tmp_path}/log.csv"
     (tmp_path / "guess.py").write_text("def estimate(demonstration, rng):\n    return [1, 0]\n")
     results = cli(*files, f"demonstrator={learner}", f"estimator={tmp_path}/guess.py", "compare=[]")
-    assert "replays alone" in results["warnings"][0] and "replays alone" in cli.err
-    assert "Treat θ with care" in (cli.folder / "report.html").read_text()
+    assert "replays alone" in results["detail"][0]
+    assert "replays alone" in (cli.folder / "report.html").read_text()
 
 
 def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
@@ -48,7 +48,7 @@ def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
     )
     monkeypatch.setattr(decisions, "ROUNDS_CHECKED", 20)
     found = irlbench.estimate(replace(run.demonstration, recorded=True), lambda *_: [1, 0])
-    assert "only the first 20 of 30" in found.warnings[0]
+    assert "only the first 20 of 30" in found.detail
 
 
 def test_a_subclass_of_bayes_keeps_its_prior_in_the_check():
