@@ -37,7 +37,8 @@ def test_thompson_sampling_is_held_to_its_own_chances(fault):
         pulled = np.sort(pulled.reshape(-1, 100)).ravel()
     if fault == "shuffled ids":
         pulled = rng.permutation(10)[pulled]
-    reason = irlbench.check_fit(irlbench.read_demonstration(instance.arms, pulled, "lints"))
+    seen = irlbench.read_demonstration(instance.arms, pulled, "lints", noise_sd=0.2, norm_bound=2)
+    reason = irlbench.check_fit(seen)
     assert reason is None if fault is None else "the pulls up to round" in reason
 
 
@@ -133,7 +134,7 @@ def test_a_log_that_cannot_be_checked_says_so():
     found = irlbench.estimate(
         replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), lambda *_: np.ones(3)
     )
-    assert "could not be checked" in found.warnings[0]
+    assert found.status == "unconverged" and "could not be checked" in found.warnings[0]
 
 
 def test_dense_designs_without_eliminations_are_unsupported_and_no_mismatch():
@@ -147,15 +148,14 @@ def test_dense_designs_without_eliminations_are_unsupported_and_no_mismatch():
     assert found.status == "unsupported" and "supply the eliminations" in found.detail
 
 
-def test_an_oracle_that_the_log_contradicts_gets_a_warning():
+def test_an_oracle_that_the_log_contradicts_is_a_mismatch():
     run = small_run()
     seen, truth = replace(run.demonstration, recorded=True), run.instance.oracle
     worst = replace(truth, best_arm=int(run.instance.means.argmin()))
     for oracle in (truth, worst, replace(truth, best_mean=5.0)):
         found = irlbench.estimate(seen, "paper", oracle=oracle)
-        assert ("contradicts the stated best arm" in "".join(found.warnings)) == (
-            oracle is not truth
-        )
+        assert found.status == ("ok" if oracle is truth else "mismatch")
+        assert ("contradicts the stated best arm" in found.detail) == (oracle is not truth)
     with pytest.raises(irlbench.InputError, match=r"Bayes\(oracle=True\)"):
         irlbench.estimate(seen, oracle=True)
 
@@ -163,4 +163,4 @@ def test_an_oracle_that_the_log_contradicts_gets_a_warning():
 def test_a_simulated_log_that_strains_the_model_gets_a_warning():
     seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), noise_sd=2).demonstration
     assert irlbench.estimate(seen).warnings == ()
-    assert "may be wrong" in irlbench.estimate(replace(seen, noise_sd=0.2)).warnings[0]
+    assert "very unlikely" in irlbench.estimate(replace(seen, noise_sd=0.2)).warnings[0]

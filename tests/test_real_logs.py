@@ -53,7 +53,7 @@ def test_a_context_gives_each_arm_its_own_features(read):
     seen = read(CONTEXT, Layout(context=["age"], categories=["city"]), intercept=True)
     assert seen.features[:5] == ("A:age", "A:city=Oslo", "A:city=Rome", "A:intercept", "B:age")
     assert seen.offers.vectors[1].tolist() == [[-1, 0, 1, 1, 0, 0, 0, 0], [0, 0, 0, 0, -1, 0, 1, 1]]
-    assert seen.log.pulled.tolist() == [1, 0, 1] and list(seen.unknown) == ["noise_sd"]
+    assert seen.log.pulled.tolist() == [1, 0, 1] and [*seen.unknown] == ["noise_sd", "temperature"]
     listed = read(CONTEXT, AGE, arms=pd.DataFrame({"arm": ["A", "B", "never"]}))
     assert listed.features == ("A:age", "B:age", "never:age")
 

@@ -1,5 +1,6 @@
 """Posteriors from step-by-step logs against rejection sampling of the learners."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from helpers import APPROXIMATE, EXACT, assert_alike, moment_errors, run_on
 
 import irlbench
 from irlbench import StepLog
+from irlbench.catalog import default_settings
 from irlbench.core import Gaussian
 from irlbench.likelihoods.chain import observations
 from irlbench.likelihoods.checkpoints import pairs
@@ -215,8 +217,14 @@ def test_each_learner_runs_from_the_command_line_and_its_log_reads_back(cli, tmp
     simulated = cli.read("estimates.csv").query("estimator == 'bayes'")
     files = cli.folder / "trials/0"
     cli.folder = tmp_path / "again"
+    defaults = default_settings("demonstrator", learner) | {"horizon": 100}
+    stated = [f"demonstrator.{key}={json.dumps(value)}" for key, value in defaults.items()]
     cli(
-        *common,
+        *common[:2],
+        *stated,
+        "noise_sd=0.2",
+        f"estimator.prior=Normal(0, {3**-0.5})",
+        "estimator.doubt=false",
         f"data.arms={files / 'arms.csv'}",
         f"data.log={files / 'log.csv'}",
         "keep=0",

@@ -137,15 +137,15 @@ class Learner:
 
     def open_settings(self) -> list[str]:
         """List what is inferred from a user's log, unless it is stated. A default of 0 is the rule's."""
-        if hasattr(self, "log_likelihood"):
-            return [x for x in inspect.signature(self.log_likelihood).parameters if x == "noise_sd"]
+        if own := getattr(self, "log_likelihood", None):
+            return [x for x in inspect.signature(own).parameters if x == "noise_sd"]
         declared, values = self.declared_settings, self.values_in_use().items()
         own = (key for key, x in values if x and declared[key].prior)
         return ["noise_sd", *(key for key in own if not declared[key].keeps_default)]
 
     def fixing_scale(self, demonstration: "Demonstration") -> list[str]:
         """List the statements by which the log can tell θ from a multiple of it."""
-        if hasattr(self, "log_likelihood"):
+        if getattr(self, "log_likelihood", None):
             return [f"the likelihood of {self.name}"]
         values, declared = self.values_in_use(), settings_of(self)
         return [

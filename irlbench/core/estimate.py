@@ -207,9 +207,15 @@ def scale_statements(demonstration: Demonstration, estimate: Estimate) -> list[s
     logs = [] if estimate.posterior is None else list(estimate.posterior.logs.values())
     if len(logs) != 1:
         return demonstration.learner.fixing_scale(demonstration)
-    fitted = logs[0].demonstration
-    inferred = fitted.unstated.union(logs[0].posterior)
-    return fitted.learner.fixing_scale(replace(fitted, unstated=inferred))
+    return log_scale_statements(logs[0])
+
+
+def log_scale_statements(log: LogDraws) -> list[str]:
+    """List what fixes the length of a fitted log's θ. No setting that has draws does."""
+    fitted = log.demonstration
+    return fitted.learner.fixing_scale(
+        replace(fitted, unstated=fitted.unstated.union(log.posterior))
+    )
 
 
 def _require_handling(estimator: Estimator, demonstration: Demonstration) -> None:

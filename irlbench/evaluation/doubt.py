@@ -6,14 +6,26 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from irlbench.core import Assumptions, Demonstration, Estimate, Mismatch, Posterior, Unsupported
+from irlbench.core import (
+    Assumptions,
+    Demonstration,
+    Effort,
+    Estimate,
+    Mismatch,
+    Posterior,
+    Unsupported,
+)
 from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.demonstration import settings_of
-from irlbench.core.estimate import LOG, LogDraws
+from irlbench.core.estimate import LOG, LogDraws, log_scale_statements
+from irlbench.core.likelihood import ANY_ROUTE
 from irlbench.core.streams import stream
 from irlbench.evaluation.directions import contrast, unit
+from irlbench.inference.averaging import likeliest
 from irlbench.inference.compare import mixture
+from irlbench.inference.estimates import Budget
+from irlbench.inference.fit import fit
 from irlbench.inference.wider import SIMPLER, Alternative, Stated, alternatives
 
 # θ is far off if it lies this many of the stated posterior's standard deviations from its mean.
@@ -45,19 +57,39 @@ def doubted(
             estimate = estimate.noting(f"{label}no wider model could be fitted ({fault})")
             continue
         draws = posterior.theta if demonstration is not None else stated.draws
-        alarm, best, wider = _weighed(found, stated, draws, bool(estimate.rests_on != ""), rng)
+        has_scale = bool(log_scale_statements(log))
+        alarm, best, wider = _weighed(found, stated, draws, has_scale, rng)
         # Among many logs, one would pass the usual odds by chance.
         alarm -= np.log(len(logs))
         highest = max(alarm, estimate.diagnostics.get("doubt", -np.inf))
         estimate = replace(
             estimate,
             diagnostics={**estimate.diagnostics, "doubt": highest},
-            wider=replace(wider, rests_on=estimate.rests_on) if len(logs) == 1 else None,
+            wider=replace(wider, rests_on=", ".join(log_scale_statements(log)))
+            if len(logs) == 1
+            else None,
         )
         if alarm > 0:
             reason = f"{label}the log is {_likelier(best.log_odds)} with {_culprit(best, stated)}"
             return replace(estimate.rejected(reason), retry=_retry(best, stated.demonstration))
     return estimate
+
+
+def blamed(reason: str, demonstration: Demonstration, assumed: Assumptions) -> Estimate:
+    """Give the mismatch of a log that failed its check, with the statement that a wider model blames."""
+    refusal, learner = Estimate(None).rejected(reason), demonstration.learner
+    has_walls = learner.in_phases or learner.shows_pairs
+    if not (learner.maximises or (has_walls and demonstration.states("noise_sd"))):
+        return refusal
+    effort = Effort(exact_rounds=0, cautious=True, route="ep" if learner.maximises else ANY_ROUTE)
+    try:
+        with computing():
+            own = likeliest(replace(demonstration, oracle=None), assumed.prior)
+            found = fit(own, assumed, Budget(2, 50, 50), effort, stream(0, "blame"))
+    except (Mismatch, Unsupported):
+        return refusal
+    found = doubted(found, assumed, demonstration)
+    return replace(found, detail=f"{reason}; {found.detail}") if found.retry else refusal
 
 
 def _weighed(

@@ -173,7 +173,11 @@ class Checked:
             # It has no prior, so only what no θ of any size explains can count against it.
             wider = self._verdict(Assumptions(_wide_prior(demonstration)))
             verdict = verdict if isinstance(wider, Mismatch) else wider
-        if isinstance(verdict, Mismatch):
+        if isinstance(verdict, Mismatch) and assumed.doubts and assumed.model is None:
+            from irlbench.evaluation.doubt import blamed
+
+            found = blamed(str(verdict), demonstration, assumed)
+        elif isinstance(verdict, Mismatch):
             found = Estimate(None).rejected(str(verdict))
         elif getattr(estimator, "sees", None) == "oracle" and self._contradicts_oracle:
             return Estimate(None).rejected(WRONG_ORACLE)

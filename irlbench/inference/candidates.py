@@ -216,7 +216,7 @@ def _changes(demonstration: Demonstration, of_any_learner: bool = False) -> Iter
         "intercept": offers is not None and not has_draw,
         "baseline": offers is not None,
         "shared_draw": per_arm and not learner.spare_entries(demonstration),
-        "explore": demonstration.step_log.propensities is None,
+        "explore": of_any_learner and demonstration.step_log.propensities is None,
         "width_floor": of_any_learner,
         # No named rule forgets, and a chain that does costs many times as much.
         "discount": False,

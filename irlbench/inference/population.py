@@ -26,7 +26,9 @@ from irlbench.inference.averaging import likeliest
 from irlbench.inference.checks import check
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
+from irlbench.inference.local import PRIOR_SCALE
 from irlbench.inference.observe import observe
+from irlbench.inference.unknown_scale import UnknownScale
 
 # Of the groups around the population's θ, over the prior's own spread. Near zero, chains mix slowly.
 SPREAD = (-0.9, 0.6)
@@ -36,9 +38,12 @@ LEFT_OUT = "the population leaves out what does not fit its learner"
 
 def population_model(groups: Mapping[str, Demonstration], prior: dist.Distribution) -> None:
     """Under a bounded prior, the groups scatter on the real line."""
+    onto, scales = dist.biject_to(prior.support), priors.unconstrained_summary(prior).spread
+    if isinstance(prior, UnknownScale):
+        scales = scales * numpyro.sample(PRIOR_SCALE, dist.LogNormal(*prior.log_scale))
+        prior = dist.Normal(prior.mean, scales).to_event(1)
     population = numpyro.sample("population", prior)
     spread = numpyro.sample("spread", dist.LogNormal(*SPREAD))
-    onto, scales = dist.biject_to(prior.support), priors.unconstrained_summary(prior)[1]
     scatter = dist.Normal(onto.inv(population), spread * scales).expand([len(groups), len(scales)])
     theta = numpyro.deterministic("groups", onto(numpyro.sample("free", scatter.to_event(2))))
     for index, (name, demonstration) in enumerate(groups.items()):
@@ -94,6 +99,8 @@ def _joint(
         raise Unsupported("pool=true needs at least two groups that the learner can have made")
     longest = max(groups.values(), key=lambda each: each.log.rounds)
     prior = priors.prior_of(longest, assumed)
+    if not longest.learner.fixing_scale(longest):  # Then the settings' own freedom does as well.
+        prior = priors.unscaled(prior)
     priors.unconstrained_summary(prior)  # before the model is traced
     found = fit(partial(population_model, groups, prior), Assumptions(), budget, effort, rng)
     if not left_out:

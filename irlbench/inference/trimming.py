@@ -110,8 +110,8 @@ def _of_phases(
     if wrong.sum() > max(1, most_suspect * len(ids)) or doubtful.all():
         raise Mismatch(f"{wrong.sum()} of {len(ids)} arms {DISAGREE}")
     # Recording errors are as rare in a late phase, which has few arms and decides θ's last digits.
-    for phase, own_room, own_margin in zip(phases, room, margin, strict=True):
-        count, size = (own_room < -own_margin).sum(), np.isfinite(own_room).sum()
+    counts = np.bincount((room < -margin).argmax(axis=0)[wrong], minlength=len(phases))
+    for phase, count, size in zip(phases, counts, np.isfinite(room).sum(axis=1), strict=True):
         if count > max(1, most_suspect * size):
             raise Mismatch(f"{count} of the {size} arms of phase {phase + 1} {DISAGREE}")
     # A trusted arm takes the place of each one that is left out, which keeps the arrays' shapes.

@@ -186,11 +186,13 @@ def _doubted(stated: Stated, seen: Demonstration) -> list[Demonstration]:
         values["noise_sd"] = seen.noise_sd
     if learner.make_policy().floors:
         del values["explore"]
+    # To name a rule that never explores is to state that.
+    of_rule = "explore" if stated.has_learner and "explore" not in stated.sampled else None
     free = {
         key: ScorePrior.around(x, DOUBT, declared[key])
         for key, x in values.items()
         if declared[key].prior and declared[key].low == 0 and 0 < x < declared[key].high
-        if stated.states(key) and (key, x) != anchor
+        if (stated.states(key) or key == of_rule) and (key, x) != anchor
     }
     choices = [{key: prior} for key, prior in free.items()] + [free] * (len(free) > 1)
     return [seen.with_settings(each) for each in choices]
