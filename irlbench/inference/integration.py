@@ -15,7 +15,8 @@ import numpy as np
 
 from irlbench.core import Gaussian
 from irlbench.core.arrays import Floats
-from irlbench.inference.local import PRIOR_SCALE, LocalLikelihood, SettingsPosterior
+from irlbench.inference.conditional import Conditional
+from irlbench.inference.local import PRIOR_SCALE, SIDE, LocalLikelihood, SettingsPosterior
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.likelihoods.chain.propagation import Propagation, Sweeps
 from irlbench.likelihoods.chain.response import widened, widening
@@ -31,8 +32,6 @@ FIRST_WIDTH, LONGEST_STEP, WIDEST = 0.3, 1.5, 1.5
 MOST_INFORMATION = 10.0
 # The search ends when a step promises fewer nats than this.
 LEAST_GAIN = 0.15
-# The sides of the posterior are measured this many standard deviations from its mode.
-SIDE = 2.0
 # A search is given up if this many times its next step's gain would leave it below its floor.
 HOPE = 4.0
 
@@ -74,13 +73,8 @@ class Integration:
         sides = []
         if self._unknown and not failure and np.isfinite(centre.height):
             centre = self._evaluate(centre.scores, centre, FINE)
-            sides = [
-                [
-                    self._evaluate(centre.scores + sign * SIDE * axis, centre, ROUGH)
-                    for axis in frame.T
-                ]
-                for sign in (-1, 1)
-            ]
+            steps = [[sign * SIDE * axis for axis in frame.T] for sign in (-1, 1)]
+            sides = [[self._side(centre, step, hint.rough) for step in row] for row in steps]
         if not failure and centre.sweeps.change > UNSETTLED:
             failure = "expectation propagation did not settle"
         if self.propagation.source.has_narrow_sites and not (hint.rough or failure):
@@ -89,6 +83,14 @@ class Integration:
             centre = centre._replace(sweeps=widened(centre.sweeps, ratio))
             sides = [[x._replace(sweeps=widened(x.sweeps, ratio)) for x in xs] for xs in sides]
         return self._summary(centre, frame if len(frame) else np.eye(len(start)), sides, failure)
+
+    def _side(self, centre: Point, step: Floats, is_rough: bool) -> Point:
+        """The centre's sites can hold θ at its length there, so a wider prior also gets a fresh start."""
+        found = self._evaluate(centre.scores + step, centre, ROUGH)
+        spreads = [abs(x.sweeps.prior.factor).sum() for x in (centre, found)]
+        if is_rough or spreads[1] < 2 * spreads[0]:
+            return found
+        return max(found, self._evaluate(found.scores, None, ROUGH), key=lambda x: x.height)
 
     def _values(self, scores: Floats) -> tuple[dict[str, float], Gaussian]:
         """Give the settings at these scores, and θ's prior."""
@@ -188,6 +190,9 @@ class Integration:
         }
         return LocalLikelihood(
             settings=settings,
+            conditional=Conditional.of(
+                own, [[x.sweeps for x in pair] for pair in zip(*sides, strict=True)]
+            ),
             prior=self._prior,
             unit=own.unit,
             powers={key: -power for key, power in powers.items() if power},

@@ -11,11 +11,14 @@ import numpy as np
 from irlbench.core import Gaussian
 from irlbench.core.arrays import Array, Floats, Scalar
 from irlbench.core.likelihood import Settings
+from irlbench.inference.conditional import Conditional
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.likelihoods.chain.source import Linearisation
 
 # The unknown by which the spread of θ's prior is multiplied.
 PRIOR_SCALE = "prior_scale"
+# The sides of the settings' posterior are measured this many standard deviations from its mode.
+SIDE = 2.0
 
 
 class SettingsPosterior(NamedTuple):
@@ -51,9 +54,11 @@ class LocalLikelihood:
     The unit u is `unit` times the `powers` of the settings over their modes. The choices measure θ
     against it, so in that unit the likelihood is nearly the same for all settings. c(δ) is such that
     the `settings` have their posterior under θ's Gaussian `prior`, which has this `log_evidence`.
+    Draws under that prior come from the `conditional`, which holds far from the mode too.
     """
 
     settings: SettingsPosterior
+    conditional: Conditional
     prior: Gaussian
     unit: float
     powers: Mapping[str, float]
@@ -79,18 +84,12 @@ class LocalLikelihood:
         """Draw θ and the settings. Also give the log density of θ under the Gaussian prior."""
         offsets = self.settings.sample(count, rng)
         values = self.settings.values(offsets)
+        theta, (mean, factor) = self.conditional.sample(offsets / SIDE, rng), self.prior
         scale = np.reshape(values.get(PRIOR_SCALE, 1.0), (-1, 1))
-        linear, precision = self._natural(offsets, self.unit_at(values), np)
-        precision = precision + scale**-2
-        # Mirrored pairs of draws make the mean exact when no setting is unknown.
-        noise = rng.normal(size=(-(-count // 2), linear.shape[1]))
-        noise = np.vstack([noise, -noise])[rng.permutation(2 * len(noise))[:count]]
-        scores = linear / precision + noise / np.sqrt(precision)
-        volume = np.log(np.linalg.svd(self.prior.factor, compute_uv=False)).sum()
-        log_prior = (
-            -((scores / scale) ** 2 / 2 + np.log(scale * (2 * np.pi) ** 0.5)).sum(axis=1) - volume
-        )
-        return self.prior.mean + scores @ self._axes[1].T, values, log_prior
+        scores = (theta - mean) @ np.linalg.pinv(factor).T / scale
+        volume = np.log(np.linalg.svd(factor, compute_uv=False)).sum()
+        log_prior = -(scores**2 / 2 + np.log(scale * (2 * np.pi) ** 0.5)).sum(axis=1) - volume
+        return theta, values, log_prior
 
     def log_likelihood(self, theta: Array, settings: Settings) -> Array:
         """Give it in JAX, up to a constant. The settings' priors must have been Gaussian on the line."""
@@ -103,7 +102,7 @@ class LocalLikelihood:
             linear = self.gradient + self.slopes @ offsets
             return jnp.exp(self.growth @ offsets) * (x @ (linear - self.curvature @ x / 2))
 
-        linear, precision = self._natural(offsets, unit, jnp)
+        linear, precision = self._natural(offsets, unit)
         log_mean = (linear**2 / (1 + precision) - jnp.log1p(precision)).sum() / 2
         spreads = jnp.where(offsets > 0, own.spreads[1], own.spreads[0])
         of_settings = ((scores**2).sum() - ((offsets / spreads) ** 2).sum()) / 2
@@ -117,10 +116,10 @@ class LocalLikelihood:
             unit = unit * (values[key] / modes[key]) ** power
         return unit
 
-    def _natural(self, offsets: Array, unit: Any, xp: Any) -> tuple[Any, Any]:
+    def _natural(self, offsets: Array, unit: Any) -> tuple[Any, Any]:
         """Give the likelihood's linear term and precision along the `_axes`, from the prior's mean."""
         sizes, axes = self._axes
-        unit, weight = xp.reshape(unit, (-1, 1)), xp.reshape(xp.exp(offsets @ self.growth), (-1, 1))
+        weight = jnp.exp(offsets @ self.growth)
         fixed = (self.gradient + self.curvature @ self.middle) @ axes
         linear = (
             fixed

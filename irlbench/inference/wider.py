@@ -127,7 +127,10 @@ def alternatives(
     """
     own = [] if stated.has_prior else [Alternative(0.0, stated.draws, {})]
     if has_likelihood and isinstance(stated.demonstration.learner, Maximiser):
-        return own + _by_evidence(stated, rng)
+        return own + _of_maximiser(stated, rng)
+    if has_likelihood and stated.demonstration.learner.shows_pairs:
+        seen = replace(stated.demonstration, oracle=None, unknown=stated.sampled)
+        return own + _by_evidence(stated, seen, _with_doubted_radius(stated, seen), rng)
     if not (stated.has_prior or (has_likelihood and stated.states("noise_sd"))):
         return own
     if has_likelihood:
@@ -140,7 +143,7 @@ def alternatives(
     return own or _by_simulation(stated, rng)
 
 
-def _by_evidence(stated: Stated, rng: np.random.Generator) -> list[Alternative]:
+def _of_maximiser(stated: Stated, rng: np.random.Generator) -> list[Alternative]:
     own: Any = stated.demonstration.learner
     if not (most_rounds := affordable_rounds(stated.demonstration)):
         raise Unsupported(f"with {len(stated.prior.spread)} entries of θ, it would take too long")
@@ -148,12 +151,18 @@ def _by_evidence(stated: Stated, rng: np.random.Generator) -> list[Alternative]:
     rounds = forced + max(LEAST_ROUNDS, int(SHARE * (stated.demonstration.log.rounds - forced)))
     seen = choices_alone(stated.demonstration, min(rounds, most_rounds))
     seen = replace(seen, unknown=stated.sampled)
-    gaussian = dist.Normal(*stated.prior).to_event(1)
-    priors = [gaussian, *[UnknownScale(gaussian, WIDE)] * stated.has_prior]
     others = [*_doubted(stated, seen), *_rearranged(stated, seen)]
     others += _neighbours(seen) if stated.has_learner else []
+    return _by_evidence(stated, seen, others, rng)
+
+
+def _by_evidence(
+    stated: Stated, seen: Demonstration, others: list[Demonstration], rng: np.random.Generator
+) -> list[Alternative]:
     if not (others or stated.has_prior):
         return []
+    gaussian = dist.Normal(*stated.prior).to_event(1)
+    priors = [gaussian, *[UnknownScale(gaussian, WIDE)] * stated.has_prior]
     guesses = {key: seen.value_of(key) for key in stated.sampled} | {PRIOR_SCALE: 1.0}
     first = compare([Candidate(seen, Assumptions(x), 0.0, guesses) for x in priors], rng)
     if len(first) < len(priors):
@@ -173,6 +182,13 @@ def _by_evidence(stated: Stated, rng: np.random.Generator) -> list[Alternative]:
 
 def _guesses(other: Demonstration, best: Fitted) -> dict[str, float]:
     return {key: x for key, x in best.medians.items() if key in (*other.unknown, PRIOR_SCALE)}
+
+
+def _with_doubted_radius(stated: Stated, seen: Demonstration) -> list[Demonstration]:
+    """Free each stated setting of a search's radius. The values stay, so that all keep the same decisions."""
+    declared, keys = settings_of(seen.learner), filter(stated.states, ("noise_sd", "norm_bound"))
+    free = {key: ScorePrior.around(seen.value_of(key), DOUBT, declared[key]) for key in keys}
+    return [replace(seen, unknown={**seen.unknown, key: prior}) for key, prior in free.items()]
 
 
 def _doubted(stated: Stated, seen: Demonstration) -> list[Demonstration]:

@@ -80,7 +80,7 @@ class Misstated(FromInstance):
             log = learner.split_into_phases(log, arms)
         learner, log, _ = learner.as_recorded(log, arms, stated, None)
         noise_sd = setting.noise_sd if self.stated else DEFAULT_NOISE
-        seen = Demonstration(arms, log, learner, noise_sd, recorded=True, prior=run.instance.prior)
+        seen = Demonstration(arms, log, learner, noise_sd, recorded=True)
         columns = {"fault": fault, "scale_knowable": True} | truth.columns
         return replace(run, outcome=columns), seen.stating_only(stated)
 
