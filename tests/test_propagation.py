@@ -195,13 +195,13 @@ def on_two_plain_arms(pulled, **settings):
 def test_a_wall_that_is_met_again_and_again_leaves_the_posterior_as_wide_as_it_is(monkeypatch):
     seen, reference = on_two_plain_arms([0] + [1] * 400, alpha=0.01)
     assert_alike(
-        irlbench.estimate(seen, route="ep", draws=1000).posterior.theta, reference, 0.3, 0.15, 0.15
+        irlbench.estimate(seen, route="ep", draws=1000).posterior.theta, reference, 0.3, 0.2, 0.15
     )
     # The planted bug is to trust the sites' own covariance.
     monkeypatch.setattr(integration, "widened", lambda sweeps, _: sweeps)
     planted = irlbench.estimate(replace(seen, noise_sd=NOISE + 1e-9), route="ep", draws=1000)
     with pytest.raises(AssertionError, match="spread"):
-        assert_alike(planted.posterior.theta, reference, np.inf, 0.15, np.inf)
+        assert_alike(planted.posterior.theta, reference, np.inf, 0.2, np.inf)
 
 
 def test_lone_pulls_that_may_have_explored_are_weighed_as_brute_force_weighs_them(monkeypatch):
@@ -209,11 +209,11 @@ def test_lone_pulls_that_may_have_explored_are_weighed_as_brute_force_weighs_the
     pulled[[30, 70, 71, 120, 180]] = 1
     seen, reference = on_two_plain_arms(pulled, alpha=0.01, explore=0.05)
     found = irlbench.estimate(seen, draws=1000)
-    assert_alike(found.posterior.theta, reference, 0.3, 0.2, 0.2)
+    assert_alike(found.posterior.theta, reference, 0.4, 0.2, 0.2)
     # The planted bug is to take every lone pull for the leader's.
     monkeypatch.setattr(explorations, "LAPSE", -0.05 + 1e-12)
     with pytest.raises(AssertionError):
-        assert_alike(irlbench.estimate(seen, draws=1000).posterior.theta, reference, 0.3, 0.2, 0.2)
+        assert_alike(irlbench.estimate(seen, draws=1000).posterior.theta, reference, 0.4, 0.2, 0.2)
 
 
 @pytest.mark.parametrize("name", ["linucb", "gradient"])

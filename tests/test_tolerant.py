@@ -20,9 +20,10 @@ def assert_covers(found, instance, error):
 
 def test_a_learner_that_rounds_its_pulls_down_is_answered_from_its_later_phases():
     instance = irlbench.make_instance(d=3, n_arms=200)
-    seen = irlbench.read_demonstration(
-        instance.arms, as_frame(with_rounded_down_pulls(instance, 0))
-    )
+    log = as_frame(with_rounded_down_pulls(instance, 0))
+    # An unknown noise level makes up for the shrunken fits.
+    assert_covers(irlbench.estimate(irlbench.read_demonstration(instance.arms, log)), instance, 0.1)
+    seen = irlbench.read_demonstration(instance.arms, log, noise_sd=0.2)
     assert irlbench.estimate(seen).status == "mismatch"
     found = irlbench.estimate(seen, "tolerant")
     assert_covers(found, instance, 0.1)
@@ -74,7 +75,8 @@ def test_after_a_mismatch_the_next_command_is_printed_and_works(cli, tmp_path):
     lost = np.delete(np.arange(seen.log.rounds), range(20, 23))
     write_files(tmp_path, replace(seen, log=seen.log.take(lost)))
     files = f"data.arms={tmp_path}/arms.csv", f"data.log={tmp_path}/log.csv"
-    results = cli(*files, "demonstrator=lingape", "demonstrator.epsilon=0.2", "compare=[logit]")
+    stated = "demonstrator.epsilon=0.2", "demonstrator.norm_bound=2", "noise_sd=0.2"
+    results = cli(*files, "demonstrator=lingape", *stated, "compare=[logit]")
     assert results["status"].tolist() == ["mismatch", "ok"]
     command = next(x for x in cli.err.splitlines() if x.startswith("  python -m irlbench"))
     cli.folder = tmp_path / "next"

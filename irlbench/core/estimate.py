@@ -61,10 +61,14 @@ class Posterior:
 
 
 class Evidence(NamedTuple):
-    """The log chance of the choices in so many rounds, with θ and the unknown settings integrated out."""
+    """The log chance of the choices in so many rounds, with θ and the unknown settings integrated out.
+
+    `of_particles` is the part of it that particles found beyond the sweeps, if rounds may have explored.
+    """
 
     log: float
     rounds: int
+    of_particles: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

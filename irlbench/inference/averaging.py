@@ -6,11 +6,13 @@ from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
 from irlbench.core import Assumptions, Demonstration, Effort, Estimate, Mismatch, Unsupported
+from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.likelihood import PriorSpec
-from irlbench.inference.candidates import Ranked, ranking
+from irlbench.inference.candidates import MOST_ROUNDS, Ranked, ranking
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
 from irlbench.inference.integration import Hint
@@ -71,8 +73,7 @@ def averaged(
 def _mixed(
     fits: list[tuple[Ranked, Estimate]], stated: Demonstration, rng: np.random.Generator
 ) -> Estimate:
-    shares = np.array([each.probability for each, _ in fits])
-    shares, first = shares / shares.sum(), fits[0][1]
+    shares, first = _shares(fits, stated), fits[0][1]
     posteriors = [estimate.posterior for _, estimate in fits if estimate.posterior is not None]
     theta = posteriors[0].draws["theta"].copy()
     rows = theta.reshape(-1, theta.shape[-1])
@@ -88,6 +89,23 @@ def _mixed(
     )
     found = replace(first, theta=rows.mean(axis=0), posterior=mixed, approximate=True)
     return found.noting(f"a mixture, by approximate evidence, of {', '.join(listed)}")
+
+
+def _shares(fits: list[tuple[Ranked, Estimate]], stated: Demonstration) -> Floats:
+    """The ranking saw the first choices alone. All else in the log also weighs the forms of a learner."""
+    shares, log = np.array([each.probability for each, _ in fits]), stated.step_log
+    if log.propensities is not None or log.rounds > MOST_ROUNDS:
+        names = np.array([each.demonstration.learner.name for each, _ in fits])
+        weights = np.array(
+            [
+                np.nan if (x := found.evidence) is None else x.log - x.of_particles + each.log_prior
+                for each, found in fits
+            ]
+        )
+        for name in set(names[np.isfinite(weights)]):
+            own = (names == name) & np.isfinite(weights)
+            shares[own] = shares[own].sum() * softmax(weights[own])
+    return shares / shares.sum()
 
 
 def _described(candidate: Ranked, stated: Demonstration) -> str:

@@ -43,10 +43,11 @@ PENALTY, NEAR, BEHIND = 2.0, 40.0, 3.0
 
 
 class Ranked(NamedTuple):
-    """A model, with the `fitted` values of its unknown settings. The evidence includes its prior odds."""
+    """A model, with the `fitted` values of its unknown settings. The evidence includes its `log_prior`."""
 
     demonstration: Demonstration
     log_evidence: float
+    log_prior: float
     probability: float
     fitted: Mapping[str, float]
 
@@ -56,6 +57,7 @@ class Variant(NamedTuple):
 
     demonstration: Demonstration
     fitted: Fitted
+    log_prior: float
 
 
 def ranking(demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranked]:
@@ -99,10 +101,11 @@ class _Search:
         for each in variants:
             each = each.learner.with_log_defaults(each)
             candidate = Candidate(choices_alone(each, self._rounds), Assumptions(self._prior))
-            self._heads += self._fitted(each, candidate, NEAR)
+            self._heads += self._fitted(each, candidate, 0.0, NEAR)
+        self._tried += self._heads
         if not self._heads:
             if len(variants) == 1:  # Its own fit will say what is wrong.
-                return [Ranked(variants[0], np.nan, 1.0, {})]
+                return [Ranked(variants[0], np.nan, 0.0, 1.0, {})]
             raise Unsupported("no learner fits both the stated settings and the propensities")
         # The best of the plain learners may be the wrong one, so the one that overtakes it is changed too.
         changed = set()
@@ -118,16 +121,16 @@ class _Search:
         order = sorted(self._tried, key=_weight, reverse=True)
         chances = probabilities([each.fitted for each in order])
         return [
-            Ranked(each, fitted.log_weight, float(chance), fitted.medians)
-            for (each, fitted), chance in zip(order, chances, strict=True)
+            Ranked(each, fitted.log_weight, log_prior, float(chance), fitted.medians)
+            for (each, fitted, log_prior), chance in zip(order, chances, strict=True)
         ]
 
-    def _fitted(self, whole: Demonstration, candidate: Candidate, behind: float) -> list[Variant]:
+    def _fitted(
+        self, whole: Demonstration, candidate: Candidate, log_prior: float, behind: float
+    ) -> list[Variant]:
         progress.report(f"comparing models: {len(self._tried)} so far")
         best = max(self._heads, key=_weight).fitted if self._heads else None
-        found = [Variant(whole, each) for each in compare([candidate], self._rng, behind, best)]
-        self._tried += found
-        return found
+        return [Variant(whole, x, log_prior) for x in compare([candidate], self._rng, behind, best)]
 
     def _is_near(self, index: int) -> bool:
         return _weight(self._heads[index]) > max(map(_weight, self._heads)) - NEAR
@@ -153,15 +156,20 @@ class _Search:
             changed = changed.learner.with_log_defaults(changed)
         changed = replace(changed, unstated=old.demonstration.unstated)
         start = old.fitted.candidate if key == "rewards" else self._with_held_scale(old.fitted)
+        penalty = PENALTY + (key == "batch") * float(np.log(len(BATCHES)))
         candidate = start._replace(
             demonstration=choices_alone(changed, self._rounds),
-            log_prior=start.log_prior - PENALTY - (key == "batch") * np.log(len(BATCHES)),
+            log_prior=start.log_prior - penalty,
             guesses=old.fitted.medians,
         )
         if key == "rewards":  # Clicks bring their own prior and scale.
             candidate = candidate._replace(assumed=Assumptions(self._prior), guesses={})
         behind = min(max(map(_weight, self._heads)) - _weight(old) + BEHIND, NEAR)
-        self._heads[index] = max([old, *self._fitted(changed, candidate, behind)], key=_weight)
+        found = self._fitted(changed, candidate, old.log_prior - penalty, behind)
+        if key == "explore":
+            found = [x for x in found if x.fitted.log_weight_by_sweeps > _weight(old)]
+        self._tried += found
+        self._heads[index] = max([old, *found], key=_weight)
         return self._heads[index] is not old
 
     def _with_held_scale(self, fitted: Fitted) -> Candidate:

@@ -27,8 +27,8 @@ from irlbench.likelihoods.chain.rounds_chain import RoundsChain
 LEAST_EFFECTIVE = 100
 # Hidden explorations are drawn once for so many draws of θ, and at most so often.
 DRAWS_PER_IMPUTATION, IMPUTATIONS = 150, 6
-# The sweeps lose evidence on each pull that may have explored, and the particles do not. A fit is
-# given up only if it could not catch up with this much more for each.
+# The sweeps lose evidence on each pull that may have explored. A fit is given up only if it could
+# not catch up with this much more for each.
 MOST_LOST = 0.2
 
 
@@ -93,12 +93,14 @@ class ChainModel(NamedTuple):
         theta = np.vstack([each.theta for each in parts])[rows]
         values = {k: np.concatenate([x.values[k] for x in parts])[rows] for k in parts[0].values}
         log_evidence = local.log_evidence if fits else parts[0].log_evidence
+        gain = 0.0
         if hidden and (hint is None or (is_rough and log_evidence > hint.floor)):
-            log_evidence += self._explorations(local, rng)[1] - local.log_evidence_at_mode
+            # Both lose evidence: the sweeps on lone pulls, and the particles where leaders alternate.
+            gain = max(self._explorations(local, rng)[1] - local.log_evidence_at_mode, 0.0)
         found = replace(
             self._estimate(local, theta, values, budget[:2], is_rough, rng),
-            diagnostics={"ess_bulk": effective, "log_evidence": log_evidence},
-            evidence=Evidence(log_evidence, self.likelihood.source.choice_count),
+            diagnostics={"ess_bulk": effective, "log_evidence": log_evidence + gain},
+            evidence=Evidence(log_evidence + gain, source.choice_count, gain),
         )
         failure = "" if fits else local.failure
         if effective < min(LEAST_EFFECTIVE, count / 4):

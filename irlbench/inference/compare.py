@@ -43,6 +43,12 @@ class Fitted(NamedTuple):
         return self.estimate.evidence.log + self.candidate.log_prior
 
     @property
+    def log_weight_by_sweeps(self) -> float:
+        """The same with no help from particles, which a model that never explores cannot have."""
+        assert self.estimate.evidence is not None
+        return self.log_weight - self.estimate.evidence.of_particles
+
+    @property
     def draws(self) -> dict[str, Floats]:
         """Those of every site, one a row."""
         assert self.estimate.posterior is not None

@@ -176,7 +176,10 @@ def _by_evidence(
     candidates = [Candidate(x, best.candidate.assumed, 0.0, _guesses(x, best)) for x in others]
     progress.report("doubting the settings and the learner")
     for each in compare(candidates, rng, BEHIND, best):
-        found.append(_alternative(stated, each, each.log_weight - base.log_weight))
+        log_odds = each.log_weight - base.log_weight
+        if each.candidate.demonstration.learner.name == seen.learner.name:
+            log_odds = each.log_weight_by_sweeps - base.log_weight_by_sweeps
+        found.append(_alternative(stated, each, log_odds))
     return found
 
 
