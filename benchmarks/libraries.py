@@ -1,4 +1,4 @@
-"""Logs of real libraries: `libraries [stated|auto|propensities] [logs] [kind …]`."""
+"""Logs of real libraries: `libraries [stated|named|auto|propensities] [logs] [kind …]`."""
 
 import logging
 import sys
@@ -11,6 +11,7 @@ import pandas as pd
 
 import irlbench
 from benchmarks.library_logs import CONTEXT, NOISE_SD, Made, make_log
+from irlbench.catalog import default_settings
 from irlbench.evaluation.directions import direction_scores
 
 LOGS = 50
@@ -38,6 +39,10 @@ def read(made: Made, kind: str, mode: str) -> irlbench.Demonstration:
     layout = irlbench.Layout(context=() if "chosen" in log else CONTEXT)
     if mode == "auto":
         return irlbench.read_demonstration(None, log, "auto", layout=layout)
+    if mode == "named":
+        return irlbench.read_demonstration(None, log, preset, layout=layout)
+    # The libraries ran with their defaults, which count only if they are stated.
+    stated = default_settings("demonstrator", preset) | stated
     return irlbench.read_demonstration(
         None, log, preset, layout=layout, noise_sd=NOISE_SD, **stated
     )

@@ -40,19 +40,24 @@ import time, irlbench
 from irlbench.running.pool import prepare_process
 prepare_process()
 from benchmarks.libraries import read
-from benchmarks.library_logs import make_log
+from benchmarks.library_logs import CONTEXT, make_log
 seconds = []
 for seed in range({logs}):
-    seen = read(make_log("mabwiser-linucb", 500 + seed), "mabwiser-linucb", "{mode}")
+    made = make_log("mabwiser-linucb", 500 + seed)
+    seen = read(made, "mabwiser-linucb", "{mode}")
+    if {is_named}:
+        log, layout = made.log.drop(columns="propensity", errors="ignore"), irlbench.Layout(context=CONTEXT)
+        seen = irlbench.read_demonstration(None, log, "mabwiser_linucb", layout=layout)
     started = time.process_time()
     assert irlbench.estimate(seen).status == "ok"
     seconds.append(time.process_time() - started)
 print(sorted(seconds[1:])[len(seconds) // 2 - 1] if seconds[1:] else seconds[0])
 """
 PROGRAMS = {
-    "the first fit of a real log": REAL_LOG.format(logs=1, mode="stated"),
-    "a real log's default fit": REAL_LOG.format(logs=6, mode="stated"),
-    "a real log under auto": REAL_LOG.format(logs=4, mode="auto"),
+    "the first fit of a real log": REAL_LOG.format(logs=1, mode="stated", is_named=False),
+    "a real log with all stated": REAL_LOG.format(logs=6, mode="stated", is_named=False),
+    "a real log with nothing stated": REAL_LOG.format(logs=6, mode="stated", is_named=True),
+    "a real log under auto": REAL_LOG.format(logs=4, mode="auto", is_named=False),
     "a trial of Table 1": TABLE_1,
     "the default posterior": POSTERIOR.format(arms=4000, learner="phased_elimination"),
     "LinGapE's": POSTERIOR.format(arms=20, learner="lingape"),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import irlbench
+from irlbench.evaluation.directions import direction_scores
 from irlbench.evaluation.scores import score
 from irlbench.learners.phased_elimination.rule import accuracy, survives
 
@@ -50,7 +51,11 @@ def report(name, pairs):
     lines = []
     for seen, instance in pairs:
         found = irlbench.estimate(seen, "tolerant")
-        lines.append({"ok": found.status == "ok"} | score(found, instance))
+        line = {"ok": found.status == "ok"} | score(found, instance)
+        if found.theta is not None and not found.rests_on:
+            turned = direction_scores(seen, found, instance.theta)
+            line |= {"coverage_90": turned["direction_coverage_90"], "max_z": turned["direction_z"]}
+        lines.append(line)
     frame = pd.DataFrame(lines)
     means = frame[["ok", "rel_error", "coverage_90"]].mean().round(2).to_dict()
     print(f"  {name}: {means}, over 4 sds in {(frame['max_z'] > 4).sum()}", flush=True)
@@ -65,7 +70,7 @@ def main(logs=LOGS, seed=0):
     report(
         "pulls rounded down",
         [
-            (irlbench.read_demonstration(x.arms, y), x)
+            (irlbench.read_demonstration(x.arms, y, noise_sd=0.2), x)
             for x, y in zip(instances, frames, strict=True)
         ],
     )

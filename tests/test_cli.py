@@ -50,7 +50,10 @@ def test_a_written_log_gives_the_same_posterior(cli, tmp_path, extra):
     simulated = cli.read("estimates.csv").query("estimator == 'bayes'")
     files = (cli.folder / "trials" / "0").rename(tmp_path / "my files [é]")
     cli.folder = tmp_path / "again"
-    results = cli(f"data.arms={files / 'arms.csv'}", f"data.log={files / 'log.csv'}", "replays=2")
+    stated = "noise_sd=0.2", f"estimator.prior=Normal(0, {3**-0.5})"
+    results = cli(
+        f"data.arms={files / 'arms.csv'}", f"data.log={files / 'log.csv'}", *stated, "replays=2"
+    )
     read = cli.read("estimates.csv").query("estimator == 'bayes'")
     assert read["mean"].tolist() == simulated["mean"].tolist()
     assert read["truth"].isna().all() and results["rel_error"].isna().all()

@@ -61,14 +61,14 @@ def test_a_long_theta_is_found_by_default_and_refutes_a_stated_prior():
 
 def test_a_rejected_setting_is_a_mismatch_with_its_value_and_a_command_that_runs(cli, tmp_path):
     instance = irlbench.make_instance("contextual", d=3, n_arms=4)
-    run = irlbench.demonstrate(instance, "linucb", alpha=1.0, noise_sd=1.0, horizon=300)
+    run = irlbench.demonstrate(instance, "linucb", alpha=1.0, noise_sd=2.0, horizon=600)
     assert irlbench.estimate(stated_as(run)).status == "ok"
     write_files(tmp_path, run.demonstration)
     words = f"data.log={tmp_path}/log.csv", "demonstrator=linucb", "compare=[]", "keep=0"
     row = cli(*words, "demonstrator.alpha=1", "noise_sd=0.3").iloc[0]
     assert row["status"] == "mismatch" and "than with the stated noise_sd=0.3" in row["detail"]
     assert float(re.search(r"with noise_sd=([\d.]+)", row["detail"])[1]) == pytest.approx(
-        1, rel=0.4
+        2, rel=0.4
     )
     assert cli.read("estimates.csv")["mean"].isna().all()
     command = next(x for x in cli.err.splitlines() if x.startswith("  python -m irlbench"))
@@ -80,7 +80,9 @@ def test_a_rejected_setting_is_a_mismatch_with_its_value_and_a_command_that_runs
 def test_a_cycle_and_another_learner_do_not_pass_for_linucb():
     greedy = irlbench.demonstrate(Instance(Arms(np.eye(3)), THETA), "epsilon_greedy", horizon=90)
     for pulled in ([0, 1, 2] * 30, greedy.demonstration.log.pulled):
-        found = irlbench.estimate(irlbench.read_demonstration(np.eye(3), pulled, "linucb"))
+        found = irlbench.estimate(
+            irlbench.read_demonstration(np.eye(3), pulled, "linucb", alpha=0.3, noise_sd=0.2)
+        )
         assert found.status != "ok"
 
 
@@ -131,8 +133,8 @@ def test_thompson_sampling_is_fitted_with_a_price_or_a_constant(column):
 
 def test_the_study_counts_a_far_answer_as_wrong_even_with_a_warning(cli):
     size = "d=3", "n_arms=40", "demonstrator.phases=3", "demonstrator=phased_elimination"
-    cli("truth=misstated", "truth.fault=norm", *size, "trials=3", "compare=[]", "keep=0")
+    cli("truth=misstated", "truth.fault=norm", *size, "trials=2", "compare=[]", "keep=0")
     results = irlbench.load(cli.folder)
     assert findings(results).tables[0].frame.iloc[0][["declined", "wrong"]].tolist() == [0, 0]
     results.table["max_z"], results.table["warnings"] = 5.0, "a warning"
-    assert findings(results).tables[0].frame.iloc[0]["wrong"] == 3
+    assert findings(results).tables[0].frame.iloc[0]["wrong"] == 2

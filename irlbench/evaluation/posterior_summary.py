@@ -99,7 +99,8 @@ def growth(
 ) -> list[dict[str, float]]:
     """The posterior's spread on a few first parts of the log, and on all of it.
 
-    It is that of θ's direction, where the result leads with that.
+    It is that of θ's direction, where the result leads with that. All that was inferred beside θ is held
+    where the whole log puts it, since a short part would leave it loose, and be slow to fit.
     """
     log, turned = demonstration.log, leads_with_direction(demonstration) or not whole.rests_on
     if isinstance(log, PhaseLog):
@@ -113,13 +114,9 @@ def growth(
         lengths = (
             np.geomspace(min(first, log.rounds), log.rounds, SHORTER_LOGS + 1).round().astype(int)
         )
-    alone = replace(demonstration, peers=())
-    if demonstration.learner.maximises:  # The likeliest model is not sought again for each part.
-        fitted = fitted_log(demonstration, whole)
-        own = {key: getattr(fitted, key) for key in ("learner", "unknown", "prior")}
-        alone = replace(alone, **own, unstated=frozenset())
-    shorter = [replace(alone, log=log.first(length)) for length in np.unique(lengths)[:-1]]
-    pairs = [*((each, estimate(each)) for each in shorter), (demonstration, whole)]
+    held = _held(demonstration, whole)
+    parts = [replace(held, log=log.first(length)) for length in np.unique(lengths)]
+    pairs = [(each, estimate(each)) for each in parts]
     lines = []
     for each, found in pairs:
         if found.status == "ok" and found.posterior is not None:
@@ -128,6 +125,26 @@ def growth(
             spread = np.sqrt(draws.var(axis=0).sum())
             lines.append({"rounds": each.log.rounds, "spread": spread, "of_direction": turned})
     return lines
+
+
+def _held(demonstration: Demonstration, whole: Estimate) -> Demonstration:
+    """Give the log under its likeliest model, with the settings and the prior's scale as fitted."""
+    from irlbench.inference import priors
+
+    posterior, fitted = require_posterior(whole), fitted_log(demonstration, whole)
+    medians = {
+        x: float(np.median(posterior.draws[x])) for x in fitted.unknown if x in posterior.draws
+    }
+    prior = priors.prior_of(fitted, Assumptions())
+    spec = fitted.prior
+    if prior is not priors.unscaled(prior):
+        spreads = np.linalg.norm(priors.gaussian_summary(prior).factor, axis=1)
+        # A power of 2 is near enough, and lets logs share a compilation.
+        scale = 2 ** np.round(
+            np.log2(np.median(np.sqrt(((posterior.theta / spreads) ** 2).mean(axis=1))))
+        )
+        spec = f"Normal(0, {(scale * spreads).tolist()})"
+    return replace(fitted.with_settings(medians), prior=spec, recorded=False, peers=())
 
 
 def _unidentified(

@@ -215,5 +215,8 @@ def _growth(growths: Mapping[str, list[Mapping[str, float]]], of_direction: bool
         shared_legend(figure)
     spread = "posterior spread of θ's direction" if of_direction else "posterior spread of θ"
     axis.set(xscale="log", yscale="log", xlabel="rounds of the log used", ylabel=spread)
-    note = "The root mean square distance of the draws from their mean, when the log is cut short."
+    note = (
+        "The root mean square distance of the draws from their mean, when the log is cut short. "
+        "The inferred settings are held at their medians."
+    )
     return Picture("growth", "Certainty grows with the log", figure, note)
