@@ -164,3 +164,15 @@ def test_a_simulated_log_that_strains_the_model_gets_a_warning():
     seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), noise_sd=2).demonstration
     assert irlbench.estimate(seen).warnings == ()
     assert "very unlikely" in irlbench.estimate(replace(seen, noise_sd=0.2)).warnings[0]
+
+
+@pytest.mark.parametrize("view", ["decisions", "actions"])
+def test_a_search_with_an_unknown_radius_is_still_held_to_its_rule(view):
+    instance = irlbench.make_instance(d=3, n_arms=10)
+    log = irlbench.demonstrate(instance, "lingape", epsilon=0.3, view=view).demonstration.log
+    assert (
+        irlbench.check_fit(irlbench.read_demonstration(instance.arms, as_frame(log), "lingape"))
+        is None
+    )
+    late = irlbench.read_demonstration(instance.arms, as_frame(log.take(slice(3, None))), "lingape")
+    assert irlbench.check_fit(late) is not None

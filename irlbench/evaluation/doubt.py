@@ -26,7 +26,8 @@ from irlbench.inference.averaging import likeliest
 from irlbench.inference.compare import mixture
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
-from irlbench.inference.wider import SIMPLER, Alternative, Stated, alternatives
+from irlbench.inference.statements import Stated
+from irlbench.inference.wider import SIMPLER, Alternative, alternatives
 
 # θ is far off if it lies this many of the stated posterior's standard deviations from its mean.
 FAR = 4.0

@@ -84,6 +84,7 @@ def model_groups(estimate: Estimate, replays: int, rng: np.random.Generator) -> 
         "status": estimate.status,
         "detail": estimate.detail,
         "approximate": int(estimate.approximate),
+        **({} if estimate.rests_on is None else {"rests_on": estimate.rests_on}),
         "independent_draws": int(posterior.independent),
         "warnings": WARNING_SEPARATOR.join(estimate.warnings),
     }

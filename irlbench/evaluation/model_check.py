@@ -199,7 +199,11 @@ class Checked:
             from irlbench.evaluation.doubt import doubted
 
             found = doubted(found, assumed, self._demonstration)
-        return found if found.theta is None else judged(found, remarks)
+        if found.theta is None:
+            return found
+        if assumed.ignores_learner:  # It rests on no statement that the log could refute.
+            return found.warning(*remarks)
+        return judged(found, remarks)
 
     @cached_property
     def _contradicts_oracle(self) -> bool:

@@ -32,12 +32,17 @@ def likeliest(demonstration: Demonstration, prior: PriorSpec = None) -> Demonstr
 
 
 def definite(demonstration: Demonstration) -> Demonstration:
-    """Choose among a learner's variants once, for a model that runs many times and may be traced."""
-    if demonstration not in _likeliest and demonstration.learner.variants(demonstration):
+    """Settle on the likeliest candidate once and for all, for a model that runs many times and is traced."""
+    if demonstration not in _likeliest:
         with jax.core.eval_context(), computing():
-            if (found := likeliest(demonstration)) is not demonstration:
-                _likeliest[demonstration] = found
-    return _likeliest.get(demonstration, demonstration)
+            found = likeliest(demonstration)
+        if found is demonstration:
+            return demonstration
+        # Clicks that were inferred still fix no scale.
+        _likeliest[demonstration] = replace(
+            found, unstated=found.unstated & {*found.unknown, "rewards"}
+        )
+    return _likeliest[demonstration]
 
 
 def averaged(

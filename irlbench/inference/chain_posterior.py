@@ -73,53 +73,47 @@ class ChainModel(NamedTuple):
 
     def posterior(self, budget: Budget, hint: Hint | None, rng: np.random.Generator) -> Estimate:
         """Draw from the local likelihood times the prior. Hidden explorations are drawn several times."""
-        source, count, is_rough = (
-            self.likelihood.source,
-            budget.chains * budget.draws,
-            bool(hint and hint.rough),
-        )
-        hidden = int(source.lone_pulls.sum()) if isinstance(source, RoundsChain) else 0
-        hint = hint and hint._replace(floor=hint.floor - MOST_LOST * hidden)
+        count, is_rough = budget.chains * budget.draws, bool(hint and hint.rough)
+        hint = hint and hint._replace(floor=hint.floor - MOST_LOST * self._lone_pulls)
         local = self.integrated(hint)
         if not np.isfinite(local.log_evidence):
             return Estimate(None).unconverged("expectation propagation broke down on this log")
-        fits = self._imputed(local, count, rng) if hidden and not is_rough else []
-        size = -(-count // max(len(fits), 1))
-        parts = [model._draws(each, size, is_rough, rng) for model, each in fits or [(self, local)]]
-        effective = min(sum(each.effective for each in parts), count)
-        if any(each.effective == 0 for each in parts):
+        if self._lone_pulls and not is_rough:
+            draws, failure = self._imputed(local, count, rng), ""
+        else:
+            draws, failure = self._draws(local, count, is_rough, rng), local.failure
+        if draws.effective == 0:
             return Estimate(None).unconverged("no draw lay where the prior and the log both allow")
-        rows = rng.permutation(size * len(parts))[:count]
-        theta = np.vstack([each.theta for each in parts])[rows]
-        values = {k: np.concatenate([x.values[k] for x in parts])[rows] for k in parts[0].values}
-        log_evidence = local.log_evidence if fits else parts[0].log_evidence
+        if draws.effective < min(LEAST_EFFECTIVE, count / 4):
+            failure = f"weighing by the prior left only {draws.effective:.0f} effective draws"
         gain = 0.0
-        if hidden and (hint is None or (is_rough and log_evidence > hint.floor)):
+        if self._lone_pulls and (hint is None or (is_rough and draws.log_evidence > hint.floor)):
             # Both lose evidence: the sweeps on lone pulls, and the particles where leaders alternate.
             gain = max(self._explorations(local, rng)[1] - local.log_evidence_at_mode, 0.0)
+        evidence = Evidence(draws.log_evidence + gain, self.likelihood.source.choice_count, gain)
         found = replace(
-            self._estimate(local, theta, values, budget[:2], is_rough, rng),
-            diagnostics={"ess_bulk": effective, "log_evidence": log_evidence + gain},
-            evidence=Evidence(log_evidence + gain, source.choice_count, gain),
+            self._estimate(local, draws, budget[:2], is_rough, rng),
+            diagnostics={"ess_bulk": min(draws.effective, count), "log_evidence": evidence.log},
+            evidence=evidence,
         )
-        failure = "" if fits else local.failure
-        if effective < min(LEAST_EFFECTIVE, count / 4):
-            failure = f"weighing by the prior left only {effective:.0f} effective draws"
         return found.unconverged(failure) if failure else found
 
-    def _imputed(
-        self, local: LocalLikelihood, count: int, rng: np.random.Generator
-    ) -> list[tuple["ChainModel", LocalLikelihood]]:
+    @property
+    def _lone_pulls(self) -> int:
+        source = self.likelihood.source
+        return int(source.lone_pulls.sum()) if isinstance(source, RoundsChain) else 0
+
+    def _imputed(self, local: LocalLikelihood, count: int, rng: np.random.Generator) -> Draws:
         """Draw which rounds explored and fit the settings, in turn, as a Gibbs sampler would."""
-        fits, wanted = [], min(-(-count // DRAWS_PER_IMPUTATION), IMPUTATIONS)
+        parts, latest, wanted = [], local, min(-(-count // DRAWS_PER_IMPUTATION), IMPUTATIONS)
         for _ in range(2 * wanted):
-            known, hint = self._explorations(local, rng)[0], Hint(local.settings.at_mode())
-            model = self._replace(likelihood=replace(self.likelihood, source=known))
-            found = model.integrated(hint)
+            known = replace(self.likelihood, source=self._explorations(latest, rng)[0])
+            model = self._replace(likelihood=known)
+            found = model.integrated(Hint(latest.settings.at_mode()))
             if np.isfinite(found.log_evidence) and not found.failure:
-                fits.append((model, local := found))
-            if len(fits) == wanted:
-                return fits
+                parts.append(model._draws(latest := found, -(-count // wanted), False, rng))
+            if len(parts) == wanted:
+                return Draws.shuffled(parts, count, local.log_evidence, rng)
         raise Unsupported("too few fits settled once it was drawn which rounds explored")
 
     def _explorations(
@@ -143,12 +137,12 @@ class ChainModel(NamedTuple):
     def _estimate(
         self,
         local: LocalLikelihood,
-        theta: Floats,
-        values: Mapping[str, Floats],
+        drawn: Draws,
         shape: tuple[int, ...],
         is_rough: bool,
         rng: np.random.Generator,
     ) -> Estimate:
+        theta, values = drawn[:2]
         d, unknown, prior_shape = self.demonstration.arms.d, self.unknown(), (1, priors.PRIOR_DRAWS)
         whole = {"theta": theta.reshape(*shape, -1)} | {
             k: x.reshape(shape) for k, x in values.items()
@@ -176,14 +170,8 @@ class ChainModel(NamedTuple):
         posterior = Posterior(
             draws, prior, {}, log_priors["theta"], True, log_priors=log_priors, logs={LOG: log}
         )
-        warnings = estimates.conflict(
-            log_priors["theta"], priors.log_density(self.prior, prior["theta"])
-        )
-        found = Estimate(
-            posterior.theta.mean(axis=0),
-            posterior,
-            warnings=() if PRIOR_SCALE in values else warnings,
-        )
+        warnings = estimates.conflict_with(self.prior, log_priors["theta"], prior["theta"])
+        found = Estimate(posterior.theta.mean(axis=0), posterior, warnings=warnings)
         return estimates.resting_on(found, self.likelihood)
 
 

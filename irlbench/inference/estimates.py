@@ -12,8 +12,9 @@ from irlbench.core import Estimate, Likelihood, Posterior
 from irlbench.core.arrays import Floats
 from irlbench.core.caveats import Caveat
 from irlbench.core.estimate import LogDraws
-from irlbench.inference.priors import PRIOR_DRAWS, sample_prior
+from irlbench.inference.priors import PRIOR_DRAWS, log_density, sample_prior
 from irlbench.inference.target import ModelTarget
+from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.samplers.convergence import diagnose, shortfall
 from irlbench.samplers.targets import Draws
 
@@ -89,6 +90,13 @@ def conflict(log_prior: Floats, of_prior_draws: Floats) -> tuple[str, ...]:
     return (PRIOR_CONFLICT,) if np.median(log_prior) < np.min(of_prior_draws) else ()
 
 
+def conflict_with(prior: Distribution, log_prior: Floats, prior_draws: Floats) -> tuple[str, ...]:
+    """As `conflict`, for θ's own prior. One whose scale is unknown makes no claim of θ's length."""
+    if isinstance(prior, UnknownScale):
+        return ()
+    return conflict(log_prior, log_density(prior, prior_draws))
+
+
 def approximate_estimate(
     draws: Mapping[str, Floats],
     prior: Distribution,
@@ -106,7 +114,7 @@ def approximate_estimate(
     posterior = Posterior(
         sites, {"theta": prior_draws}, statistics, log_prior, effective is not None
     )
-    warnings = conflict(log_prior, prior.log_prob(prior_draws))
+    warnings = conflict_with(prior, log_prior, prior_draws)
     found = Estimate(posterior.theta.mean(axis=0), posterior, "ok", detail, True, warnings=warnings)
     if effective is None:
         return judged(found, diagnose([theta]))

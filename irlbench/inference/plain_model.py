@@ -174,9 +174,7 @@ class PlainModel(NamedTuple):
             {k: v[None] for k, v in prior.items()},
         )
         posterior = estimates.chain_posterior(draws, prior, {LOG: log})
-        warnings = estimates.conflict(
-            draws["log_priors"]["theta"], self.prior.log_prob(prior["theta"])
-        )
+        warnings = estimates.conflict_with(self.prior, draws["log_priors"]["theta"], prior["theta"])
         if _chance(problem, draws) < estimates.UNLIKELY_LEVEL:
             warnings += (estimates.UNLIKELY,)
         found = Estimate(posterior.theta.mean(axis=0), posterior, warnings=warnings)

@@ -22,7 +22,7 @@ from irlbench.core.arrays import Floats
 from irlbench.core.estimate import LOG
 from irlbench.core.streams import stream
 from irlbench.inference import priors
-from irlbench.inference.averaging import likeliest
+from irlbench.inference.averaging import definite
 from irlbench.inference.checks import check
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
@@ -113,7 +113,7 @@ def _checked(
 ) -> Demonstration:
     if not demonstration.recorded:
         return demonstration
-    found = likeliest(demonstration, assumed.prior)
+    found = definite(demonstration)
     with suppress(Unsupported):
         check(found, assumed, rng)
     return found

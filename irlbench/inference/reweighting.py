@@ -27,6 +27,16 @@ class Draws(NamedTuple):
     effective: float
     log_evidence: float
 
+    @classmethod
+    def shuffled(
+        cls, parts: list["Draws"], count: int, log_evidence: float, rng: np.random.Generator
+    ) -> "Draws":
+        """Take so many rows from equal parts, which are worth as much as the worst of them."""
+        theta = np.vstack([each.theta for each in parts])
+        rows = rng.permutation(len(theta))[:count]
+        values = {k: np.concatenate([x.values[k] for x in parts])[rows] for k in parts[0].values}
+        return cls(theta[rows], values, len(parts) * min(x.effective for x in parts), log_evidence)
+
 
 def log_prior(prior: Distribution, theta: Floats) -> Floats:
     """Give the log density of θ with its spare intercepts, which is −∞ outside the prior's support."""

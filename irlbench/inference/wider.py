@@ -1,7 +1,7 @@
 """Other models of a log than the stated one, each with the odds that the log gives it."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,26 +9,22 @@ import numpyro.distributions as dist
 
 from irlbench.core import Assumptions, Demonstration, Effort, Gaussian, Unsupported, progress
 from irlbench.core.arrays import Floats
-from irlbench.core.demonstration import settings_of
-from irlbench.core.estimate import LogDraws
-from irlbench.core.settings import NOISE, UNKNOWN
 from irlbench.inference.abc import distances
 from irlbench.inference.compare import Candidate, Fitted, affordable_rounds, choices_alone, compare
 from irlbench.inference.local import PRIOR_SCALE
 from irlbench.inference.plan import first_likelihood
-from irlbench.inference.priors import Spread, gaussian_summary, prior_of
-from irlbench.inference.setting_priors import ScorePrior
+from irlbench.inference.statements import (
+    Stated,
+    neighbours,
+    rearranged,
+    with_doubted_radius,
+    with_doubted_settings,
+)
 from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.inference.wide_chains import wide_chains
-from irlbench.learners.auto import FAMILIES
-from irlbench.learners.stepwise.learner import RidgeLearner
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.likelihoods.hidden import WalledLikelihood
 
-# The spread of a doubted setting around its stated value, on the real line.
-DOUBT = 1.2
-# Where a learner is said never to explore, a wider model expects about this much exploration.
-SLIGHT = 0.02
 # An explanation with one more culprit needs this much more log evidence.
 SIMPLER = 1.5
 # An alternative this far behind the best, in log evidence, is not looked at closely.
@@ -37,9 +33,6 @@ BEHIND = 3.0
 LEAST_ROUNDS, SHARE = 2000, 0.2
 # The logarithm of a wide prior's scale has the mean and the spread of a uniform one from ½ to 64.
 WIDE = (1.7, 1.4)
-# These describe the circumstances of a log, and hold for its learner's neighbours too.
-KEPT = ("batch", "forced", "intercept", "rewards", "baseline")
-BATCH_FACTORS = (0.2, 0.5, 2, 5)
 # Under each prior, for a log with no likelihood.
 SIMULATIONS = 500
 
@@ -57,67 +50,6 @@ class Alternative(NamedTuple):
     stretch: float | None = None
 
 
-class Stated(NamedTuple):
-    """A log under its posterior's medians, the priors of what was `sampled`, and θ's draws and prior.
-
-    If the prior's scale was inferred, `prior` has the fitted scale, and is not in doubt.
-    """
-
-    demonstration: Demonstration
-    sampled: dict[str, ScorePrior]
-    draws: Floats
-    prior: Spread
-    has_prior: bool
-    # The user named the learner, and did not leave it to `auto`.
-    has_learner: bool
-
-    @classmethod
-    def of(cls, log: LogDraws, assumed: Assumptions, given: Demonstration | None) -> "Stated":
-        """Without draws of the prior, a rough one around the posterior stands in."""
-        draws = {key: x.reshape(-1, *x.shape[2:]) for key, x in log.posterior.items()}
-        d, declared = log.demonstration.arms.d, settings_of(log.demonstration.learner)
-        theta = draws.pop("theta")[:, :d]
-        medians = {key: float(np.median(x)) for key, x in draws.items()}
-        if log.prior.keys() >= log.posterior.keys():
-            ends = {key: (declared[key].low, declared[key].high) for key in draws}
-            sampled = {key: ScorePrior.like(log.prior[key], *ends[key]) for key in draws}
-            prior = Spread.of(log.prior["theta"][..., :d].reshape(-1, d))
-        else:
-            sampled = {
-                key: ScorePrior.around(x, DOUBT, declared[key]) for key, x in medians.items()
-            }
-            prior = Spread(0 * theta[0], np.sqrt((theta**2).mean(axis=0)))
-        has_prior = given is None or assumed.prior is not None or assumed.model is not None
-        if not has_prior and isinstance(own := prior_of(log.demonstration, assumed), UnknownScale):
-            spread = np.linalg.norm(gaussian_summary(own).factor, axis=1)
-            scale = np.median(np.sqrt(((theta / spread) ** 2).mean(axis=1)))
-            prior = Spread(0 * spread, scale * spread)
-        held = replace(
-            log.demonstration.with_settings(medians), unstated=log.demonstration.unstated
-        )
-        return cls(held, sampled, theta, prior, has_prior, not (given and given.learner.is_a_list))
-
-    def stretch(self, theta: Floats) -> float:
-        """Count the prior's spreads between its centre and these draws, on average."""
-        return float(np.sqrt(np.mean(((theta - self.prior.centre) / self.prior.spread) ** 2)))
-
-    @property
-    def anchor(self) -> tuple[str, float] | None:
-        """The stated setting that is not doubted, because to multiply it is to divide θ and the noise."""
-        learner = self.demonstration.learner
-        if not isinstance(learner, Maximiser) or learner.rewards == "binary":
-            return None
-        values = learner.values_in_use()
-        if values.get("baseline") or learner.make_memory().adapts:
-            return None
-        scaling = (key for key, x in values.items() if x and learner.declared_settings[key].scales)
-        return next(((key, values[key]) for key in scaling if self.states(key)), None)
-
-    def states(self, key: str) -> bool:
-        """Whether the user gave this setting its value."""
-        return self.demonstration.states(key) and key not in self.sampled
-
-
 def alternatives(
     stated: Stated, has_likelihood: bool, rng: np.random.Generator
 ) -> list[Alternative]:
@@ -130,7 +62,7 @@ def alternatives(
         return own + _of_maximiser(stated, rng)
     if has_likelihood and stated.demonstration.learner.shows_pairs:
         seen = replace(stated.demonstration, oracle=None, unknown=stated.sampled)
-        return own + _by_evidence(stated, seen, _with_doubted_radius(stated, seen), rng)
+        return own + _by_evidence(stated, seen, with_doubted_radius(stated, seen), rng)
     if not (stated.has_prior or (has_likelihood and stated.states("noise_sd"))):
         return own
     if has_likelihood:
@@ -151,8 +83,8 @@ def _of_maximiser(stated: Stated, rng: np.random.Generator) -> list[Alternative]
     rounds = forced + max(LEAST_ROUNDS, int(SHARE * (stated.demonstration.log.rounds - forced)))
     seen = choices_alone(stated.demonstration, min(rounds, most_rounds))
     seen = replace(seen, unknown=stated.sampled)
-    others = [*_doubted(stated, seen), *_rearranged(stated, seen)]
-    others += _neighbours(seen) if stated.has_learner else []
+    others = [*with_doubted_settings(stated, seen), *rearranged(stated, seen)]
+    others += neighbours(seen) if stated.has_learner else []
     return _by_evidence(stated, seen, others, rng)
 
 
@@ -185,66 +117,6 @@ def _by_evidence(
 
 def _guesses(other: Demonstration, best: Fitted) -> dict[str, float]:
     return {key: x for key, x in best.medians.items() if key in (*other.unknown, PRIOR_SCALE)}
-
-
-def _with_doubted_radius(stated: Stated, seen: Demonstration) -> list[Demonstration]:
-    """Free each stated setting of a search's radius. The values stay, so that all keep the same decisions."""
-    declared, keys = settings_of(seen.learner), filter(stated.states, ("noise_sd", "norm_bound"))
-    free = {key: ScorePrior.around(seen.value_of(key), DOUBT, declared[key]) for key in keys}
-    return [replace(seen, unknown={**seen.unknown, key: prior}) for key, prior in free.items()]
-
-
-def _doubted(stated: Stated, seen: Demonstration) -> list[Demonstration]:
-    """Free each stated setting, and then all at once."""
-    learner: Any = seen.learner
-    declared, anchor = settings_of(learner), stated.anchor
-    values = learner.values_in_use() | {"explore": float(learner.make_policy().explore) or SLIGHT}
-    # Alone, the noise level would only rescale θ, and no log could reject it.
-    has_unit = anchor or learner.make_memory().adapts or isinstance(learner, RidgeLearner)
-    if learner.rewards != "binary" and has_unit:
-        values["noise_sd"] = seen.noise_sd
-    if learner.make_policy().floors:
-        del values["explore"]
-    # To name a rule that never explores is to state that.
-    of_rule = "explore" if stated.has_learner and "explore" not in stated.sampled else None
-    free = {
-        key: ScorePrior.around(x, DOUBT, declared[key])
-        for key, x in values.items()
-        if declared[key].prior and declared[key].low == 0 and 0 < x < declared[key].high
-        if (stated.states(key) or key == of_rule) and (key, x) != anchor
-    }
-    choices = [{key: prior} for key, prior in free.items()] + [free] * (len(free) > 1)
-    return [seen.with_settings(each) for each in choices]
-
-
-def _neighbours(seen: Demonstration) -> list[Demonstration]:
-    """List the learners that could be mistaken for the stated one."""
-    learner: Any = seen.learner
-    kept = {key: getattr(learner, key) for key in KEPT} | {"ties": "random"}
-    shared = {key: x for key, x in seen.unknown.items() if key in ("noise_sd", "baseline")}
-    found = []
-    for kind, settings in FAMILIES:
-        if not isinstance(learner, kind):
-            declared, free = kind().declared_settings, {}
-            for key in {"explore": UNKNOWN, **settings}:
-                # The typical settings suit rewards of unit size.
-                unit = seen.noise_sd / NOISE.typical if declared[key].scales else 1.0
-                free[key] = ScorePrior.around(declared[key].typical * unit, DOUBT, declared[key])
-            found.append(replace(seen, learner=kind(**kept, **free), unknown=shared))
-    return found
-
-
-def _rearranged(stated: Stated, seen: Demonstration) -> list[Demonstration]:
-    """List the stated learner with other batches, and with or without a shared draw."""
-    learner: Any = seen.learner
-    changes: list[dict[str, object]] = []
-    if learner.batch > 1 and stated.states("batch"):
-        changes += [{"batch": max(round(learner.batch * x), 1)} for x in BATCH_FACTORS]
-    per_arm = seen.offers is not None and bool(seen.offers.context)
-    has_draw = "shared_draw" in {field.name for field in fields(learner)}
-    if has_draw and stated.states("shared_draw") and per_arm and not learner.spare_entries(seen):
-        changes.append({"shared_draw": not learner.shared_draw})
-    return [seen.with_settings(change) for change in changes]
 
 
 def _alternative(stated: Stated, fitted: Fitted, log_odds: float) -> Alternative:

@@ -51,6 +51,9 @@ def learner_picture(results: Results, cell: str) -> list[Picture]:
 def estimates_picture(estimates: pd.DataFrame, studied: str) -> list[Picture]:
     """One trial's estimates. With a truth they are drawn as errors, or no interval would show."""
     estimates, subject = estimates.dropna(subset="mean"), "θ"
+    has_scale = estimates["scale_known"].ne(False)
+    if estimates["truth"].isna().all() and has_scale[estimates["method"] == studied].any():
+        estimates = estimates[has_scale]
     if (
         "direction" in estimates
         and estimates["direction"].notna().any()

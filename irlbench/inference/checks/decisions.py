@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from irlbench.core import Assumptions, Demonstration, Mismatch, StepLog
-from irlbench.inference.plain_model import needs_more_noise, too_unlikely
+from irlbench.core import Assumptions, Demonstration, Effort, Mismatch, StepLog
+from irlbench.inference.compare import Candidate, compare
+from irlbench.inference.plain_model import PlainModel, needs_more_noise, too_unlikely
 from irlbench.learners.stepwise.base import StepLearner
 from irlbench.learners.xy_static import StaticDesign
-from irlbench.likelihoods.checkpoints.selection import checkpoints_at
+from irlbench.likelihoods.checkpoints.selection import checkpoints, checkpoints_at
 
 # Checks that look at every round end here.
 ROUNDS_CHECKED = 200_000
@@ -25,10 +26,24 @@ def check_decisions(
     end = min(log.rounds, ROUNDS_CHECKED) if has_pairs else 0
     for start in range(len(demonstration.arms), end, STRETCH):
         checkpoints_at(demonstration, np.arange(start, min(start + STRETCH, end))).possible_pairs()
-    if needs_more_noise(demonstration, assumed, rng):
+    if demonstration.learner.shows_pairs and demonstration.unknown:
+        _check_fitted_walls(demonstration, assumed, rng)
+    elif needs_more_noise(demonstration, assumed, rng):
         reason = too_unlikely(demonstration.noise_sd)
         raise Mismatch(f"the decisions up to round {log.rounds} need {reason}")
     return unchecked_rounds(log, ROUNDS_CHECKED) if has_pairs else ()
+
+
+def _check_fitted_walls(
+    demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
+) -> None:
+    """Some rewards must explain a search whose radius is unknown, with that radius as it is fitted."""
+    # The stop is left out, since it would pin the radius more closely than the fit does.
+    seen = replace(demonstration, unstated=demonstration.unstated | {"epsilon"})
+    checkpoints(seen, Effort().checkpoints)  # It must open with each arm in turn.
+    for fitted in compare([Candidate(seen, assumed)], rng):
+        held = seen.with_settings({key: fitted.medians[key] for key in seen.unknown})
+        PlainModel.of(held, assumed).likelihood(Effort(cautious=True, checking=True))
 
 
 def has_fixed_pulls(demonstration: Demonstration) -> bool:

@@ -26,6 +26,7 @@ from irlbench.samplers.unions import Unions
 REPAIRS, CERTAINTY = 3, 0.9
 # Shares of the checkpoints.
 MOST_UNEXPLAINED, LEAST_KNOWN = 0.25, 0.05
+IN_DOUBT = "the pulls leave nearly every leader and challenger in doubt"
 HYPOTHESES, BRANCHES = 128, 1024
 # A hypothesis this many nats behind the best is dropped, and a pull this unlikely is passed over.
 LOST = 20.0
@@ -79,7 +80,7 @@ def _likeliest(
         if not centre.broken.any():
             return Selection(chosen, used, centre)
         used = used & ~centre.broken
-    raise NoLikelihood("the pulls leave nearly every leader and challenger in doubt")
+    raise NoLikelihood(IN_DOUBT)
 
 
 def piece_probabilities(points: Checkpoints, pieces: Unions, prior: Gaussian) -> Floats:

@@ -6,11 +6,16 @@ Its rounds are chosen without a look at the decisions. Those around changes of d
 
 import numpy as np
 
-from irlbench.core import Demonstration, Gaussian
+from irlbench.core import Demonstration, Gaussian, NoLikelihood
 from irlbench.core.arrays import Bools, Ints
 from irlbench.learners.stepwise.rule import STOP
 from irlbench.likelihoods.checkpoints.chain import WallsChain
-from irlbench.likelihoods.checkpoints.pairs import CERTAINTY, piece_probabilities
+from irlbench.likelihoods.checkpoints.pairs import (
+    CERTAINTY,
+    IN_DOUBT,
+    LEAST_KNOWN,
+    piece_probabilities,
+)
 from irlbench.likelihoods.checkpoints.pieces import Pieces
 from irlbench.likelihoods.checkpoints.selection import (
     Checkpoints,
@@ -39,6 +44,8 @@ def relaxed_chain(demonstration: Demonstration, prior: Gaussian, widths_follow: 
     stops = searches and demonstration.shows_stop and len(shown) > 0
     points = checkpoints_at(demonstration, np.append(shown, log.rounds) if stops else shown)
     pairs, known = _pairs(points, prior)
+    if known.mean() < LEAST_KNOWN:
+        raise NoLikelihood(IN_DOUBT)
     widths = points.implied_gaps(pairs)[1]
     if stops:
         pairs[-1], widths[-1] = (pairs[-2, 0], STOP), widths[-2]
