@@ -51,6 +51,8 @@ def measured(kind: str, seed: int, trial: int) -> dict[str, float]:
     instance = irlbench.make_instance(family, d=d, n_arms=n_arms, seed=seed, trial=trial)
     settings = {"horizon": ROUNDS} | settings
     instance = as_seen_by(instance, build("demonstrator", name, settings))
+    if family == "plain" and name != "beta_ts":  # Only clicks need means between 0 and 1.
+        instance = replace(instance, prior=None)
     rng = np.random.default_rng([seed, trial])
     theta = sample_prior(theta_prior(instance.prior, instance.arms.d), rng)
     instance = replace(instance, theta=theta)

@@ -29,7 +29,7 @@ class Effort(NamedTuple):
 
     A `cautious` likelihood leaves out whatever could keep chains from mixing. One for
     `checking` prefers the decisions that could contradict the learner. A `relaxed` one allows
-    for lost rounds. `route` forces a route.
+    for lost rounds. `route` forces a route. With `unknown_scale`, θ's prior has one.
     """
 
     exact_rounds: int = 300
@@ -38,6 +38,7 @@ class Effort(NamedTuple):
     checking: bool = False
     route: str = ANY_ROUTE
     relaxed: bool = False
+    unknown_scale: bool = False
 
 
 class Assumptions(NamedTuple):

@@ -16,8 +16,10 @@ from scipy.stats import multivariate_t, norm
 from irlbench.core import Demonstration, Estimate, PhaseLog, StepLog, Unsupported, progress
 from irlbench.core.arrays import Floats, Ints
 from irlbench.inference.estimates import approximate_estimate
-from irlbench.inference.priors import sample_prior
-from irlbench.inference.setting_priors import unknown_priors
+from irlbench.inference.local import PRIOR_SCALE
+from irlbench.inference.priors import sample_prior, unscaled
+from irlbench.inference.setting_priors import ScorePrior, unknown_priors
+from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.samplers.importance import resample
 
 GENERATIONS = 8
@@ -65,26 +67,35 @@ def abc_posterior(
     rounds = demonstration.log.rounds
     if rounds * simulations > demonstration.learner.most_simulated_rounds:
         raise Unsupported(f"{simulations} simulations of {rounds} rounds would take too long")
-    unknown = unknown_priors(demonstration)
+    unknown, plain = unknown_priors(demonstration), unscaled(prior)
+    if isinstance(prior, UnknownScale):  # No proposal could follow its tails in θ itself.
+        unknown[PRIOR_SCALE] = ScorePrior(*prior.log_scale)
     theta, missed, proposals = np.zeros((0, d + len(unknown))), np.zeros(0), list[Proposal]()
 
-    def values(rows: Floats) -> dict[str, Floats]:
-        return {
-            key: x.quantile(ndtr(rows[..., d + i])) for i, (key, x) in enumerate(unknown.items())
+    def unpacked(rows: Floats) -> tuple[Floats, dict[str, Floats]]:
+        """Give θ and the settings."""
+        own, scores = rows[..., :d], np.moveaxis(rows[..., d:], -1, 0)
+        values = {
+            key: x.quantile(ndtr(u)) for (key, x), u in zip(unknown.items(), scores, strict=True)
         }
+        if PRIOR_SCALE in values:
+            own = np.asarray(plain.mean) + values.pop(PRIOR_SCALE)[..., None] * (
+                own - np.asarray(plain.mean)
+            )
+        return own, values
 
     # A row holds θ, and then a standard score for each unknown setting.
-    new = np.hstack([sample_prior(prior, rng, size), rng.normal(size=(size, len(unknown)))])
+    new = np.hstack([sample_prior(plain, rng, size), rng.normal(size=(size, len(unknown)))])
     for generation in range(GENERATIONS):
         progress.report(f"abc: generation {generation + 1} of {GENERATIONS}")
         misses = np.where(
-            prior.support(new[:, :d]),
-            distances(demonstration, new[:, :d], values(new), rng),
+            plain.support(new[:, :d]),
+            distances(demonstration, *unpacked(new), rng),
             np.inf,
         )
         theta, missed = np.vstack([theta, new]), np.append(missed, misses)
         kept = theta[np.argsort(missed)[: max(int(KEPT * len(theta)), 4 * theta.shape[1])]]
-        density = np.asarray(prior.log_prob(kept[:, :d])) + norm.logpdf(kept[:, d:]).sum(axis=1)
+        density = np.asarray(plain.log_prob(kept[:, :d])) + norm.logpdf(kept[:, d:]).sum(axis=1)
         log_weights = density - logsumexp(
             [density, *(x.log_density(kept) for x in proposals)], axis=0
         )
@@ -93,11 +104,10 @@ def abc_posterior(
             proposals.append(Proposal(centres, np.linalg.cholesky(_covariance(kept) / 2)))
             new = proposals[-1].sample(size, rng)
     draws, effective = resample(kept, log_weights, shape, rng)
+    own, values = unpacked(draws)
     detail = f"approximate: ABC on the nearest {len(kept)} of {len(theta)} simulations"
     found = replace(
-        approximate_estimate(
-            {"theta": draws[..., :d], **values(draws)}, prior, rng, detail, effective
-        ),
+        approximate_estimate({"theta": own, **values}, prior, rng, detail, effective),
         route="abc",
     )
     if effective < LEAST_EFFECTIVE * len(kept):

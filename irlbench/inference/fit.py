@@ -27,10 +27,13 @@ from irlbench.inference.own_model import model_posterior
 from irlbench.inference.plain_model import PlainModel
 from irlbench.inference.plan import Attempt, likelihood_for, plan
 from irlbench.inference.setting_priors import ScorePrior
+from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.likelihoods.chain.filter import ChainLikelihood
 from irlbench.likelihoods.hidden import WalledLikelihood
 
 SIMULATIONS = 4000
+# θ's length is loose if its logarithm has this posterior spread.
+LOOSE = 0.25
 # For a log with errors: the share of a width by which each lead is off, and of the choices that are noise.
 SLACK = {
     "blur": ScorePrior.around(0.01, 1.5, Setting("")),
@@ -56,12 +59,16 @@ def fit(
         return model_posterior(partial(assumed.model, subject), budget, effort, rng, subject)
     model, reason = PlainModel.of(subject, assumed), ""
     effort = effort._replace(relaxed=assumed.tolerates_errors)
-    attempts = plan(model.demonstration, effort)
+    attempts = plan(
+        model.demonstration, effort._replace(unknown_scale=isinstance(model.prior, UnknownScale))
+    )
     for number, attempt in enumerate(attempts):
         try:
             found = _attempt(attempt, model, assumed, budget, effort, rng, hint)
         except NoLikelihood as error:
             reason = reason or str(error)
+            continue
+        if attempt.only_if_loose and not _is_loose(found):
             continue
         if attempt.route == "abc" and effort.route == ANY_ROUTE:
             reason = (
@@ -71,6 +78,13 @@ def fit(
         if found.status == "ok" or not any(later.cautious for later in attempts[number + 1 :]):
             return replace(found, route=attempt.route)
     raise Unsupported(f"no route can take this log: {reason}")
+
+
+def _is_loose(found: Estimate) -> bool:
+    if found.status != "ok" or found.posterior is None:
+        return False
+    theta = found.posterior.theta
+    return bool(np.log(np.linalg.norm(theta, axis=1)).std() > LOOSE)
 
 
 def _attempt(

@@ -38,11 +38,15 @@ FEW_ROUNDS = 50
 
 
 class Attempt(NamedTuple):
-    """A route, and why it applies. A `cautious` one leaves out what could keep chains from mixing."""
+    """A route, and why it applies. A `cautious` one leaves out what could keep chains from mixing.
+
+    One that is `only_if_loose` answers only a log that leaves θ's length loose.
+    """
 
     route: str
     reason: str
     cautious: bool = False
+    only_if_loose: bool = False
 
 
 def plan(demonstration: Demonstration, effort: Effort) -> tuple[Attempt, ...]:
@@ -95,6 +99,9 @@ def _by_likelihood(demonstration: Demonstration, effort: Effort) -> list[Attempt
     is_slow = demonstration.unknown and log.rounds > FEW_ROUNDS
     if is_slow and not (effort.checking or demonstration.oracle):
         return chain + attempts
+    # So does a length that only the tail of the prior bounds.
+    if effort.unknown_scale and attempts and effort.route == ANY_ROUTE and not demonstration.oracle:
+        attempts.insert(0, Attempt("ep", "θ's length is loose", only_if_loose=True))
     # Where the walls have failed, simulation is safer than the chain.
     return attempts + chain if effort.route == "ep" or not attempts else attempts
 

@@ -19,7 +19,11 @@ def check(
     route = plan(demonstration, Effort(exact_rounds=0, checking=True))[0].route
     try:
         if has_fixed_pulls(demonstration):
-            return check_fixed_pulls(demonstration, rng)
+            remarks = check_fixed_pulls(demonstration, rng)
+            # Only its stop is left, which unknown settings could put anywhere.
+            if demonstration.shows_stop and not (demonstration.unknown or remarks):
+                check_replays(demonstration, assumed, rng)
+            return remarks
         if route == "ep" and isinstance(demonstration.learner, Maximiser):
             return check_choices(demonstration, assumed, rng)
         if route != "abc" and own_likelihood(demonstration) is None:
