@@ -101,6 +101,9 @@ def _by_likelihood(demonstration: Demonstration, effort: Effort) -> list[Attempt
         return chain + attempts
     # So does a length that only the tail of the prior bounds.
     if effort.unknown_scale and attempts and effort.route == ANY_ROUTE and not demonstration.oracle:
+        # A search that stopped before its first choice gives the chain nothing, and is quick to simulate.
+        if rule.searches and log.rounds <= len(demonstration.arms):
+            return []
         attempts.insert(0, Attempt("ep", "θ's length is loose", only_if_loose=True))
     # Where the walls have failed, simulation is safer than the chain.
     return attempts + chain if effort.route == "ep" or not attempts else attempts
