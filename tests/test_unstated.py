@@ -93,6 +93,19 @@ def test_nothing_fixes_the_scale_of_a_learner_that_is_only_named(learner, inferr
     assert seen.learner.fixing_scale(seen) == ["noise_sd=0.2"]
 
 
+def test_arms_that_differ_little_do_not_pin_their_level_near_zero():
+    instance = irlbench.Instance(np.eye(4), [0.85, 0.9, 0.95, 0.88])
+    run = irlbench.demonstrate(instance, "ucb1", horizon=400)
+    seen = irlbench.read_demonstration(
+        np.eye(4), run.demonstration.log.pulled, "ucb1", alpha=1, noise_sd=0.2
+    )
+    found = irlbench.estimate(seen, doubt=False)
+    low, high = found.interval()
+    assert (low < instance.theta).all() and (instance.theta < high).all()
+    difference = irlbench.directions(seen, found).difference
+    assert (difference.high - difference.low).max() < 0.15
+
+
 def test_a_statement_of_everything_gives_the_simulated_trials_answer(hot_softmax):
     simulated = hot_softmax.demonstration
     recorded = replace(simulated, recorded=True).stating_only(settings_of(simulated.learner))

@@ -66,6 +66,8 @@ class Learner:
     takes_offers: ClassVar[bool] = False
     # It chooses for reward, round by round, so its choices show only how the offers differ.
     maximises: ClassVar[bool] = False
+    # To add one number to every arm's mean would change none of its choices.
+    ignores_level: ClassVar[bool] = False
     # It only lists the learners that may have made a log, as its `variants`.
     is_a_list: ClassVar[bool] = False
     # Some minutes of `play_many`.

@@ -20,6 +20,7 @@ from irlbench.inference.abc import abc_posterior
 from irlbench.inference.chain_posterior import ChainModel
 from irlbench.inference.estimates import Budget
 from irlbench.inference.integration import Hint
+from irlbench.inference.levels import with_unknown_level
 from irlbench.inference.modality import with_modes_checked
 from irlbench.inference.observe import cannot_sample
 from irlbench.inference.outline import Model
@@ -59,9 +60,8 @@ def fit(
         return model_posterior(partial(assumed.model, subject), budget, effort, rng, subject)
     model, reason = PlainModel.of(subject, assumed), ""
     effort = effort._replace(relaxed=assumed.tolerates_errors)
-    attempts = plan(
-        model.demonstration, effort._replace(unknown_scale=isinstance(model.prior, UnknownScale))
-    )
+    unknown_scale = isinstance(model.prior, UnknownScale)
+    attempts = plan(model.demonstration, effort._replace(unknown_scale=unknown_scale))
     for number, attempt in enumerate(attempts):
         try:
             found = _attempt(attempt, model, assumed, budget, effort, rng, hint)
@@ -76,6 +76,8 @@ def fit(
             )
             found = replace(found, detail=f"{found.detail} ({reason})")
         if found.status == "ok" or not any(later.cautious for later in attempts[number + 1 :]):
+            if unknown_scale and subject.learner.ignores_level:
+                found = with_unknown_level(found, rng)
             return replace(found, route=attempt.route)
     raise Unsupported(f"no route can take this log: {reason}")
 

@@ -32,6 +32,7 @@ class UCB1(PlainMaximiser):
     """Auer, Cesa-Bianchi and Fischer (2002): each arm once, then the mean plus `alpha` √(2 ln t / n)."""
 
     name: ClassVar[str] = "ucb1"
+    ignores_level: ClassVar[bool] = True
 
     forced: int | None = None
     discount: Value = 1.0
