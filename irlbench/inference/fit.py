@@ -120,8 +120,11 @@ def _attempt(
             and hint is None
             and priors.exact_gaussian(priors.unscaled(model.prior)) is None
         ):
-            # Weights fail where the prior shapes many entries of θ, and chains do not.
-            found = model_posterior(model.run, budget, effort, rng, demonstration)
+            # Weights fail where the prior shapes many entries of θ, and chains do not. They take
+            # the Gaussian likelihood alone, since on the filter they would need many minutes.
+            found = model_posterior(
+                model.run, budget, effort._replace(exact_rounds=0), rng, demonstration
+            )
     else:
         found = model_posterior(model.run, budget, effort, rng, demonstration)
     for site, prior in model.stated_priors().items():
