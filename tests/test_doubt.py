@@ -79,11 +79,11 @@ def test_a_rejected_setting_is_a_mismatch_with_its_value_and_a_command_that_runs
 
 def test_a_cycle_and_another_learner_do_not_pass_for_linucb():
     greedy = irlbench.demonstrate(Instance(Arms(np.eye(3)), THETA), "epsilon_greedy", horizon=90)
+    # With a far larger bonus, or rewards far below zero, LinUCB would cycle too.
+    stated = {"noise_sd": 0.2, "norm_bound": 2, "regularization": 1}
     for pulled in ([0, 1, 2] * 30, greedy.demonstration.log.pulled):
-        found = irlbench.estimate(
-            irlbench.read_demonstration(np.eye(3), pulled, "linucb", alpha=0.3, noise_sd=0.2)
-        )
-        assert found.status != "ok"
+        seen = irlbench.read_demonstration(np.eye(3), pulled, "linucb", **stated)
+        assert irlbench.estimate(seen, prior=USUAL).status != "ok"
 
 
 def test_ignored_contexts_are_flagged_with_their_key():

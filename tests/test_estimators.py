@@ -76,6 +76,7 @@ def test_an_estimator_gets_no_oracle_unless_it_asks_and_can_alter_nothing():
                 "notes",
                 "reading",
                 "unknown",
+                "unstated",
                 "prior",
                 "caveats",
                 "peers",
