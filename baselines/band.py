@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from irlbench.core import Demonstration, Estimate
-from irlbench.learners.phased_elimination.rule import elimination_rule
+from irlbench.learners.elimination.family import gap_thresholds
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class Band:
         oracle = demonstration.require_oracle()
         eliminated = demonstration.phase_log.require_eliminations()
         phases, arms = np.nonzero(eliminated)
-        rule = elimination_rule(demonstration)
-        epsilon = rule.accuracies(phases + 1)
+        halves = gap_thresholds(demonstration) / 2
+        epsilon = halves[phases]
         # The best arm's mean is exact, so it weighs more than any band.
-        errors = np.append(epsilon, rule.accuracy(len(eliminated) + 1))
+        errors = np.append(epsilon, halves[-1] / 2 ** (1 + demonstration.log.cut_short))
         means = oracle.best_mean - np.append(3 * epsilon, 0)
         vectors = demonstration.arms.ordinary[np.append(arms, oracle.best_arm)]
         theta = np.linalg.lstsq(vectors / errors[:, None], means / errors)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats
-from irlbench.learners.phased_elimination.rule import elimination_rule
+from irlbench.learners.elimination.family import gap_thresholds
 
 # The widths are cautious: a gap's error is about this share of one.
 ERROR_SHARE = 1 / 16
@@ -36,7 +36,7 @@ def _at_elimination(demonstration: Demonstration) -> tuple[Floats, Floats, Float
     survivors = np.flatnonzero(~eliminated.any(axis=0))
     left = demonstration.arms.ordinary[survivors]
     central = np.linalg.norm(left - left.mean(axis=0), axis=1).argmin()
-    epsilon = elimination_rule(demonstration).accuracies(phases + 1)
+    epsilon = gap_thresholds(demonstration)[phases] / 2
     return vectors[survivors[central]] - vectors[arms], 2 * epsilon, epsilon
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats
-from irlbench.learners.phased_elimination.rule import elimination_rule
+from irlbench.learners.elimination.family import criterion_of
 
 LEADERS_TRIED = 8
 ROUNDS_USED = 512
@@ -18,38 +18,55 @@ SHRINKAGE = 1e-4
 
 @dataclass(frozen=True)
 class LargestMargin:
-    """The margin is in units of each phase's ε, or of a round's interval. Noise can make it negative."""
+    """The margin counts halves of a phase's threshold, or a round's intervals. Noise can make it negative."""
 
     sees: ClassVar[str] = "behaviour"
 
     def estimate(self, demonstration: Demonstration, rng: np.random.Generator) -> Estimate:
         if not demonstration.learner.in_phases:
             return _over_intervals(demonstration)
-        log, vectors = demonstration.phase_log, demonstration.arms.ordinary
-        accuracies = elimination_rule(demonstration).accuracies
-        eliminated = log.require_eliminations()[: log.finished_phases]
+        log, arms = demonstration.phase_log, demonstration.arms
+        vectors, eliminated = arms.ordinary, log.require_eliminations()[: log.finished_phases]
         if not eliminated.any():
-            return Estimate(np.zeros(demonstration.arms.d), detail="no arm was eliminated")
+            return Estimate(np.zeros(arms.d), detail="no arm was eliminated")
+        criterion, phases = criterion_of(_definite(demonstration)), np.arange(len(eliminated))
         survived = log.survived[: len(eliminated)].sum(axis=0)
         gone, kept = survived < len(eliminated), survived > 0
+        # Each arm is past the threshold where it fell, and within it where it last survived.
+        rows = np.append(np.flatnonzero(gone), np.flatnonzero(kept))
+        phase = np.append(survived[gone], survived[kept] - 1)
+        side = np.append(np.ones(gone.sum()), -np.ones(kept.sum()))
+        pulls = [log.pulls[criterion.remembered(x + 1)].sum(axis=0) for x in phases]
+        widths = [criterion.widths(arms.vectors, own) for own in pulls]
+        thresholds, free = criterion.thresholds, np.zeros((len(rows), 0))
+        if thresholds is None:
+            # They shrink with the noise. The one that drops the most arms sets the unit.
+            thresholds = np.sum(pulls, axis=1) ** (-0.5 if criterion.rule == "gap" else 0.0)
+            free = phase[:, None] == np.delete(phases, eliminated.sum(axis=1).argmax())
 
         def fit(leader: int, guess: Floats | None) -> tuple[Floats, float]:
-            """Each arm's gap is over 2ε where it fell, and under 2ε where it last survived."""
-            ahead = vectors[leader] - vectors
-            fell = ahead[gone] / accuracies(survived[gone, None] + 1)
-            stood = ahead[kept] / accuracies(survived[kept, None])
-            limits = np.concatenate([np.full(len(fell), 2.0), np.full(len(stood), -2.0)])
-            return largest_margin(np.vstack([fell, -stood]), limits, guess=guess)
+            width = np.array([np.ones(len(arms)) if x is None else x[leader] for x in widths])
+            halves = np.maximum(thresholds[phase] * width[phase, rows] / 2, 1e-300)
+            ahead = np.hstack([(vectors[leader] - vectors[rows]) / halves[:, None], free])
+            return largest_margin(side[:, None] * ahead, 2 * side, guess=guess)
 
         # The best arm is unknown: try the survivors, the most promising by the best fit so far.
         untried, fits = np.flatnonzero(~gone), list[tuple[Floats, float]]()
         theta = vectors[untried].mean(axis=0) - vectors.mean(axis=0)
         for _ in range(min(LEADERS_TRIED, len(untried))):
-            leader = untried[(vectors[untried] @ theta).argmax()]
+            leader = untried[(vectors[untried] @ theta[: arms.d]).argmax()]
             untried = untried[untried != leader]
             fits.append(fit(leader, theta if fits else None))
             theta, margin = max(fits, key=lambda pair: pair[1])
-        return Estimate(theta / demonstration.arms.units, diagnostics={"margin": margin})
+        return Estimate(theta[: arms.d] / arms.units, diagnostics={"margin": margin})
+
+
+def _definite(demonstration: Demonstration) -> Demonstration:
+    if not demonstration.learner.variants(demonstration):
+        return demonstration
+    from irlbench.inference.averaging import definite
+
+    return definite(demonstration)
 
 
 def _over_intervals(demonstration: Demonstration) -> Estimate:

@@ -9,6 +9,7 @@ defaults:
 d: 6
 n_arms: 4000
 noise_sd: 0.2
+noise: gaussian  # or uniform, rademacher, student_t
 seed: 0
 trials: 5
 view: decisions

@@ -12,7 +12,7 @@ from warnings import warn
 
 import numpy as np
 
-from irlbench.catalog import build, default_size, short_name
+from irlbench.catalog import build, default_size, short_name, unnamed_learner
 from irlbench.core import (
     Arms,
     Assumptions,
@@ -20,6 +20,7 @@ from irlbench.core import (
     Estimate,
     Estimator,
     InputError,
+    Learner,
     Mismatch,
     Oracle,
 )
@@ -55,23 +56,33 @@ def make_instance(
 
 def demonstrate(
     instance: Instance,
-    demonstrator: str = "phased_elimination",
+    demonstrator: str | Learner = "phased_elimination",
     *,
     noise_sd: float | str = 0.2,
+    noise: str = "gaussian",
     view: str = "decisions",
     seed: int = 0,
     trial: int = 0,
     **settings: Any,
 ) -> Run:
     """Run a learner once. The result's `demonstration` is what an observer sees."""
-    learner = build("demonstrator", str(demonstrator), settings)
-    return run_learner(instance, learner, noise_sd, stream(seed, "rewards", trial), view)
+    learner = _learner(demonstrator, settings)
+    return run_learner(instance, learner, noise_sd, stream(seed, "rewards", trial), view, noise)
+
+
+def _learner(demonstrator: str | Learner, settings: Mapping[str, Any]) -> Learner:
+    if not isinstance(demonstrator, Learner):
+        built: Learner = build("demonstrator", str(demonstrator), settings)
+        return built
+    if settings:
+        raise InputError("settings go with a learner's name; set them on the object instead")
+    return demonstrator
 
 
 def read_demonstrations(
     arms: Any,
     log: Any,
-    demonstrator: str = "phased_elimination",
+    demonstrator: str | Learner | None = None,
     *,
     noise_sd: float | str | None = None,
     view: str = "decisions",
@@ -84,9 +95,18 @@ def read_demonstrations(
     columns, or a list of the ids that were pulled. A matrix's rows have the ids 0, 1, …
 
     `arms` is None if the log brings its own features, or has none. The noise level and the settings
-    that are not given are inferred.
+    that are not given are inferred. With no learner named, the log is one of phases, whose thresholds
+    are unknown. A learner object states each setting in which it differs from its class's default.
     """
-    learner = build("demonstrator", str(demonstrator), settings)
+    if demonstrator is None:
+        demonstrator, settings = unnamed_learner(settings)
+    learner = _learner(demonstrator, settings)
+    if isinstance(demonstrator, Learner):
+        settings = {
+            k: x
+            for k, x in vars(learner).items()
+            if not np.array_equal(x, getattr(type(learner), k, None))
+        }
     arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
     log = {"arm": log} if isinstance(log, np.ndarray | list | tuple) else log
     files = None if arms is None else _source(arms), _source(log), layout or Layout()
@@ -96,7 +116,7 @@ def read_demonstrations(
 
 
 def read_demonstration(
-    arms: Any, log: Any, demonstrator: str = "phased_elimination", **options: Any
+    arms: Any, log: Any, demonstrator: str | Learner | None = None, **options: Any
 ) -> Demonstration:
     """As `read_demonstrations`, for a log of one run."""
     found = read_demonstrations(arms, log, demonstrator, **options)

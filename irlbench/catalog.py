@@ -38,6 +38,8 @@ CATALOG = {
     },
     "demonstrator": {
         "phased_elimination": "learners.phased_elimination:PhasedElimination",
+        "elimination": "learners.elimination.general:Elimination",
+        "rage": "learners.elimination.rage:Rage",
         "lingape": "learners.lingape:LinGapE",
         "xy_static": "learners.xy_static:XYStatic",
         "linucb": "learners.linucb:LinUCB",
@@ -140,6 +142,13 @@ def build(kind: str, name: str, settings: Mapping[str, Any]) -> Any:
         return made
     horizon = (defaults | dict(settings))["horizon"]
     return OwnLearner(partial(make_plugin, kind, path, own), short_name(name), horizon)
+
+
+def unnamed_learner(settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Give the learner of a user's log that names none. No log can show a threshold, so it is unknown."""
+    if settings.keys() <= default_settings("demonstrator", "elimination").keys():
+        return "elimination", dict(settings)
+    return "phased_elimination", {"threshold": None, **settings}
 
 
 def short_name(name: str, kind: str = "estimator") -> str:

@@ -9,3 +9,5 @@ demonstrator:
   horizon: 100000000
   epsilon: 0.05
   rule: greedy  # or ratio
+  radius_rule: determinant  # or dimension
+  rewards: gaussian

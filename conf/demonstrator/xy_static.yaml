@@ -6,3 +6,4 @@ demonstrator:
   delta: 0.05
   horizon: 100000000
   epsilon: 0.05
+  rewards: gaussian

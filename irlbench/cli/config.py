@@ -7,7 +7,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from irlbench.catalog import default_settings, short_name
+from irlbench.catalog import default_settings, short_name, unnamed_learner
 from irlbench.cli.composing import resolved
 from irlbench.core import Assumptions, InputError
 from irlbench.plugins import is_plugin
@@ -31,16 +31,25 @@ def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str])
     """`given` lists the keys that the user set, and `plugins` the names of a sweep's own."""
     values = resolved(config)
     estimators = _estimators(values, given, plugins)
-    demonstrator = _choice("demonstrator", chosen("demonstrator", values, given))
+    node = chosen("demonstrator", values, given)
+    demonstrator = _choice("demonstrator", node)
     source = _source(values, estimators[0], given)
     if isinstance(source, Data):
+        if values["noise"] != "gaussian":
+            raise InputError(
+                "noise is the law of a simulation's noise, so it cannot go with data.log"
+            )
         # What was left out is inferred, so it differs from any stated value, the default too.
         stated = {k: x for k, x in demonstrator.settings.items() if f"demonstrator.{k}" in given}
         demonstrator = replace(demonstrator, settings=stated)
+        if "demonstrator" not in given and node["name"] == "phased_elimination":
+            demonstrator = Choice("demonstrator", *unnamed_learner(stated))
         values["noise_sd"] = values["noise_sd"] if "noise_sd" in given else None
         if demonstrator.build().maximises and "compare" not in given:
             estimators = _estimators(values | {"compare": FOR_REAL_LOGS}, given, plugins)
-    cell = Cell(source, demonstrator, values["view"], values["noise_sd"], values["seed"])
+    cell = Cell(
+        source, demonstrator, values["view"], values["noise_sd"], values["seed"], values["noise"]
+    )
     return checked(Job(cell, estimators, values["trials"], values["keep"], values["replays"]))
 
 

@@ -58,6 +58,8 @@ class Learner:
     name: ClassVar[str] = "learner"
     # Its log is a `PhaseLog`.
     in_phases: ClassVar[bool] = False
+    # A phase may pull arms that were eliminated before it.
+    pulls_fallen_arms: ClassVar[bool] = False
     # Its `StepLog` has a leader and a challenger for each round.
     shows_pairs: ClassVar[bool] = False
     # The settings that are read off a user's log unless they are stated.
@@ -115,6 +117,12 @@ class Learner:
         """Each arm's pulls in a run on each row of `theta`."""
         return np.array([self.play(vectors, row, noise_sd, rng).log.counts for row in theta])
 
+    def facing(self, noise: str) -> Self:
+        """The same learner, for a simulation whose noise has this law."""
+        if noise != "gaussian":
+            raise InputError(f"{self.name} draws its own rewards, so it cannot take noise={noise}")
+        return self
+
     def lasting_as(self, log: Any) -> Self:
         """The same learner, for replays of this log: it runs as long, or not much longer."""
         return self
@@ -171,6 +179,10 @@ class Learner:
         `stated` lists the settings that were given, and `marked` is the file's `cut_short`, if any.
         """
         return self, replace(log, cut_short=bool(marked)), {}
+
+    def with_schedule(self) -> "Learner":
+        """The learner by whose schedule a file is read that lacks the phases or the pulls."""
+        return self
 
     def pulls(self, phase: int, vectors: Floats, active: Bools) -> Ints:
         """How often a full phase pulls each arm, for a file that does not say."""
@@ -281,9 +293,13 @@ class Demonstration:
 
     @property
     def content(self) -> Hashable:
-        """All of a round-by-round log and its settings that a fit rests on, as a key for a cache."""
-        log, offers = self.step_log, self.offers
-        arrays = [self.arms.vectors, log.pulled, log.pairs, log.propensities]
+        """All of a log and its settings that a fit rests on, as a key for a cache."""
+        log, offers = self.log, self.offers
+        arrays: list[Any] = [self.arms.vectors]
+        if isinstance(log, PhaseLog):
+            arrays += [log.pulls, log.eliminated]
+        else:
+            arrays += [log.pulled, log.pairs, log.propensities]
         arrays += [] if offers is None else [offers.vectors, offers.arms, offers.chances]
         settings = self.learner, self.noise_sd, self.prior, *self.unknown.items()
         settings += (self.unstated, self.recorded)

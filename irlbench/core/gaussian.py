@@ -17,6 +17,10 @@ class Gaussian(NamedTuple):
         """The distribution of these entries, with no spare column in its factor."""
         return Gaussian(self.mean[rows], triangular(self.factor[rows].T).T)
 
+    def seen_through(self, rows: Floats) -> "Gaussian":
+        """The distribution of rows · x, with no spare column in its factor."""
+        return Gaussian(rows @ self.mean, rows @ self.factor).marginal(slice(None))
+
     def given(self, observations: Floats) -> "Gaussian":
         """Condition on rows [a, y], each saying that a · x is y with unit noise."""
         from scipy.linalg import solve_triangular

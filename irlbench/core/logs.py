@@ -43,8 +43,8 @@ class PhaseLog:
         if eliminated.shape != pulls.shape:
             raise InputError("eliminated must have the same shape as pulls")
         object.__setattr__(self, "eliminated", eliminated)
-        if (((pulls > 0) | eliminated) & ~self.active).any():
-            raise InputError("an arm is pulled or eliminated after its elimination")
+        if (eliminated & ~self.active).any():
+            raise InputError("an arm is eliminated a second time")
         if self.cut_short and eliminated[-1].any():
             raise InputError("a phase that was cut short cannot eliminate an arm")
 

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.checks import check_between, check_integer
+from irlbench.learners.elimination.family import gap_thresholds
 from irlbench.learners.phased_elimination.rule import elimination_rule
 
 
@@ -47,8 +48,8 @@ class Paper:
         phase = int(np.flatnonzero(dropped == dropped.max())[-1]) + 1
         chosen = self._choose(vectors[eliminated[phase - 1]], vectors[oracle.best_arm], rng)
 
-        rule = elimination_rule(demonstration)
-        reward = oracle.best_mean - 2 * (1 + rule.iota) * rule.accuracy(phase)
+        threshold, rule = gap_thresholds(demonstration)[phase - 1], elimination_rule(demonstration)
+        reward = oracle.best_mean - (1 + rule.iota) * threshold
         theta = np.linalg.lstsq(chosen, np.full(len(chosen), reward), rcond=1e-9)[0]
         notes = []
         if phase < len(eliminated):

@@ -18,6 +18,7 @@ from irlbench.core import Assumptions, Demonstration, Effort, Unsupported
 from irlbench.core.arrays import Array, Floats, Scalar, padded
 from irlbench.core.likelihood import PriorSpec
 from irlbench.inference.plain_model import PlainModel
+from irlbench.learners.elimination.family import criterion_of, gap_thresholds
 from irlbench.likelihoods.eliminations.likelihood import PhaseLikelihood, phase_likelihood
 from irlbench.likelihoods.eliminations.phases import Eliminations
 from irlbench.samplers.leaders import Region, usual_width
@@ -54,15 +55,18 @@ def pose(
     """Raises `Mismatch` if no θ could have made the log."""
     if demonstration.unknown:
         raise Unsupported(f"needs a stated {next(iter(demonstration.unknown))}")
+    gap_thresholds(demonstration)
+    if criterion_of(demonstration)[1:3] != ("phase", 0.0):
+        raise Unsupported("needs a learner that fits each phase alone, by least squares")
     model = PlainModel.of(demonstration, Assumptions(prior))
     likelihood = phase_likelihood(model.demonstration, model.near(), Effort())
     return Start(likelihood, model.prior, model.pose(likelihood, chains, rng).starts)
 
 
 def soft_phases(start: Start, width: float, prune: bool) -> list[SoftPhase]:
-    """`width` is a share of each phase's ε. Pruning keeps the arms near the posterior alone."""
+    """`width` is a share of ε, or half the threshold. Pruning keeps the arms near the posterior alone."""
     likelihood = start.likelihood
-    regions = list(likelihood.enclosure.regions)
+    regions = [guide.region for guide in likelihood.guides]
     if prune:
         regions = [_pruned(start, index, region) for index, region in enumerate(regions)]
     return [
@@ -70,11 +74,11 @@ def soft_phases(start: Start, width: float, prune: bool) -> list[SoftPhase]:
             rows.T.copy(),
             contender,
             (low > 0) - 1.0 * np.isfinite(high),
-            2 * epsilon,
-            width * epsilon,
+            threshold,
+            width * threshold / 2,
         )
-        for (rows, low, high, contender), epsilon in zip(
-            regions, likelihood.hidden.epsilon, strict=True
+        for (rows, low, high, contender), threshold in zip(
+            regions, likelihood.hidden.thresholds, strict=True
         )
     ]
 

@@ -8,7 +8,15 @@ import jax
 import numpy as np
 from scipy.special import softmax
 
-from irlbench.core import Assumptions, Demonstration, Effort, Estimate, Mismatch, Unsupported
+from irlbench.core import (
+    Assumptions,
+    Demonstration,
+    Effort,
+    Estimate,
+    Mismatch,
+    StepLog,
+    Unsupported,
+)
 from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.likelihood import PriorSpec
@@ -63,9 +71,8 @@ def averaged(
         own = budget._replace(draws=max(math.ceil(each.probability * budget.draws), LEAST_DRAWS))
         # A candidate that the whole log contradicts has no weight after all.
         try:
-            fits.append(
-                (each, fit(each.demonstration, assumed, own, effort, rng, Hint(each.fitted)))
-            )
+            hint = Hint(each.fitted) if each.demonstration.learner.maximises else None
+            fits.append((each, fit(each.demonstration, assumed, own, effort, rng, hint)))
         except (Mismatch, Unsupported):
             continue
     fits = [(each, estimate) for each, estimate in fits if estimate.status == "ok"]
@@ -98,8 +105,8 @@ def _mixed(
 
 def _shares(fits: list[tuple[Ranked, Estimate]], stated: Demonstration) -> Floats:
     """The ranking saw the first choices alone. All else in the log also weighs the forms of a learner."""
-    shares, log = np.array([each.probability for each, _ in fits]), stated.step_log
-    if log.propensities is not None or log.rounds > MOST_ROUNDS:
+    shares, log = np.array([each.probability for each, _ in fits]), stated.log
+    if isinstance(log, StepLog) and (log.propensities is not None or log.rounds > MOST_ROUNDS):
         names = np.array([each.demonstration.learner.name for each, _ in fits])
         weights = np.array(
             [
@@ -119,7 +126,13 @@ def _described(candidate: Ranked, stated: Demonstration) -> str:
     is_other = learner.name != stated.learner.name
     usual = type(learner)() if is_other else stated.learner
     words = [learner.name] if is_other else []
-    for key in sorted(own.unstated - stated.unknown.keys() - {"forced", "ties", "noise_sd"}):
+    # A form of a learner that has no parts states the settings that make it.
+    changed = (
+        set() if learner.maximises else {k for k, x in vars(learner).items() if x != vars(usual)[k]}
+    )
+    for key in sorted(
+        (own.unstated | changed) - stated.unknown.keys() - {"forced", "ties", "noise_sd"}
+    ):
         if key in own.unknown and key not in usual.open_settings():
             words.append(f"{key}=unknown")
         elif key not in own.unknown and (value := getattr(learner, key)) != getattr(usual, key):

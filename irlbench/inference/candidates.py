@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from irlbench.core import Assumptions, Demonstration, Estimate, Mismatch, Unsupported, progress
 from irlbench.core.demonstration import settings_of
@@ -25,6 +26,7 @@ from irlbench.inference.compare import (
     compare,
     probabilities,
 )
+from irlbench.inference.forms import weigh_forms
 from irlbench.inference.local import PRIOR_SCALE
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.propensities import check_propensities, exploration
@@ -63,16 +65,24 @@ class Variant(NamedTuple):
 def ranking(demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranked]:
     """Rank the models, the best first. The list is empty if the statements leave only one."""
     learner = demonstration.learner
-    if not (learner.is_a_list or (demonstration.recorded and isinstance(learner, Maximiser))):
-        return []
-    variants = learner.variants(demonstration)
+    has_parts = learner.is_a_list or (demonstration.recorded and isinstance(learner, Maximiser))
+    variants = learner.variants(demonstration) if has_parts or not learner.maximises else []
     if learner.is_a_list and not variants:
         raise Unsupported("no learner has all the stated settings")
-    if not variants and not (affordable_rounds(demonstration) and any(_changes(demonstration))):
+    if not (
+        variants
+        or (has_parts and affordable_rounds(demonstration) and any(_changes(demonstration)))
+    ):
         return []
     known = _remembered(demonstration.content, prior)
-    if not known:
+    if not known and has_parts:
         known += _Search(demonstration, prior).rank(variants or [demonstration])
+    elif not known:
+        forms, logs = zip(*weigh_forms(variants, prior), strict=True)
+        chances = softmax(np.nan_to_num(logs))
+        known += [
+            Ranked(x, log, 0.0, p, {}) for x, log, p in zip(forms, logs, chances, strict=True)
+        ]
     # The oracle, the peers and the notes are no part of what is remembered.
     own = ("learner", "noise_sd", "unknown", "unstated", "prior")
     return [

@@ -28,12 +28,14 @@ from irlbench.core.arrays import Floats
 from irlbench.core.demonstration import settings_of
 from irlbench.core.estimate import LOG, LogDraws
 from irlbench.core.likelihood import CHECK_LEVEL
+from irlbench.core.settings import NOISE
 from irlbench.inference import estimates, priors
 from irlbench.inference.estimates import Budget
 from irlbench.inference.observe import observe
 from irlbench.inference.plan import first_likelihood
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.inference.target import ModelTarget, make_target
+from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.likelihoods.hidden import WalledLikelihood
 from irlbench.samplers.barrier import as_observations
 from irlbench.samplers.chains import BLOCK, Chains, Problem
@@ -60,7 +62,14 @@ class PlainModel(NamedTuple):
     def of(cls, demonstration: Demonstration, assumed: Assumptions) -> "PlainModel":
         """With the priors read and checked."""
         prior, unknown = priors.prior_of(demonstration, assumed), dict(demonstration.unknown)
-        if assumed.noise_prior is not None:
+        learner = demonstration.learner
+        is_scaleless = learner.in_phases and not (
+            demonstration.oracle or learner.fixing_scale(demonstration)
+        )
+        if is_scaleless and isinstance(prior, UnknownScale):
+            # Only θ over the noise shows. So one unknown scale is enough, and the noise's mixes better.
+            prior, unknown["noise_sd"] = prior.gaussian, NOISE.prior
+        elif assumed.noise_prior is not None:
             unknown["noise_sd"] = priors.noise_prior(assumed.noise_prior)
         model = cls(replace(demonstration, unknown=unknown), prior)
         if (noise_prior := model.stated_priors().get("noise_sd")) is None:
@@ -150,6 +159,8 @@ class PlainModel(NamedTuple):
             target.program.size,
             likelihood.trajectories,
             likelihood.exact_walls,
+            # With no scale, the noise level is in no unit, and often bounded from above alone.
+            nuisance=() if likelihood.has_scale else ("noise_sd",),
         )
 
     def posterior(

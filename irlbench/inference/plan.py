@@ -16,7 +16,7 @@ import numpy as np
 from irlbench.core import Demonstration, Effort, Gaussian, Likelihood, NoLikelihood, Unsupported
 from irlbench.core.demonstration import settings_of
 from irlbench.core.likelihood import ANY_ROUTE, MOST_EXACT_ROUNDS
-from irlbench.learners.phased_elimination.rule import EliminationRule
+from irlbench.learners.elimination.family import Eliminator
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.rule import HighestScore, WalledRule
 from irlbench.likelihoods.chain.filter import ChainLikelihood
@@ -81,7 +81,7 @@ def _by_likelihood(demonstration: Demonstration, effort: Effort) -> list[Attempt
     learner, log = demonstration.learner, demonstration.log
     if own_likelihood(demonstration) is not None:
         return [Attempt("exact", "the learner has a likelihood of its own")]
-    if isinstance(learner, EliminationRule):
+    if isinstance(learner, Eliminator):
         return [Attempt("exact", "each phase's eliminations are walls around its fit")]
     rule, has_parts = walled_rule(demonstration), isinstance(learner, Maximiser)
     chain = [Attempt("ep", "the learner's estimate is a Gaussian chain")]

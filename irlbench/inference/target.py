@@ -100,7 +100,8 @@ class ModelTarget:
         def hidden_density(name: str, observation: Observation) -> jax.Array:
             noise = self._noise(name, observation, position)
             spread = self.hidden[name].spread(observation.sampled)
-            return -(noise**2 / 2 + jnp.log(spread * math.sqrt(2 * math.pi))).sum()
+            tilt = self.hidden[name].tilt(position[self.columns()[name]])
+            return tilt - (noise**2 / 2 + jnp.log(spread * math.sqrt(2 * math.pi))).sum()
 
         return self.log_density(position, hidden_density)
 

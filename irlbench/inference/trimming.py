@@ -1,10 +1,10 @@
 """A trimmed likelihood for eliminations with recording errors or rounded features.
 
 A fit that forgives outliers finds the arms whose recorded fate it cannot explain. They are set
-aside, with any that lie within the features' own error of a threshold, and the rest stay hard. So are
-whole phases whose pulls are faulty.
+aside, with any that lie within the features' own error of a threshold, and the rest stay hard.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import jax
@@ -12,13 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
 
-from irlbench.core import Assumptions, Demonstration, Estimate, Gaussian, Mismatch
+from irlbench.core import (
+    Assumptions,
+    Demonstration,
+    Effort,
+    Estimate,
+    Gaussian,
+    Mismatch,
+    Unsupported,
+)
 from irlbench.core.arrays import Array, Floats
-from irlbench.inference.checks.phases import is_poor
-from irlbench.inference.estimates import UNLIKELY, Budget
+from irlbench.inference.averaging import averaged
+from irlbench.inference.checks.phases import wrong_pulls
+from irlbench.inference.estimates import Budget
 from irlbench.inference.plain_model import PlainModel
 from irlbench.inference.priors import gaussian_summary
-from irlbench.learners.phased_elimination.rule import EliminationRule, elimination_rule
+from irlbench.learners.elimination.family import criterion_of
+from irlbench.learners.phased_elimination.rule import PAPER_THRESHOLD, EliminationRule, accuracy
 from irlbench.likelihoods.eliminations.likelihood import likelihood_of
 from irlbench.likelihoods.eliminations.phases import Eliminations, gather_eliminations
 
@@ -29,11 +39,9 @@ MAX_ITERATIONS = 300
 # Arms this close to a threshold, as a share of ε, are left out, since the fit may have leant on them.
 TOO_CLOSE = 0.02
 MOST_DECIMALS = 6
-# Any two phases are in step with some schedule.
-LEAST_PHASES = 3
 DISAGREE = "disagree with the best fit: too many for recording errors"
-# A phase is set aside if the logarithm of its share of the schedule's pulls is off by this much.
-OFF_SCHEDULE = 0.1
+# The spread of the logarithm of an unknown threshold around the paper's, in the search for outliers.
+THRESHOLD_SPREAD = 0.5
 
 
 def trimmed_posterior(
@@ -43,69 +51,44 @@ def trimmed_posterior(
     most_suspect: float,
     rng: np.random.Generator,
 ) -> Estimate:
-    """Raises `Mismatch` if over the share `most_suspect` of the arms disagree with the rest."""
-    log = demonstration.phase_log
+    """Raises `Mismatch` if over the share `most_suspect` of the arms disagree with the rest.
+
+    Under another rule than `gap`, true records would seem wrong. So where the log is to decide the
+    rule, every rule is tried on the whole log first.
+    """
+    log, learner = demonstration.phase_log, demonstration.learner
     log.require_eliminations()
-    model, (first, end) = PlainModel.of(demonstration, assumed), _sound_phases(demonstration)
-    for start in range(first, end):
-        found = _of_phases(model, range(start, end), budget, most_suspect, rng)
-        # The earliest phases, with the fewest pulls, are the first to suffer from a learner's shortcuts.
-        if UNLIKELY.code not in found.caveats or start + 2 >= end:
-            break
-    if (start, end) == (0, log.finished_phases):
-        return found
-    if 2 * (end - start) < log.finished_phases or end - start < LEAST_PHASES:
-        raise Mismatch(
-            f"only {end - start} of {log.finished_phases} phases in a row follow the schedule and "
-            "agree: too few for recording errors"
+    if learner.variants(demonstration):
+        with suppress(Mismatch):
+            found = averaged(
+                demonstration, assumed._replace(tolerates_errors=False), budget, Effort(), rng
+            )
+            if found.status == "ok":
+                return found.noting("no row had to be set aside")
+    if criterion_of(demonstration)[:3] != ("gap", "phase", 0.0):
+        raise Unsupported(
+            "can set rows aside only under the rule `gap`, with each phase fitted alone"
         )
-    text = (
-        f"θ rests on phases {start + 1} to {end} alone, since the others do not follow the schedule "
-        "or disagree with these"
-    )
-    return found.noting(text)
+    if isinstance(learner, EliminationRule) and (reason := wrong_pulls(demonstration, learner)[1]):
+        raise Mismatch(reason)
+    return _trimmed(PlainModel.of(demonstration, assumed), budget, most_suspect, rng)
 
 
-def _sound_phases(demonstration: Demonstration) -> tuple[int, int]:
-    """The longest run of phases, from 0, whose pulls are a good design and in step with the rest."""
-    log, arms, rule = demonstration.phase_log, demonstration.arms, elimination_rule(demonstration)
-    phases = range(log.finished_phases)
-    # δ may have been fitted to faulty counts, and matters little here.
-    usual = replace(rule, delta=EliminationRule.delta)
-    shares = np.array([log.pulls[x].sum() / usual.budget(x + 1, len(arms), arms.d) for x in phases])
-    runs: list[list[int]] = []
-    for phase in phases:
-        # With no sure list of survivors, those that are pulled later stand for them.
-        active = (log.pulls[phase:].sum(axis=0) > 0) | (phase == 0)
-        in_step = abs(np.log(shares[phase] / shares[-2:].max())) < OFF_SCHEDULE
-        if in_step and not is_poor(rule, phase + 1, arms.ordinary, active, log.pulls[phase]):
-            if not runs or runs[-1][1] < phase:
-                runs.append([phase, phase])
-            runs[-1][1] = phase + 1
-    if not runs:
-        raise Mismatch("no finished phase has pulls that are near a G-optimal design on its arms")
-    first, end = max(reversed(runs), key=lambda run: run[1] - run[0])
-    return first, end
-
-
-def _of_phases(
-    model: PlainModel, phases: range, budget: Budget, most_suspect: float, rng: np.random.Generator
+def _trimmed(
+    model: PlainModel, budget: Budget, most_suspect: float, rng: np.random.Generator
 ) -> Estimate:
-    demonstration, own = model.demonstration, slice(phases.start, phases.stop)
-    log, whole = demonstration.phase_log, gather_eliminations(demonstration)[0]
-    rows = np.flatnonzero(log.active[phases.start])
-    ids = [demonstration.arms.ids[row] for row in rows]
-    eliminations = whole._replace(
-        arms=whole.arms[:, rows],
-        **{key: getattr(whole, key)[own] for key in ("axes", "error", "epsilon")},
-        **{key: getattr(whole, key)[own][:, rows] for key in ("kept", "gone")},
+    demonstration, eliminations = model.demonstration, gather_eliminations(model.demonstration)[0]
+    log, ids, phases = (
+        demonstration.phase_log,
+        demonstration.arms.ids,
+        range(len(eliminations.kept)),
     )
     prior = gaussian_summary(model.prior)
-    theta, room = _robust_fit(eliminations, prior)
+    theta, room, epsilon = _robust_fit(eliminations, prior)
     # Rounding moves a gap by two uniform errors along θ; allow three standard deviations.
     steps = np.array([_rounding_step(column) for column in demonstration.arms.vectors.T])
     blur = 3 * np.linalg.norm(steps * theta) / np.sqrt(6)
-    margin = np.maximum(TOO_CLOSE * eliminations.epsilon, blur)[:, None]
+    margin = np.maximum(TOO_CLOSE * epsilon, blur)[:, None]
     wrong, doubtful = (room < -margin).any(axis=0), (room < margin).any(axis=0)
     if wrong.sum() > max(1, most_suspect * len(ids)) or doubtful.all():
         raise Mismatch(f"{wrong.sum()} of {len(ids)} arms {DISAGREE}")
@@ -116,11 +99,9 @@ def _of_phases(
             raise Mismatch(f"{count} of the {size} arms of phase {phase + 1} {DISAGREE}")
     # A trusted arm takes the place of each one that is left out, which keeps the arrays' shapes.
     columns = np.where(doubtful, doubtful.argmin(), np.arange(len(ids)))
-    trimmed = eliminations._replace(
-        **{key: getattr(eliminations, key)[:, columns] for key in ("arms", "kept", "gone")}
-    )
+    trimmed = eliminations.of_arms(columns)
 
-    fell = log.survived.sum(axis=0)[rows] + 1
+    fell = log.survived.sum(axis=0) + 1
     suspects = [
         f"arm {ids[arm]}: "
         + (f"eliminated in phase {fell[arm]}" if fell[arm] <= log.phases else "never eliminated")
@@ -149,9 +130,12 @@ def _rounding_step(vectors: Floats) -> float:
     return 0.0
 
 
-def _robust_fit(eliminations: Eliminations, prior: Gaussian) -> tuple[Floats, Floats]:
-    """θ, and how far each arm is on the recorded side of each phase's threshold."""
+def _robust_fit(eliminations: Eliminations, prior: Gaussian) -> tuple[Floats, ...]:
+    """θ, how far each arm is on the recorded side of each phase's threshold, and half the thresholds."""
     units = eliminations.units
+    if not eliminations.has_thresholds:
+        paper = PAPER_THRESHOLD * accuracy(1 + np.arange(len(eliminations.kept)))
+        eliminations = eliminations._replace(thresholds=paper)
     # In ordinary units, a large feature's prior is so wide that it would stall the search.
     ordinary = Gaussian(
         prior.mean * np.minimum(units, 1), prior.factor * np.minimum(units, 1)[:, None]
@@ -185,36 +169,38 @@ def _robust_fit(eliminations: Eliminations, prior: Gaussian) -> tuple[Floats, Fl
                 options={"maxiter": MAX_ITERATIONS, "gtol": 0.03},
             ).x
         )
-    theta, room = _room(point, data)
-    return np.asarray(theta) / units, np.asarray(room)
+    theta, room, thresholds = map(np.asarray, _room(point, data))
+    return theta / units, room, thresholds / 2
 
 
 def _first_guess(eliminations: Eliminations) -> Floats:
     """Regress each arm's likely gap on its features."""
-    gaps = 3 * eliminations.epsilon[0] * 0.5 ** eliminations.kept.sum(axis=0)
+    gaps = 1.5 * eliminations.thresholds[0] * 0.5 ** eliminations.kept.sum(axis=0)
     return np.linalg.lstsq(np.column_stack([eliminations.arms.T, np.ones(len(gaps))]), -gaps)[0][
         :-1
     ]
 
 
-def _room(point: Array, data: tuple[Eliminations, Gaussian]) -> tuple[Array, jax.Array]:
+def _room(point: Array, data: tuple[Eliminations, Gaussian]) -> tuple[Array, ...]:
     eliminations, joint = data
-    values = (joint.mean + joint.factor @ point).reshape(-1, len(eliminations.arms))
-    theta, z = values[0], values[1:]
+    theta, values = jnp.split(joint.mean + joint.factor @ point, [len(eliminations.arms)])
+    z, thresholds = values.reshape(eliminations.error.shape), eliminations.thresholds
+    if not eliminations.has_thresholds:
+        thresholds = thresholds * jnp.exp(THRESHOLD_SPREAD * z[:, -1])
     # Outside a phase's span the fit is filled in by θ, so that a wrongly kept arm scores sensibly.
     fits = theta + jnp.einsum("lij,lj->li", eliminations.axes, z - theta @ eliminations.axes)
     scores = fits @ eliminations.arms
-    gaps = scores.max(axis=1, keepdims=True) - scores - 2 * eliminations.epsilon[:, None]
+    gaps = scores.max(axis=1, keepdims=True) - scores - thresholds[:, None]
     dropped = eliminations.gone & (jnp.cumsum(eliminations.gone, axis=0) == 1)
-    return theta, jnp.where(eliminations.kept, -gaps, jnp.where(dropped, gaps, jnp.inf))
+    return theta, jnp.where(eliminations.kept, -gaps, jnp.where(dropped, gaps, jnp.inf)), thresholds
 
 
 @jax.jit
 @jax.value_and_grad
 def _loss(point: Array, data: tuple[Eliminations, Gaussian], width: float) -> jax.Array:
-    room = _room(point, data)[1]
+    _, room, thresholds = _room(point, data)
     seen = jnp.isfinite(room)
-    agreement = jax.nn.log_sigmoid(jnp.where(seen, room, 0) / (width * data[0].epsilon[:, None]))
+    agreement = jax.nn.log_sigmoid(jnp.where(seen, room, 0) / (width * thresholds[:, None] / 2))
     return (
         point @ point / 2
         - jnp.logaddexp(agreement.sum(axis=0, where=seen), np.log(ERROR_RATE)).sum()

@@ -63,6 +63,9 @@ class Standardised:
     def allows(self, values: jax.Array) -> jax.Array:
         return self.hidden.allows(values)
 
+    def tilt(self, values: jax.Array) -> Scalar:
+        return self.hidden.tilt(values)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StandardLikelihood(WalledLikelihood):

@@ -154,6 +154,8 @@ def _demonstration(
 ) -> Demonstration:
     log: PhaseLog | StepLog
     notes: dict[str, Any] = {}
+    if "phase" not in table or ("eliminated" in table and "pulls" not in table):
+        learner = learner.with_schedule()
     if not learner.in_phases:
         log = read_step_log(table, arms, learner.shows_pairs)
     elif "phase" in table:

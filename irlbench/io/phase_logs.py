@@ -38,7 +38,10 @@ def read_phase_log(
         pulls[phases, rows] = table.counts("pulls")
     if "eliminated" in table:
         eliminated[phases, rows] = table.flags("eliminated")
-    appears = (pulls > 0) | eliminated
+    if learner.pulls_fallen_arms:
+        # The rows of a fallen arm that is pulled again may still have the mark.
+        eliminated &= np.cumsum(eliminated, axis=0) == 1
+    appears = eliminated | (False if learner.pulls_fallen_arms else pulls > 0)
     premature = eliminated & (np.cumsum(appears[::-1], axis=0)[::-1] > appears)
     if not repair:
         _check_none_returns(
@@ -89,7 +92,11 @@ def _check_none_returns(table: Table, phases: Ints, rows: Ints, returns: Bools) 
     if returns[phases, rows].any():
         row = int(returns[phases, rows].argmax())
         problem = f"arm {table.cell('arm', row)!r} was eliminated in an earlier phase"
-        raise table.error(row, f"{problem}. If a few rows are wrong, try estimator=tolerant")
+        raise table.error(
+            row,
+            f"{problem}. If the learner pulls such arms, write demonstrator=elimination; "
+            "if a few rows are wrong, try estimator=tolerant",
+        )
 
 
 def _check_places(table: Table, phases: Ints, rows: Ints) -> None:

@@ -9,6 +9,12 @@ from irlbench.core.arrays import Floats, Ints
 RANK_TOLERANCE = 1e-9
 
 
+def span_basis(vectors: Floats) -> Floats:
+    """An orthonormal basis of the rows' span, as columns."""
+    _, singular, rotation = np.linalg.svd(np.linalg.qr(vectors, mode="r"), full_matrices=False)
+    return rotation[singular > RANK_TOLERANCE * singular[0]].T
+
+
 def least_squares(vectors: Floats, counts: Ints, reward_totals: Floats) -> Floats:
     """The fit in the span of the pulled arms."""
     pulled, units = counts > 0, feature_units(vectors)

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from irlbench.core import Learner, Play, StepLog
+from irlbench.core import Play, StepLog
 from irlbench.core.arrays import Array, Floats, frozen
 from irlbench.core.checks import check_integer
+from irlbench.core.noise import standard_noise
+from irlbench.learners.simulated import SimulatedLearner
 
 DEFAULT_HORIZON = 1000
 MAX_HORIZON = 100_000_000
@@ -34,7 +36,7 @@ class Bandit:
 
 
 @dataclass(frozen=True)
-class OwnLearner(Learner):
+class OwnLearner(SimulatedLearner):
     """`make()` gives an object whose `run(bandit, rng)` may return its own estimate of θ.
 
     If that object has a `log_likelihood`, the posterior rests on it.
@@ -74,7 +76,7 @@ class OwnLearner(Learner):
                 raise _HorizonReached
             if not isinstance(arm, int | np.integer) or not 0 <= arm < len(means):
                 raise IndexError(f"pull needs a row from 0 to {len(means) - 1}; got {arm!r}")
-            reward = means[arm] + noise_sd * rng.standard_normal()
+            reward = means[arm] + noise_sd * standard_noise(self.noise, rng, 1)[0]
             pulled.append(int(arm))
             totals[arm] += reward
             return float(reward)

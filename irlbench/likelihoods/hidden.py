@@ -46,6 +46,9 @@ class Hidden(Protocol):
     def allows(self, values: jax.Array) -> jax.Array:
         """Whether the learner's rule gives the log."""
 
+    def tilt(self, values: jax.Array) -> Scalar:
+        """The log density of the values less that of their Gaussian, for those that have another."""
+
 
 def residuals(hidden: Hidden, values: jax.Array, theta: Array, settings: Settings) -> jax.Array:
     """The noise in the hidden values, in standard deviations."""
@@ -72,6 +75,7 @@ class WalledLikelihood(Likelihood):
 
     `approximation` is of θ and the hidden values together. A draw takes so many `trajectories`.
     `exact_walls` promises that the enclosure holds just what the hidden values' own test allows.
+    Unless it `has_scale`, it is the same for any multiple of θ and the noise level together.
     """
 
     hidden: Hidden
@@ -80,13 +84,14 @@ class WalledLikelihood(Likelihood):
     approximation: Gaussian
     trajectories: int
     exact_walls: bool = False
+    has_scale: bool = True
 
     def start(self, shift: Floats) -> Floats:
         """θ and hidden values that the log allows, near this point of the whitened approximation."""
         raise NotImplementedError
 
     def polytopes(self) -> list[list[Polytope]]:
-        """For each part of the hidden values, the likeliest pieces of its region, as facets."""
+        """For each independent part of the hidden values, the likeliest pieces of its region, as facets."""
         raise NotImplementedError
 
     def smooth(self, theta: Array, settings: Settings) -> jax.Array:

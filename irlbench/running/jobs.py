@@ -18,6 +18,7 @@ from irlbench.plugins import is_plugin, load_plugin
 Settings = Mapping[str, Any]
 # At these values, keys leave a hash as it is in folders that were written without them.
 OPTIONAL_KEYS: Settings = {
+    "noise": "gaussian",
     "demonstrator.alpha": None,
     "estimator.model": None,
     "estimator.pool": False,
@@ -179,10 +180,12 @@ class Cell:
     view: str
     noise_sd: Any  # a number, `unknown`, a prior or, of a user's log, None if it is not stated
     seed: int
+    noise: str = "gaussian"
 
     def flat(self) -> dict[str, Any]:
         """The settings under their keys on the command line."""
         common = {"view": self.view, "noise_sd": self.noise_sd, "seed": self.seed}
+        common |= {"noise": self.noise} if isinstance(self.source, Simulation) else {}
         return self.source.flat() | self.demonstrator.flat() | common
 
     def inputs(self) -> dict[str, str]:
@@ -215,7 +218,14 @@ class Cell:
             choices = (Choice.from_flat(kind, flat) for kind in ("instance", "truth"))
             source = Simulation(next(choices), next(choices), flat["d"], flat["n_arms"])
         demonstrator = Choice.from_flat("demonstrator", flat)
-        return cls(source, demonstrator, flat["view"], flat["noise_sd"], flat["seed"])
+        return cls(
+            source,
+            demonstrator,
+            flat["view"],
+            flat["noise_sd"],
+            flat["seed"],
+            flat.get("noise", "gaussian"),
+        )
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismat
 from irlbench.core.arrays import array_hash
 from irlbench.core.checks import check_between, check_choice, check_integer
 from irlbench.core.demonstration import NEEDS_FIXED_ARMS, VIEWS, settings_of, unknown_settings
+from irlbench.core.noise import NOISES
 from irlbench.core.settings import NOISE
 from irlbench.core.streams import stream
 from irlbench.estimators.bayes import Bayes
@@ -60,9 +61,12 @@ def make_trial(cell: Cell, trial: int) -> Trial:
         return Trial(stated, run.instance.oracle, run)
     instance, noise_sd = truth.draw(setting, trial)
     rng = stream(cell.seed, "rewards", trial)
-    run = run_learner(instance, setting.learner, noise_sd, rng, cell.view)
+    run = run_learner(instance, setting.learner, noise_sd, rng, cell.view, cell.noise)
     # A noise level that was drawn is part of the truth: the observer has only the stated one.
-    return Trial(replace(run.demonstration, noise_sd=cell.noise_sd), instance.oracle, run)
+    stated = run.demonstration
+    if noise_sd != cell.noise_sd:
+        stated = replace(stated, noise_sd=cell.noise_sd)
+    return Trial(stated, instance.oracle, run)
 
 
 def checked(job: Job) -> Job:
@@ -88,7 +92,8 @@ def checked(job: Job) -> Job:
         arms = instance.arms
         if instance.offers is not None and not setting.learner.takes_offers:
             raise InputError(f"{setting.learner.name} {NEEDS_FIXED_ARMS}")
-        setting.learner.check_arms(arms)
+        check_choice("noise", cell.noise, NOISES)
+        setting.learner.facing(cell.noise).check_arms(arms)
     learner = cell.demonstrator.build()
     for key, spec in unknown_settings(learner, cell.noise_sd).items():
         from irlbench.inference.priors import setting_prior

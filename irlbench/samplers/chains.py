@@ -52,6 +52,7 @@ class Problem(NamedTuple):
     `approximation` is a Gaussian near it, whose first `leading` entries matter most. The metric is
     fitted after each of the warm-up's `windows`. With `exact_walls`, the walls allow just what the
     target does. A draw takes so many `trajectories`, of which the `fine_share` have shorter steps.
+    A `nuisance` site need not converge, as long as the others do.
     """
 
     target: Target
@@ -63,6 +64,7 @@ class Problem(NamedTuple):
     exact_walls: bool
     windows: tuple[int, ...] = (25, 50)
     fine_share: float = 0.0
+    nuisance: tuple[str, ...] = ()
 
 
 class Chains:
@@ -114,7 +116,7 @@ class Chains:
         self.warm_up()
         draws, length = self.run(least), least
         for _ in range(3 * most.bit_length()):
-            diagnostics = diagnose(draws["latent"].values())
+            diagnostics = self._diagnose(draws)
             if shortfall(diagnostics) is None or length >= most or self._is_hopeless(draws):
                 break
             growth = 1.4 if diagnostics["r_hat"] <= NEAR_R_HAT else 2
@@ -131,6 +133,24 @@ class Chains:
             length = longer
         return draws, diagnostics
 
+    def log_evidence(self, length: int) -> float:
+        """Estimate the log of the target's integral from so many more draws, roughly.
+
+        It is their mean log density plus their entropy, which is taken for a Gaussian's.
+        """
+        log_density = self.run(length)["statistics"]["lp"].mean()
+        visited = np.concatenate(self._visited, axis=1)[:, -length:].reshape(
+            -1, len(self._metric.mean)
+        )
+        factor = _refitted(self._metric, visited, visited.shape[1]).factor
+        return float(
+            log_density
+            + np.log(np.linalg.svd(factor, compute_uv=False) * (2 * np.pi * np.e) ** 0.5).sum()
+        )
+
+    def _diagnose(self, draws: Draws) -> dict[str, float]:
+        return diagnose(x for k, x in draws["latent"].items() if k not in self._problem.nuisance)
+
     def _passes_audit(self) -> bool:
         """Whether the target's own test allows where a random chain is. It costs a pass over every wall."""
         return bool(allowed(self._target, self._rng.choice(self._positions, size=1)).all())
@@ -140,9 +160,7 @@ class Chains:
         refused = draws["statistics"]["missed_wall"].mean() > MOSTLY
         if refused and self._effort:
             return True
-        return (
-            self._bounces > PATIENCE and not diagnose(draws["latent"].values())["r_hat"] < FAR_R_HAT
-        )
+        return self._bounces > PATIENCE and not self._diagnose(draws)["r_hat"] < FAR_R_HAT
 
     def _note_places(self, length: int) -> None:
         """From now on, every chain may jump to where any has been in its latest draws."""

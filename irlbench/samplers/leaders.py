@@ -25,6 +25,18 @@ class Region(NamedTuple):
     high: Floats
     contender: Bools
 
+    @classmethod
+    def of(cls, polytope: Polytope) -> "Region":
+        """The same set, led by a first row of zeros."""
+        rows = np.vstack([np.zeros(polytope.normals.shape[1]), -polytope.normals])
+        low = np.append(0.0, polytope.offsets)
+        return cls(rows, low, np.full(len(low), np.inf), np.arange(len(low)) == 0)
+
+    @property
+    def trails(self) -> Bools:
+        """Which rows must stay behind the leader, and never take the lead."""
+        return ~self.contender & (self.low > -np.inf)
+
     def only(self, rows: Ints | Bools) -> "Region":
         """Without the other rows."""
         return Region(*(values[rows] for values in self))
@@ -47,8 +59,8 @@ class Region(NamedTuple):
     def tightest(self, point: Floats, count: int) -> Ints:
         """Of each kind of bound, so many rows that come closest to it at the point, or are past it."""
         gaps, found = self.gaps(point), []
-        kinds = (self.contender, gaps), (~self.contender, gaps), (self.high < np.inf, -gaps)
-        for kind, room in kinds:
+        kinds = self.contender, self.trails, self.high < np.inf
+        for kind, room in zip(kinds, (gaps, gaps - self.low, self.high - gaps), strict=True):
             rows = np.flatnonzero(kind)
             found.append(
                 rows[np.argpartition(room[rows], count)[:count]] if len(rows) > count else rows
@@ -74,11 +86,11 @@ class Region(NamedTuple):
         return faces, np.append(self.contender[below], np.zeros(above.sum(), dtype=bool))
 
     def separator(self) -> Floats | None:
-        """A direction that ranks all rows with a `high` above all that do not contend, if any does.
+        """A direction that ranks all rows with a `high` above all that trail, if any does.
 
         Some multiple of it lies in the region.
         """
-        kept, gone = self.rows[np.isfinite(self.high)], self.rows[~self.contender]
+        kept, gone = self.rows[np.isfinite(self.high)], self.rows[self.trails]
         if len(kept) == 0:
             kept = self.rows[self.contender].mean(axis=0, keepdims=True)
         rows = np.vstack([kept, gone]) - kept.mean(axis=0)

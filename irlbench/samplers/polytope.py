@@ -1,5 +1,6 @@
 """Points and faces of a polytope {x : normals · x ≥ offsets}."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,11 @@ class Polytope(NamedTuple):
 
     normals: Floats
     offsets: Floats
+
+    @classmethod
+    def stacked(cls, polytopes: Iterable["Polytope"]) -> "Polytope":
+        """Their intersection."""
+        return cls(*map(np.concatenate, zip(*polytopes, strict=True)))
 
     def whitened(self, mean: Floats, factor: Floats) -> "Polytope":
         """The same set in terms of u, where x = mean + factor · u, with unit normals."""

@@ -49,6 +49,26 @@ class Survey(NamedTuple):
     close: Walls
 
 
+class Together(NamedTuple):
+    """An `Enclosure` of several in a row, each of so many points of d numbers."""
+
+    parts: Sequence[Enclosure]
+    counts: Sequence[int]
+    d: int
+
+    def walls(self) -> Walls:
+        """Those of every part."""
+        return joined([part.walls() for part in self.parts], self.d)
+
+    def survey(self, frame: Frame, radius: float, visited: Floats, effort: int) -> Survey:
+        """Each part surveys its own points."""
+        ends, surveys = offsets_of(self.counts), []
+        for part, own in zip(self.parts, map(slice, ends, ends[1:]), strict=False):
+            within = Frame(frame.base[own], frame.loadings[own])
+            surveys.append(part.survey(within, radius, visited[:, own], effort))
+        return Survey(*(joined(walls, self.d) for walls in zip(*surveys, strict=True)))
+
+
 class Limits(NamedTuple):
     """All the walls, in a form that is quick to test.
 

@@ -7,7 +7,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from irlbench.core import Demonstration, Learner
+from irlbench.core.checks import check_choice
 from irlbench.core.demonstration import settings_of, unknown_settings
+from irlbench.core.noise import BINARY, EVEN_CHANCE, NOISES
 from irlbench.core.settings import NOISE
 from irlbench.simulation.contexts import as_seen_by
 from irlbench.simulation.instances import Instance
@@ -26,18 +28,20 @@ def run_learner(
     noise_sd: float | str,
     rng: np.random.Generator,
     view: str = "decisions",
+    noise: str = "gaussian",
 ) -> Run:
     """One run, with rewards from the instance's θ. Each unknown setting is drawn from its prior."""
     NOISE.check("noise_sd", noise_sd)
+    check_choice("noise", noise, NOISES)
+    if getattr(learner, "rewards", None) == BINARY and not learner.maximises:
+        noise_sd = EVEN_CHANCE
     instance = as_seen_by(instance, learner)
     learner.check_arms(instance.arms)
     drawn = _drawn_settings(learner, noise_sd, rng)
     own = {key: value for key, value in drawn.items() if key != "noise_sd"}
     player: Any = learner
-    player, level = (
-        replace(player, **own) if own else player,
-        float(drawn.get("noise_sd", noise_sd)),
-    )
+    player = (replace(player, **own) if own else player).facing(noise)
+    level = float(drawn.get("noise_sd", noise_sd))
     arms = instance.arms
     # One thread is faster on matrices this small, and gives the same bits on any number of cores.
     with threadpool_limits(1):

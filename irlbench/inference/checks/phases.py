@@ -1,4 +1,4 @@
-"""The model check for a log of phased elimination."""
+"""The model check for a log of an elimination learner."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from irlbench.core import Assumptions, Demonstration, Mismatch, Unsupported
 from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.inference.plain_model import needs_more_noise, too_unlikely
-from irlbench.learners.phased_elimination.rule import EliminationRule, elimination_rule
+from irlbench.learners.phased_elimination.rule import EliminationRule
 from irlbench.learners.phased_elimination.schedule import design_excess, first_off_schedule
 
 # A common stopping rule for the design allows twice the optimal leverage.
@@ -22,7 +22,10 @@ def check_phases(
     if "repaired" in demonstration.notes:
         place = demonstration.notes["repaired"].split(", ")[0]
         raise Mismatch(f"an arm is seen again after its elimination on {place}")
-    first, reason = _first_wrong_pulls(demonstration, elimination_rule(demonstration))
+    learner, first, reason = demonstration.learner, 0, None
+    # The posterior needs no schedule. But pulls that are off the named one show another learner.
+    if isinstance(learner, EliminationRule):
+        first, reason = wrong_pulls(demonstration, learner)
     if reason is None:
         _check_eliminations(demonstration, assumed, rng)
         return
@@ -33,11 +36,12 @@ def check_phases(
     raise Mismatch(reason)
 
 
-def _first_wrong_pulls(
-    demonstration: Demonstration, learner: EliminationRule
-) -> tuple[int, str | None]:
+def wrong_pulls(demonstration: Demonstration, learner: EliminationRule) -> tuple[int, str | None]:
+    """Give the first phase whose pulls are not this learner's, and the reason, or None for it."""
     log, arms = demonstration.phase_log, demonstration.arms
     off_schedule = first_off_schedule(log, arms, learner)
+    if log.has_decisions and (fallen := ((log.pulls > 0) & ~log.active).any(axis=1)).any():
+        return int(fallen.argmax()) + 1, f"phase {fallen.argmax() + 1} pulls an eliminated arm"
     # Only a list of eliminations, or later phases on fewer arms, tell a dense design from chance.
     supports = np.count_nonzero(log.pulls[: max(log.finished_phases, 1)], axis=1)
     may_be_dense = log.has_decisions or 2 * supports[-1] <= supports.max()
@@ -54,7 +58,7 @@ def _first_wrong_pulls(
             if log.has_decisions
             else (log.pulls[phase - 1 :].sum(axis=0) > 0) | (phase == 1)
         )
-        if phase <= log.finished_phases and is_poor(learner, phase, arms.ordinary, active, pulls):
+        if phase <= log.finished_phases and _is_poor(learner, phase, arms.ordinary, active, pulls):
             return phase, f"the pulls of phase {phase} are far from a G-optimal design on its arms"
         if (
             not may_be_dense
@@ -74,7 +78,7 @@ def _first_wrong_pulls(
     return log.phases + 1, None
 
 
-def is_poor(
+def _is_poor(
     learner: EliminationRule, phase: int, vectors: Floats, active: Bools, pulls: Ints
 ) -> bool:
     """Whether these pulls are a much worse design than the learner's own."""

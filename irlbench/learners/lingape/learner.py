@@ -1,5 +1,6 @@
 """LinGapE's settings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -21,10 +22,12 @@ class LinGapE(Search):
 
     name: ClassVar[str] = "lingape"
     shows_pairs: ClassVar[bool] = True
+    unhashed: ClassVar[Mapping[str, object]] = {**Search.unhashed, "radius_rule": "determinant"}
 
     regularization: float = 1.0
     norm_bound: Value = 2.0
     rule: str = setting("How it picks the arm to pull.", "greedy", choices=("greedy", "ratio"))
+    radius_rule: str = "determinant"
 
     @property
     def declared_settings(self) -> dict[str, Setting]:
@@ -38,10 +41,19 @@ class LinGapE(Search):
             check_integer("n_arms under demonstrator.rule=ratio", len(arms), 2, MAX_ARMS)
 
     def make_rule(self, demonstration: Demonstration | None = None) -> GapRule:
-        radius = Radius(float(self.delta), float(self.norm_bound), float(self.regularization))
+        radius = Radius(
+            float(self.delta), float(self.norm_bound), float(self.regularization), self.radius_rule
+        )
         # Whatever ε was, the gap's bound was above 0 until the stop.
         epsilon = self.epsilon if demonstration is None or demonstration.states("epsilon") else 0
         return GapRule(radius.ridge, radius, float(epsilon), self.rule)
+
+    def variants(self, demonstration: Demonstration) -> list[Demonstration]:
+        """List both radii, unless one is stated."""
+        if demonstration.states("radius_rule"):
+            return []
+        rules = self.declared_settings["radius_rule"].choices
+        return [demonstration.with_settings({"radius_rule": rule}) for rule in rules]
 
     def outcome(self, arms: Arms, means: Floats, play: Play) -> dict[str, object]:
         complexity = self.complexity(arms.vectors, means)

@@ -18,6 +18,7 @@ class Radius:
     """The self-normalised confidence radius of Abbasi-Yadkori, Pál and Szepesvári (2011).
 
     It is σ √(log det(A/λ) + 2 log(events / δ)) + √λ S, if δ is shared among that many events.
+    By `dimension`, the root is that of d log(events (1 + t) / (λ δ)) after t pulls.
     """
 
     delta: Scalar = setting("The chance that a bound may fail.", high=1.0)
@@ -25,10 +26,19 @@ class Radius:
         "S, its bound on ‖θ‖.", prior="LogNormal(0.7, 1)", typical=2.0, scales=True
     )
     ridge: Scalar = 1.0
+    radius_rule: str = setting(
+        "`dimension` is the radius in the script of LinGapE's authors.",
+        "determinant",
+        choices=("determinant", "dimension"),
+    )
 
     def __call__(self, setup: Setup, gram: Gram, events: int = 1) -> jax.Array:
-        spread = jnp.sqrt(gram.log_det + 2 * jnp.log(events / self.delta))
-        return setup.noise_sd * spread + self.ridge**0.5 * self.norm_bound
+        if self.radius_rule == "determinant":
+            squared = gram.log_det + 2 * jnp.log(events / self.delta)
+        else:
+            spent = events * (1 + gram.counts.sum()) / (self.ridge * self.delta)
+            squared = setup.vectors.shape[-1] * jnp.maximum(jnp.log(spent), 0)
+        return setup.noise_sd * jnp.sqrt(squared) + self.ridge**0.5 * self.norm_bound
 
 
 @part

@@ -6,19 +6,13 @@ import numpy as np
 from scipy.optimize import nnls
 
 from irlbench.core.arrays import Floats, Ints
-from irlbench.learners.least_squares import RANK_TOLERANCE
+from irlbench.learners.least_squares import span_basis
 
 # The certificate: no arm's leverage exceeds the rank by more than this share.
 DESIGN_TOLERANCE = 1e-9
 MAX_NEWTON_STEPS = 500
 # The weight that holds the sum of a design at one inside the least-squares problem.
 SUM_WEIGHT = 1e3
-
-
-def span_basis(vectors: Floats) -> Floats:
-    """An orthonormal basis of the rows' span, as columns."""
-    _, singular, rotation = np.linalg.svd(np.linalg.qr(vectors, mode="r"), full_matrices=False)
-    return rotation[singular > RANK_TOLERANCE * singular[0]].T
 
 
 def whiten(vectors: Floats, support: Floats, weights: Floats) -> Floats:

@@ -4,36 +4,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-import numpy as np
-
-from irlbench.core import Arms, Demonstration, PhaseLog, Play, StepLog
-from irlbench.core.arrays import Floats
+from irlbench.core import Arms, Demonstration, PhaseLog, StepLog
 from irlbench.learners.phased_elimination import schedule
-from irlbench.learners.phased_elimination.play import play_phases
-from irlbench.learners.phased_elimination.rule import MAX_PHASES, EliminationRule
+from irlbench.learners.phased_elimination.rule import EliminationRule
 
 
 @dataclass(frozen=True)
 class PhasedElimination(EliminationRule):
-    """Runs for `phases` phases or, if a `horizon` is given, for that many rounds instead."""
+    """The learner of Guha et al. Its schedule lets a file leave out the phases or the pulls."""
 
     name: ClassVar[str] = "phased_elimination"
     inferred: ClassVar[tuple[str, ...]] = ("iota", "delta")
-    # A run costs the same however many rounds it has.
-    most_simulated_rounds: ClassVar[float] = np.inf
-
-    def play(
-        self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
-    ) -> Play:
-        return play_phases(self, vectors, vectors @ theta, noise_sd, rng)
-
-    def lasting_as(self, log: PhaseLog) -> Self:
-        if log.cut_short or log.phases > MAX_PHASES:
-            return replace(self, horizon=log.rounds)
-        return replace(self, phases=log.phases, horizon=None)
 
     def fixing_scale(self, demonstration: Demonstration) -> list[str]:
-        return ["the threshold 2ε of phased elimination"]
+        if self.threshold is None:
+            return []
+        return [f"the threshold {self.threshold:g}ε of phased elimination"]
 
     def check_arms(self, arms: Arms) -> None:
         self.budget(1 if self.horizon else self.phases, len(arms), arms.d)

@@ -1,6 +1,7 @@
 """The settings, the schedule and the decision rule of phased elimination."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
@@ -8,13 +9,15 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irlbench.core import Demonstration, InputError, Learner, Unsupported
+from irlbench.core import Demonstration, InputError, Unsupported
 from irlbench.core.arms import feature_units
-from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar
-from irlbench.core.settings import setting
-from irlbench.learners.phased_elimination.design import g_optimal_design, span_basis
+from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.core.settings import UNKNOWN, setting
+from irlbench.learners.elimination.criterion import Criterion
+from irlbench.learners.elimination.family import Eliminator
+from irlbench.learners.phased_elimination.design import g_optimal_design
 
-MAX_PHASES = 24
+PAPER_THRESHOLD = 2.0
 MAX_ROUNDS = 2**62
 
 
@@ -23,39 +26,36 @@ def accuracy(phase: ArrayLike) -> Floats:
     return 0.5 ** np.asarray(phase)
 
 
-def survives(scores: Array, active: Array, epsilon: Scalar) -> Array:
-    """The decision rule, for NumPy and JAX arrays alike, with the arms on the last axis."""
-    best = scores.max(axis=-1, where=active, initial=-np.inf, keepdims=True)
-    return active & (best - scores <= 2 * epsilon)
-
-
-def principal_axes(vectors: Floats, pulls: Ints) -> tuple[Floats, Floats]:
-    """The eigenvectors (as columns) and eigenvalues of the pulls' Gram matrix, in its range.
-
-    Along these axes the errors of least squares are independent, of variance σ²/eigenvalue.
-    """
-    pulled = pulls > 0
-    basis = span_basis(vectors[pulled])
-    weighted = vectors[pulled] @ basis * np.sqrt(pulls[pulled])[:, None]
-    _, singular, rotation = np.linalg.svd(weighted, full_matrices=False)
-    return basis @ rotation.T, singular**2
-
-
 @dataclass(frozen=True)
-class EliminationRule(Learner):
-    """Each phase fits its own rewards by least squares, and keeps the arms within 2ε of the best.
+class EliminationRule(Eliminator):
+    """Each phase fits its own rewards by least squares, and keeps the arms near the best.
 
     A variant may change `accuracy`, `budget` or `pulls`. All else follows from those.
     """
 
-    in_phases: ClassVar[bool] = True
+    unhashed: ClassVar[Mapping[str, object]] = {**Eliminator.unhashed, "threshold": PAPER_THRESHOLD}
 
-    phases: int = setting("How many it runs.", 6, kind=int, low=1, high=MAX_PHASES)
-    horizon: int | None = setting(
-        "The most rounds, in the place of `phases`.", None, kind=int, low=1, high=10**15
-    )
-    iota: float = setting("ι: a phase learns each mean to within ιε.", 0.8, high=1.0)
+    iota: float = setting("ι: a phase learns each mean to within ιε.", 0.8)
     delta: float = setting("The chance that a bound may fail.", 0.01, high=1.0)
+    threshold: float | None = setting(
+        "The gap at which an arm falls, in units of ε, or `unknown`.",
+        PAPER_THRESHOLD,
+        optional=True,
+    )
+
+    def __post_init__(self) -> None:
+        if self.threshold == UNKNOWN:  # type: ignore[comparison-overlap]
+            object.__setattr__(self, "threshold", None)
+        super().__post_init__()
+
+    def criterion(self, phases: int, n_arms: int) -> Criterion:
+        epsilon = self.accuracies(np.arange(1, phases + 1))
+        return Criterion(
+            "gap", "phase", 0.0, None if self.threshold is None else self.threshold * epsilon
+        )
+
+    def played_threshold(self, phase: int, n_arms: int) -> float:
+        return (self.threshold or PAPER_THRESHOLD) * self.accuracy(phase)
 
     def accuracy(self, phase: int) -> float:
         """ε of a phase. Phases count from 1."""
@@ -94,7 +94,7 @@ def _design_of_all(points: bytes, d: int) -> Floats:
 
 
 def elimination_rule(demonstration: Demonstration) -> EliminationRule:
-    """The learner's rule, for a method that reads gaps off eliminations."""
+    """The learner's rule, for a method that rests on the paper's schedule and threshold."""
     learner = demonstration.learner
     if not isinstance(learner, EliminationRule):
         raise Unsupported(f"needs a log of phased elimination, not of {learner.name}")

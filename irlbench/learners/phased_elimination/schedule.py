@@ -9,11 +9,12 @@ from scipy.optimize import linprog
 from irlbench.core import Arms, PhaseLog, StepLog
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.logs import MAX_LOGGED_PHASES
-from irlbench.learners.phased_elimination.design import g_optimal_design, span_basis
+from irlbench.learners.least_squares import span_basis
+from irlbench.learners.phased_elimination.design import g_optimal_design
 from irlbench.learners.phased_elimination.rule import EliminationRule
 
-# δ is sought down to e^−40, and ι up to this.
-LEAST_LOG_DELTA, MOST_IOTA = -40.0, 1 - 1e-9
+# δ is sought from e^−40 to just under 1, and ι up to this.
+LEAST_LOG_DELTA, MOST_DELTA, MOST_IOTA = -40.0, 1 - 1e-9, 1000.0
 # Each phase is about four times the last, and somewhat more as its logarithm grows.
 LEAST_GROWTH, MOST_GROWTH = 3.0, 7.0
 MOST_ENDS_TRIED = 2000
@@ -72,11 +73,8 @@ def fit_schedule(
         }
         off = first_off_schedule(log, arms, learner)
         if off is not None and off <= count:
-            # The solver's tolerance can carry either to 1.
-            fitted = {
-                "iota": min(float(iota[2]), MOST_IOTA),
-                "delta": min(float(delta[2]), MOST_IOTA),
-            }
+            # The solver's tolerance can carry δ to 1.
+            fitted = {"iota": float(iota[2]), "delta": min(float(delta[2]), MOST_DELTA)}
             return {key: x for key, x in fitted.items() if key not in stated}, ranges
         return {}, ranges
     return {}, {}

@@ -7,16 +7,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from irlbench.core import Demonstration, Learner, Play, StepLog
+from irlbench.core import Demonstration, Play, StepLog
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.settings import Setting, declarations
 from irlbench.learners.parts import SETTINGS
+from irlbench.learners.simulated import SimulatedLearner
 from irlbench.learners.stepwise.rule import Rule
 from irlbench.learners.stepwise.rule_play import count_pulls, play_rule
 
 
 @dataclass(frozen=True)
-class StepLearner(Learner):
+class StepLearner(SimulatedLearner):
     """A field that is named like a setting of a part has that part's declaration."""
 
     most_simulated_rounds: ClassVar[float] = 5e8
@@ -53,11 +54,14 @@ class StepLearner(Learner):
         rule = self.make_rule()
         assert rule is not None
         setup = rule.setup(vectors, noise_sd)
-        return play_rule(self.name, rule, setup, vectors @ theta, self.last_round, rng)
+        return play_rule(
+            self.name, rule, setup, vectors @ theta, self.last_round, self.reward_law, rng
+        )
 
     def play_many(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
     ) -> Ints:
         rule = self.make_rule()
         assert rule is not None
+        # Only estimators ask for many runs, and they take every noise for Gaussian.
         return count_pulls(rule, rule.setup(vectors, noise_sd), theta, self.last_round, rng)

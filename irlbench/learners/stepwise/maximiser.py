@@ -154,7 +154,7 @@ class Maximiser(StepLearner):
         rng: np.random.Generator,
     ) -> Play:
         parts = self.parts(noise_sd, offers is not None, {})
-        slots, rewards, estimate = play_rounds(self.name, parts, rounds, theta, rng)
+        slots, rewards, estimate = play_rounds(self.name, parts, rounds, theta, self.noise, rng)
         pulled = slots if offers is None else offers.arms[np.arange(len(slots)), slots]
         rewards = rewards - parts.reward.baseline
         totals = np.bincount(pulled, rewards, n_arms)

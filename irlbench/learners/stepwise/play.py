@@ -10,6 +10,7 @@ from irlbench.core import progress
 from irlbench.core.arrays import Array, Floats, Ints, padded
 from irlbench.core.compiling import compiled
 from irlbench.core.computing import computing
+from irlbench.core.noise import standard_noise
 from irlbench.learners.parts import Parts
 from irlbench.learners.parts.base import Setup, dot
 from irlbench.learners.parts.memory import Memory, Pull
@@ -46,15 +47,18 @@ class Learning(NamedTuple):
 
 
 def play_rounds(
-    name: str, parts: Parts, rounds: Rounds, theta: Floats, rng: np.random.Generator
+    name: str, parts: Parts, rounds: Rounds, theta: Floats, law: str, rng: np.random.Generator
 ) -> tuple[Ints, Floats, Floats]:
     """Give each round's slot and reward, and the last estimate. Intercepts that θ lacks are zero.
 
-    Round t takes the t-th normal draw of `rng`'s first child as its reward's noise.
+    Round t takes the t-th draw of `rng`'s first child as its reward's noise.
     """
     noise, choosing = rng.spawn(2)
     theta, length = padded(theta, rounds.offers.shape[2:]), len(rounds.forced)
-    draws = noise.normal(size=length), choosing.integers(2**32, size=(length, 2), dtype=np.uint32)
+    draws = (
+        standard_noise(law, noise, length),
+        choosing.integers(2**32, size=(length, 2), dtype=np.uint32),
+    )
     was_forced, state, played = rounds.was_forced, None, []
     with computing():
         for start in range(0, length, CHUNK):

@@ -1,5 +1,6 @@
 """Simulate a rule on fixed arms, in compiled stretches of rounds."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from irlbench.core import Play, StepLog, progress
 from irlbench.core.arrays import Array, Floats, Ints
 from irlbench.core.computing import computing
 from irlbench.core.logs import row_type
+from irlbench.core.noise import BINARY, reward_from, standard_noise
 from irlbench.learners.parts.base import Gram, Setup, dot
 from irlbench.learners.stepwise.rule import Decision, Rule
 
@@ -55,7 +57,7 @@ def _pull(setup: Setup, state: State, arm: jax.Array, reward: jax.Array) -> Stat
     return State(gram, state.totals + chosen * reward, state.moment + reward * vector)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="is_binary")
 def _stretch(
     rule: Rule,
     setup: Setup,
@@ -64,6 +66,7 @@ def _stretch(
     noise: Array,
     perturbations: Array,
     most: int,
+    is_binary: bool,
 ) -> tuple[jax.Array, jax.Array, tuple[Array, Array], Decision, Array]:
     """Up to `most` rounds. Returns their number and choices, the sums, and the next decision."""
 
@@ -72,7 +75,7 @@ def _stretch(
 
     def step(carry: Progress) -> Progress:
         index, state, decision, choices = carry
-        reward = means[decision.arm] + setup.noise_sd * noise[index]
+        reward = reward_from(means[decision.arm], setup.noise_sd, noise[index], is_binary)
         state = _pull(setup, state, decision.arm, reward)
         choices = lax.dynamic_update_index_in_dim(choices, jnp.array(decision[:3], int), index, 0)
         return index + 1, state, decide(state, index + 1), choices
@@ -85,14 +88,22 @@ def _stretch(
 
 
 def play_rule(
-    name: str, rule: Rule, setup: Setup, means: Floats, horizon: int, rng: np.random.Generator
+    name: str,
+    rule: Rule,
+    setup: Setup,
+    means: Floats,
+    horizon: int,
+    law: str,
+    rng: np.random.Generator,
 ) -> Play:
-    """Round t takes the t-th normal draw of `rng`'s first child, and d of its second."""
+    """Round t takes the t-th draw of `rng`'s first child as its noise, and d normal ones of its second."""
     n_arms, d = setup.vectors.shape
     noise, perturbing = rng.spawn(2)
     rounds = min(n_arms, horizon) if rule.searches else 0
     counts, totals = (np.arange(n_arms) < rounds).astype(float), np.zeros(n_arms)
-    totals[:rounds] = means[:rounds] + setup.noise_sd * noise.normal(size=rounds)
+    totals[:rounds] = reward_from(
+        means[:rounds], setup.noise_sd, standard_noise(law, noise, rounds), law == BINARY
+    )
     shown = 3 if rule.has_pairs else 1
     opening = np.column_stack([np.arange(rounds), np.full((rounds, 2), -1)])
     parts, perturbations = [opening[:, :shown].astype(row_type(n_arms))], np.zeros((1, d))
@@ -102,8 +113,8 @@ def play_rule(
         for number in range(horizon // STRETCH + 1):
             perturbations = perturbing.normal(size=(STRETCH, d)) if rule.perturbs else perturbations
             most = min(STRETCH, horizon - rounds)
-            draws = noise.normal(size=STRETCH)
-            found = _stretch(rule, setup, means, sums, draws, perturbations, most)
+            draws = standard_noise(law, noise, STRETCH)
+            found = _stretch(rule, setup, means, sums, draws, perturbations, most, law == BINARY)
             count, choices, sums, last, estimate = jax.device_get(found)
             parts.append(choices[:count, :shown].astype(row_type(n_arms)))
             rounds += int(count)

@@ -1,8 +1,8 @@
 """Learners that search for the best arm, and stop when they can name it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 from irlbench.core import Arms, Play, StepLog
 from irlbench.core.arrays import Floats
@@ -18,6 +18,8 @@ REPLAY_LENGTH = 3
 class Search(StepLearner):
     """With a chance of at least 1 − `delta`, the arm that it names is within `epsilon` of the best."""
 
+    unhashed: ClassVar[Mapping[str, object]] = {"rewards": "gaussian"}
+
     horizon: int = 100_000_000
     delta: float = 0.05
     epsilon: float = setting(
@@ -28,6 +30,7 @@ class Search(StepLearner):
         typical=0.08,
         scales=True,
     )
+    rewards: str = field(default="gaussian", kw_only=True)
 
     def check_arms(self, arms: Arms) -> None:
         check_integer(f"n_arms of {self.name}", len(arms), 2)

@@ -58,6 +58,9 @@ class Decisions:
         noise_sd = settings.get("noise_sd", self.setup.noise_sd)
         return jnp.where(self.rewarded, noise_sd * self.rescaling.of(settings), 1.0)
 
+    def tilt(self, values: jax.Array) -> float:
+        return 0.0
+
     def allows(self, values: jax.Array) -> jax.Array:
         points = jnp.matmul(self.loadings, values)
         if self.moves is not None:

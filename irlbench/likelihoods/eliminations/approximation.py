@@ -1,6 +1,6 @@
 """A Gaussian near the posterior, for the sampler's metric and its starting points.
 
-The state is a stack of blocks of length d: θ, then each phase's fit. Each phase's region is replaced
+The state is θ and then each phase's hidden values. Each phase's region is replaced
 by a Gaussian factor, fitted given those before it, as in assumed density filtering. Early phases go
 first, because a late phase with few arms has feasible points far from the mass.
 
@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from irlbench.core import Gaussian, Mismatch
+from irlbench.core import Gaussian, Mismatch, Unsupported
 from irlbench.core.arrays import Floats, Ints
+from irlbench.likelihoods.eliminations.geometry import Pairs
 from irlbench.samplers.barrier import as_observations
 from irlbench.samplers.leaders import Region
 from irlbench.samplers.polytope import Polytope
@@ -24,69 +24,83 @@ LEADERS_TRIED = 3
 ROWS_A_FEATURE, MAX_ADDITIONS = 6, 100
 
 
-class Guide(NamedTuple):
-    """The tight rows of a phase's region, and one under whose lead the decision is possible."""
+class ImpossiblePhase(Mismatch):
+    """No fit gives this phase's decision."""
 
+    def __init__(self, phase: int, verdict: str = "could have made"):
+        super().__init__(f"no θ {verdict} the eliminations of phase {phase}")
+        self.phase = phase
+
+
+class Guide(NamedTuple):
+    """A phase's region, its tight rows, and one under whose lead the decision is possible.
+
+    The phase's point is `view` times the state.
+    """
+
+    view: Floats
+    region: Region
     rows: Ints
     leader: int
 
 
-def approximate(unconstrained: Gaussian, regions: Sequence[Region]) -> tuple[Gaussian, list[Guide]]:
-    """Raises `Mismatch` if a region is empty."""
-    d, near, guides = regions[0].rows.shape[1], unconstrained, []
-    for index, region in enumerate(regions):
-        guide, rows = _stand_in(index, region, near.marginal(block_of(index, d)))
-        factor = np.zeros((len(rows), len(near.mean) + 1))
-        factor[:, block_of(index, d)], factor[:, -1] = rows[:, :-1], rows[:, -1]
-        near = near.given(factor)
-        guides.append(guide)
+def approximate(
+    unconstrained: Gaussian, decisions: Sequence[Region | Pairs], loadings: Floats
+) -> tuple[Gaussian, list[Guide]]:
+    """Raises `Mismatch` if a decision has no point."""
+    near, guides = unconstrained, []
+    views = np.dstack(
+        [np.zeros((*loadings.shape[:2], len(near.mean) - loadings.shape[2])), loadings]
+    )
+    for index, (region, view) in enumerate(zip(decisions, views, strict=True)):
+        cavity = near.seen_through(view)
+        if isinstance(region, Pairs):
+            if (piece := region.piece_near(cavity)) is None:
+                raise ImpossiblePhase(index + 1, "was found that makes")
+            region = Region.of(piece)
+        rows, leader, observations = _stand_in(index, region, cavity)
+        near = near.given(np.column_stack([observations[:, :-1] @ view, observations[:, -1]]))
+        guides.append(Guide(view, region, rows, leader))
     return near, guides
 
 
-def inner_state(near: Gaussian, regions: Sequence[Region], guides: Sequence[Guide]) -> Floats:
+def inner_state(near: Gaussian, guides: Sequence[Guide]) -> Floats:
     """The state nearest to this Gaussian's mean that meets every constraint."""
-    d, guides = regions[0].rows.shape[1], list(guides)
-    fits = [near.marginal(block_of(index, d)) for index in range(len(regions))]
+    guides, fits = list(guides), [near.seen_through(guide.view) for guide in guides]
     for _ in range(MAX_ADDITIONS):
         parts = []
-        for index, (region, fit, guide) in enumerate(zip(regions, fits, guides, strict=True)):
-            part, leader = region.only(guide.rows), int(np.searchsorted(*guide))
+        for index, (fit, (view, region, rows, leader)) in enumerate(zip(fits, guides, strict=True)):
+            part, leader = region.only(rows), int(np.searchsorted(rows, leader))
             if part.ranking(fit.mean)[0] != leader:
                 leader, _ = _nearest_leader(index, part, fit, leader, tried=1)
-            parts.append(part.polytope(leader)[0])
-        normals = block_diag(np.zeros((0, d)), *(part.normals for part in parts))
-        joint = Polytope(normals, np.concatenate([part.offsets for part in parts]))
-        point = joint.whitened(*near).inner_point()
+            normals, offsets = part.polytope(leader)[0]
+            parts.append(Polytope(normals @ view, offsets))
+        point = Polytope.stacked(parts).whitened(*near).inner_point()
         if point is None:
             break
         state, outside = near.mean + near.factor @ point, False
-        for index, region in enumerate(regions):
-            if not region.holds(state[block_of(index, d)]):
-                rows = _with_tightest(region, guides[index].rows, state[block_of(index, d)])
-                outside |= len(rows) > len(guides[index].rows)
-                guides[index] = guides[index]._replace(rows=rows)
+        for index, (view, region, rows, _) in enumerate(guides):
+            if not region.holds(view @ state):
+                guides[index] = guides[index]._replace(
+                    rows=_with_tightest(region, rows, view @ state)
+                )
+                outside |= len(guides[index].rows) > len(rows)
         if not outside:
             return state
-    raise RuntimeError("found no starting point that meets every constraint")
-
-
-def block_of(index: int, d: int) -> slice:
-    """Where a phase's fit lies in the state. The index counts from 0."""
-    return slice((index + 1) * d, (index + 2) * d)
-
-
-def _mismatch(index: int) -> Mismatch:
-    return Mismatch(f"no θ could have made the eliminations of phase {index + 1}")
+    raise Unsupported("found no starting point that meets every constraint")
 
 
 def _with_tightest(region: Region, rows: Ints, point: Floats) -> Ints:
     return np.union1d(rows, region.tightest(point, ROWS_A_FEATURE * len(point)))
 
 
-def _stand_in(index: int, region: Region, cavity: Gaussian) -> tuple[Guide, Floats]:
-    """Observations that stand in for the region. Rows are added until they hold a point that all do."""
+def _stand_in(index: int, region: Region, cavity: Gaussian) -> tuple[Ints, int, Floats]:
+    """Give the tight rows, a leader, and observations that stand in for the region.
+
+    Rows are added until they hold a point that all do.
+    """
     if not region.contender.any():
-        raise _mismatch(index)
+        raise ImpossiblePhase(index + 1)
     rows = region.tightest(cavity.mean, ROWS_A_FEATURE * len(cavity.mean))
     for _ in range(MAX_ADDITIONS):
         start = _nearest_leader(index, region.only(rows), cavity, None)[1]
@@ -96,8 +110,8 @@ def _stand_in(index: int, region: Region, cavity: Gaussian) -> tuple[Guide, Floa
         leader = part.ranking(point)[0]
         if part.holds(point) or len(rows) == count:
             faces, hands_over = part.polytope(leader)
-            return Guide(rows, int(rows[leader])), as_observations(faces, cavity, start, hands_over)
-    raise RuntimeError(f"found no fit that gives the eliminations of phase {index + 1}")
+            return rows, int(rows[leader]), as_observations(faces, cavity, start, hands_over)
+    raise Unsupported(f"found no fit that gives the eliminations of phase {index + 1}")
 
 
 def _feasible_leader(index: int, region: Region) -> int:
@@ -106,7 +120,7 @@ def _feasible_leader(index: int, region: Region) -> int:
         return int(np.linalg.norm(region.rows, axis=1).argmax())
     direction = region.separator()
     if direction is None:
-        raise _mismatch(index)
+        raise ImpossiblePhase(index + 1)
     return int(region.ranking(direction)[0])
 
 
@@ -124,5 +138,5 @@ def _nearest_leader(
     if found:
         return min(found, key=lambda pair: pair[1] @ pair[1])
     if tried == 0:
-        raise _mismatch(index)
+        raise ImpossiblePhase(index + 1)
     return _nearest_leader(index, region, near, _feasible_leader(index, region), tried=0)

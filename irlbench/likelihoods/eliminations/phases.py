@@ -1,4 +1,4 @@
-"""A phased-elimination log as arrays whose shapes do not depend on its active sets."""
+"""The log of an elimination learner as arrays whose shapes do not depend on its active sets."""
 
 from typing import NamedTuple
 
@@ -6,26 +6,37 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from irlbench.core import Demonstration, Gaussian, Mismatch
-from irlbench.core.arrays import Array, Bools, Floats, Ints
+from irlbench.core import Demonstration, Gaussian
+from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar
 from irlbench.core.likelihood import Settings
-from irlbench.learners.phased_elimination.rule import elimination_rule, principal_axes, survives
-from irlbench.likelihoods.eliminations.pulls_alone import read_design
-from irlbench.samplers.leaders import Region
+from irlbench.learners.elimination.criterion import principal_axes, survives
+from irlbench.learners.elimination.family import criterion_of
+from irlbench.likelihoods.eliminations.pulls_alone import Fates, fates_from_pulls
+
+# An unknown threshold's value is about the first, once its unit has been fitted. Its prior is
+# log-uniform above the second and flat below, since a pole at 0 would stall the sampler.
+USUAL_VALUE, FLAT_BELOW = 0.5, 0.1
 
 
 class Eliminations(NamedTuple):
-    """The `Hidden` of L phases, K arms and d features: each phase's fit, along its own axes.
+    """The `Hidden` of L phases, K arms and d features.
 
-    An arm that is neither `kept` nor `gone` after a phase has an unseen fate. When a phase's pulls
-    span fewer than d directions, its spare axes are zero, and its fit along them is a N(0, 1) that
-    nothing depends on.
+    A phase has p hidden values: least squares on its own rewards, along the axes of its pulls, and
+    then its threshold if that is unknown. Its point is the fit that the learner decides on, along
+    the axes of its `frames`, and again any unknown threshold.
+
+    An arm that is neither `kept` nor `gone` after a phase has an unseen fate. A spare value, such as
+    that of an axis which the pulls do not span, is a N(0, 1) that nothing depends on.
     """
 
     arms: Floats  # (d, K)
-    axes: Floats  # (L, d, d): the principal axes of the phase's pulls, as columns
-    error: Floats  # (L, d): the fit's standard error along each axis, at unit noise
-    epsilon: Floats  # (L,)
+    axes: Floats  # (L, d, p), as columns
+    error: Floats  # (L, p): each value's standard error, at unit noise
+    frames: Floats  # (L, d, p)
+    loadings: Floats  # (L, p, L · p): each point, from all the values
+    thresholds: Floats  # (L,): where they are stated, or have no value of their own
+    threshold_units: Floats  # (L,): what a phase's last value counts in, if it is a threshold, or 0
+    widths: Floats | None  # (L, K, K)
     kept: Bools  # (L, K)
     gone: Bools  # (L, K)
     noise_sd: float
@@ -39,6 +50,11 @@ class Eliminations(NamedTuple):
     def real(self) -> Bools:
         return self.error.ravel() > 0
 
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether they are stated, and so take no values."""
+        return self.error.shape[1] == len(self.arms)
+
     def effective(self, theta: Array, settings: Settings) -> Array:
         return theta
 
@@ -47,82 +63,106 @@ class Eliminations(NamedTuple):
             self.real, settings.get("noise_sd", self.noise_sd) * self.error.ravel(), 1.0
         )
 
+    def tilt(self, values: jax.Array) -> Scalar:
+        """An unknown threshold is log-uniform."""
+        return (
+            0.0
+            if self.has_thresholds
+            else self.tilts(values.reshape(self.error.shape)[:, -1]).sum()
+        )
+
+    def tilts(self, last_values: Array) -> jax.Array:
+        """Give each phase's share of the `tilt`."""
+        tilts = last_values**2 / 2 - jnp.log(last_values**2 + FLAT_BELOW**2) / 2
+        return jnp.where(self.threshold_units > 0, tilts, 0.0)
+
     def allows(self, values: jax.Array) -> jax.Array:
-        fits = (self.axes * values.reshape(self.error.shape)[:, None, :]).sum(axis=2)
+        points = (self.loadings * values).sum(axis=2)
+        fits = (self.frames * points[:, None, :]).sum(axis=2)
+        thresholds = self.thresholds + self.threshold_units * points[:, -1]
         active: Array = jnp.ones(self.arms.shape[1], dtype=bool)
         agrees = jnp.bool(True)
         for phase, scores in enumerate(fits @ self.arms):
-            active = survives(scores, active, self.epsilon[phase])
+            widths = None if self.widths is None else self.widths[phase]
+            active = survives(scores, active, thresholds[phase], widths)
             agrees &= ~jnp.where(active, self.gone[phase], self.kept[phase]).any()
         return agrees
 
+    def of_arms(self, arms: Ints) -> "Eliminations":
+        """Keep the fates of these arms alone, under the rule `gap`."""
+        own = self._replace(
+            arms=self.arms[:, arms], kept=self.kept[:, arms], gone=self.gone[:, arms]
+        )
+        if own.has_thresholds:
+            return own
+        thresholds, units = _unknown_thresholds(own.arms.T, None, own.kept, own.gone)
+        return own._replace(thresholds=thresholds, threshold_units=units)
+
     def unconstrained(self, prior: Gaussian) -> Gaussian:
-        """θ and the fits, before any elimination is seen."""
+        """θ and the values, before any elimination is seen."""
         return prior.with_readings(self.design, np.asarray(self.spread({})))
 
-    def regions(self) -> list[Region]:
-        """The rule as geometry. An arm of unseen fate is in each phase that may have dropped it."""
-        fates = (100 * self.gone.sum(axis=0) - self.kept.sum(axis=0)).astype(np.int16)
-        # In the order of their fates, those in play are always the first so many.
-        order = self._first_copies(fates)
-        order = order[np.argsort(fates[order], kind="stable")]
-        regions, arms = [], self.arms.take(order, axis=1)
-        for axes, epsilon, kept, gone in zip(
-            self.axes, self.epsilon, self.kept, self.gone, strict=True
-        ):
-            kept, gone = kept[order], gone[order]
-            low, high = np.where(gone, 2 * epsilon, 0.0), np.where(kept, 2 * epsilon, np.inf)
-            # Stored by column, many short rows are scored fastest.
-            regions.append(Region((axes.T @ arms[:, : len(order)]).T, low, high, ~gone))
-            order = order[~gone]
-        return regions
 
-    def _first_copies(self, fates: Ints) -> Ints:
-        """One of each set of arms that share both their features and their recorded fate."""
-        marks = np.sort(sum(np.sqrt(2 + index) * x for index, x in enumerate(self.arms)))
-        if np.diff(marks).all():
-            return np.arange(len(fates))
-        keys = np.ascontiguousarray(np.vstack([self.arms + 0.0, fates]).T)
-        return np.sort(np.unique(keys.view(f"V{keys.strides[0]}").ravel(), return_index=True)[1])
-
-
-def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, list[int]]:
-    """The arrays, and the phases whose choice among equally good designs they leave unused."""
-    rule = elimination_rule(demonstration)
-    vectors, log = demonstration.arms.ordinary, demonstration.phase_log
+def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, list[str]]:
+    """The arrays, and each way in which they stand for the log only approximately."""
+    criterion, arms, log = criterion_of(demonstration), demonstration.arms, demonstration.phase_log
+    vectors = arms.ordinary
     if log.eliminated is None:
-        kept, gone, ambiguous = _fates_from_pulls(vectors, log.pulls[: log.finished_phases])
+        fates = fates_from_pulls(vectors, log.pulls[: log.finished_phases])
     else:
-        kept, ambiguous = log.survived[: log.finished_phases], []
-        gone = ~kept
+        kept = log.survived[: log.finished_phases]
+        fates = Fates(kept, ~kept, [])
+    kept, gone, doubts = fates
     # With no decision to learn from, one phase that constrains nothing stands in.
     if len(kept) == 0:
         kept = gone = np.zeros((1, len(vectors)), dtype=bool)
-    phases, d = len(kept), demonstration.arms.d
-    axes, error = np.zeros((phases, d, d)), np.zeros((phases, d))
+
+    phases, d, size = len(kept), arms.d, arms.d + (criterion.thresholds is None)
+    axes, frames = np.zeros((2, phases, d, size))
+    error, widths = np.zeros((phases, size)), []
+    loadings = np.eye(phases * size).reshape(phases, size, phases, size)
     for phase in range(phases):
         basis, eigenvalues = principal_axes(vectors, log.pulls[phase])
-        axes[phase, :, : len(eigenvalues)] = basis
-        error[phase, : len(eigenvalues)] = eigenvalues**-0.5
-    epsilon, noise_sd = rule.accuracies(np.arange(1, phases + 1)), float(demonstration.noise_sd)
-    units = demonstration.arms.units
-    return Eliminations(
-        vectors.T.copy(), axes, error, epsilon, kept, gone, noise_sd, units
-    ), ambiguous
+        rank, remembered = len(eigenvalues), criterion.remembered(phase + 1)
+        axes[phase, :, :rank], error[phase, :rank] = basis, eigenvalues**-0.5
+        pulls = log.pulls[remembered].sum(axis=0)
+        if criterion.regularization or remembered.start < phase:
+            basis, eigenvalues = criterion.axes(arms.vectors, pulls)
+            precisions = np.where(error > 0, error, np.inf)[remembered] ** -2.0
+            moments = np.einsum("dr,ldp,lp->rlp", basis / eigenvalues, axes[remembered], precisions)
+            loadings[phase, : len(eigenvalues), remembered] = moments
+        frames[phase, :, : len(eigenvalues)] = basis
+        widths.append(criterion.widths(arms.vectors, pulls))
+    paired = None if criterion.rule == "gap" else np.array(widths)
+    if criterion.thresholds is None:
+        thresholds, threshold_units = _unknown_thresholds(vectors, paired, kept, gone)
+    else:
+        thresholds, threshold_units = criterion.thresholds[:phases], np.zeros(phases)
+    eliminations = Eliminations(
+        vectors.T.copy(),
+        axes,
+        error,
+        frames,
+        loadings.reshape(phases, size, -1),
+        thresholds,
+        threshold_units,
+        paired,
+        kept,
+        gone,
+        float(demonstration.noise_sd),
+        arms.units,
+    )
+    return eliminations, doubts
 
 
-def _fates_from_pulls(vectors: Floats, pulls: Ints) -> tuple[Bools, Bools, list[int]]:
-    """Each phase's decision shows only in the next phase's design."""
-    kept = np.zeros((max(len(pulls) - 1, 0), len(vectors)), dtype=bool)
-    gone = kept.copy()
-    candidates = np.ones(len(vectors), dtype=bool)
-    ambiguous = []
-    for phase, counts in enumerate(pulls[1:], start=2):
-        if (counts[~candidates] > 0).any():
-            raise Mismatch(f"phase {phase} pulls an arm that an earlier design shows was gone")
-        surely_active, candidates, unique = read_design(phase, vectors, counts, candidates)
-        kept[: phase - 1] |= surely_active
-        gone[phase - 2] = ~candidates
-        if not unique:
-            ambiguous.append(phase)
-    return kept, gone, ambiguous
+def _unknown_thresholds(
+    vectors: Floats, widths: Floats | None, kept: Bools, gone: Bools
+) -> tuple[Floats, Floats]:
+    """Give the `thresholds` and their units. A log-uniform one that is bounded on one side runs off.
+
+    It goes to ∞ in a phase that drops no arm, and to 0 in one that keeps a single arm.
+    """
+    drops = np.diff(gone.sum(axis=1), prepend=0) > 0
+    keeps_several = np.array([own.any() and np.ptp(vectors[own], axis=0).any() for own in kept])
+    width = 1.0 if widths is None else widths.mean(axis=(1, 2))
+    return np.where(drops, 0.0, np.inf), (drops & keeps_several) / width

@@ -1,0 +1,1 @@
+"""Learners that work in phases, and drop arms after each."""

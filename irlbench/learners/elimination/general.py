@@ -1,0 +1,117 @@
+"""`elimination`: a learner of which only the phases' pulls and the way in which arms fall are known."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import ClassVar, Self
+
+import numpy as np
+
+from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, Play
+from irlbench.core.arrays import Bools, Floats, Ints
+from irlbench.core.checks import check_between, check_integer
+from irlbench.core.settings import setting
+from irlbench.learners.elimination.criterion import MEMORIES, RULES, Criterion
+from irlbench.learners.elimination.family import MOST_PAIRED_ARMS, Eliminator, union_radius
+from irlbench.learners.elimination.play import replay_decisions
+from irlbench.learners.phased_elimination import PhasedElimination
+
+# A last phase is finished if it has this share of the rounds that the growth before it foretells.
+WHOLE = 0.97
+
+
+@dataclass(frozen=True)
+class Elimination(Eliminator):
+    """The log decides a rule or a memory that is None. With no thresholds, θ's length is unknown.
+
+    It is simulated on phased elimination's schedule, by default with that learner's rule and memory.
+    """
+
+    name: ClassVar[str] = "elimination"
+    pulls_fallen_arms: ClassVar[bool] = True
+
+    rule: str | None = setting("When an arm falls.", None, choices=RULES)
+    memory: str | None = setting("Whose rewards a phase fits.", None, choices=MEMORIES)
+    regularization: float = setting("The ridge of its fit.", 0.0, end=0.0)
+    thresholds: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.thresholds is None:
+            return
+        if np.ndim(self.thresholds) != 1 or not len(self.thresholds):
+            raise InputError(
+                "demonstrator.thresholds must be a list with a number for each phase, such as "
+                f"[0.5,0.25]; got {self.thresholds!r}"
+            )
+        for value in self.thresholds:
+            check_between("each of demonstrator.thresholds", value, 0)
+        object.__setattr__(self, "thresholds", tuple(map(float, self.thresholds)))
+
+    def criterion(self, phases: int, n_arms: int) -> Criterion:
+        if self.thresholds is not None and len(self.thresholds) < phases:
+            raise InputError(
+                f"demonstrator.thresholds has {len(self.thresholds)} numbers, and phase "
+                f"{phases} needs one too"
+            )
+        thresholds = None if self.thresholds is None else np.array(self.thresholds[:phases])
+        return Criterion(
+            self.rule or "gap", self.memory or "phase", self.regularization, thresholds
+        )
+
+    def played_threshold(self, phase: int, n_arms: int) -> float:
+        if self.thresholds is not None:
+            return super().played_threshold(phase, n_arms)
+        paper = PhasedElimination()
+        if self.rule in (None, "gap"):
+            return paper.played_threshold(phase, n_arms)
+        return union_radius(phase, n_arms, paper.delta)
+
+    def check_arms(self, arms: Arms) -> None:
+        if self.rule not in (None, "gap"):
+            check_integer(
+                f"n_arms under demonstrator.rule={self.rule}", len(arms), 1, MOST_PAIRED_ARMS
+            )
+
+    def pulls(self, phase: int, vectors: Floats, active: Bools) -> Ints:
+        return PhasedElimination().pulls(phase, vectors, active)
+
+    def replay(self, demonstration: Demonstration, theta: Floats, rng: np.random.Generator) -> Play:
+        log, vectors = demonstration.phase_log, demonstration.arms.vectors
+        criterion = self.criterion(log.finished_phases, len(vectors))
+        return replay_decisions(
+            criterion, log, vectors, vectors @ theta, demonstration.noise_sd, rng
+        )
+
+    def variants(self, demonstration: Demonstration) -> list[Demonstration]:
+        """List each rule with each memory, as far as they are not stated."""
+        if self.rule and self.memory:
+            return []
+        forms = product(
+            [self.rule] if self.rule else RULES, [self.memory] if self.memory else MEMORIES
+        )
+        return [replace(demonstration, learner=replace(self, rule=x, memory=y)) for x, y in forms]
+
+    def fixing_scale(self, demonstration: Demonstration) -> list[str]:
+        return [] if self.thresholds is None else ["demonstrator.thresholds"]
+
+    def with_schedule(self) -> Learner:
+        """Only the paper's schedule can supply what the file lacks. Its threshold stays unknown."""
+        if replace(self, rewards="gaussian") != Elimination():
+            raise InputError(f"a log of {self.name} needs the columns `phase` and `pulls`")
+        return PhasedElimination(threshold=None, rewards=self.rewards)
+
+    def as_recorded(
+        self, log: PhaseLog, arms: Arms, stated: Collection[str], marked: bool | None
+    ) -> tuple[Self, PhaseLog, dict[str, float]]:
+        log = replace(log, cut_short=_may_be_cut_short(log) if marked is None else marked)
+        self.criterion(log.finished_phases, len(arms))
+        return self, log, {}
+
+
+def _may_be_cut_short(log: PhaseLog) -> bool:
+    """With no schedule to go by, a last phase must show that it was finished."""
+    if log.eliminated is not None:
+        return not log.eliminated[-1].any()
+    rounds = log.pulls.sum(axis=1).astype(float)
+    return len(rounds) < 3 or bool(rounds[-1] < WHOLE * rounds[-2] ** 2 / rounds[-3])
