@@ -99,6 +99,8 @@ EXPERIMENTS = (
     "inference",
     "contexts",
     "misspecification",
+    "elimination",
+    "noise",
 )
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from irlbench.core import Unsupported
 from irlbench.core.arrays import Floats
+from irlbench.core.noise import BINARY
 from irlbench.estimators.paper import plane_geometry, simplex
+from irlbench.evaluation.bounds import bayes_floor, gram_bound, rounds_bound
 from irlbench.evaluation.scores import top_ten
 from irlbench.learners.phased_elimination.rule import elimination_rule
 from irlbench.simulation.run import Run
@@ -18,9 +20,9 @@ MOST_ARMS_LISTED = 100
 def summarise_run(run: Run) -> dict[str, Any]:
     """It is stored with the row of `pooled`."""
     instance, log = run.instance, run.demonstration.log
-    vectors, counts = run.design
+    vectors = run.design[0]
     summary = {
-        "gram": (vectors.T * counts) @ vectors,
+        "gram": run.gram,
         "arm_norm": np.linalg.norm(vectors, axis=1).max(),
     }
     if instance.offers is not None:
@@ -39,6 +41,23 @@ def summarise_run(run: Run) -> dict[str, Any]:
     if "recommended" in run.outcome:
         summary["bound_ratios"] = _bound_ratios(run, summary["gram"])
     return summary
+
+
+def limits(run: Run, is_gaussian: bool, has_default_prior: bool) -> dict[str, float]:
+    """The columns that say how well anyone could do. The bounds need Gaussian noise."""
+    seen = run.demonstration
+    columns = {"least_eigenvalue": max(float(np.linalg.eigvalsh(run.gram)[0]), 0.0)}
+    if not is_gaussian or getattr(seen.learner, "rewards", None) == BINARY:
+        return columns
+    noise_sd = run.settings.get("noise_sd", seen.noise_sd)
+    arm_norm = np.linalg.norm(run.design[0], axis=1).max()
+    columns["rounds_bound"] = rounds_bound(len(run.gram), seen.log.rounds, arm_norm, noise_sd)
+    # A direction that no pull explores leaves an error as large as θ may be, which is no number.
+    if np.linalg.matrix_rank(run.gram) == len(run.gram):
+        columns["lower_bound"] = gram_bound(run.gram, noise_sd)
+    if has_default_prior:
+        columns["bayes_floor"] = bayes_floor(run.gram, noise_sd)
+    return columns
 
 
 def _bands(run: Run) -> dict[str, Any]:

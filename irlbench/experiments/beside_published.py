@@ -22,13 +22,14 @@ NOTES = {
 
 def beside_published(results: Results, name: str, title: str, published: Published) -> Findings:
     """Our errors in each cell, with the published ones labelled as such."""
-    studied, lines = results.studied[0], []
+    studied, lines, spreads = results.studied[0], list[dict[str, object]](), {}
     methods = list(dict.fromkeys([studied, *results.table["method"]]))
     for cell, rows in results.cells():
         settings, errors = results.settings(cell), rows.groupby("method")["rel_error"]
         inverse, forward = published.get(rows["instance"].iloc[0], {}).get(
             settings.get("d", 0), (np.nan, np.nan)
         )
+        spreads |= {(len(lines), method): error for method, error in errors.sem().items()}
         lines.append(
             {
                 "instance": rows["instance"].iloc[0],
@@ -58,7 +59,10 @@ def beside_published(results: Results, name: str, title: str, published: Publish
     return Findings(
         title,
         headline,
-        [Table(name, title, frame, note), _by_dimension(results, frame, name, methods)],
+        [
+            Table(name, title, frame, note, errors=spreads),
+            _by_dimension(results, frame, name, methods),
+        ],
     )
 
 

@@ -18,17 +18,15 @@ SLOPE_NOTE = (
     "Slopes of log mean error, with 95% bootstrap intervals. Offers have a norm near 1 at any d, so "
     "least squares has the slope −0.5 in T, and 1 in d, where the bound has 0.5."
 )
-PARTS = {"rounds": "rounds T", "features": "features d"}
+SWEPT = {"demonstrator.horizon": "rounds T", "d": "features d"}
 
 
 def findings(results: Results) -> Findings:
     """The error against T and against d, beside the limits."""
     lines, slopes, headline = [], [], []
-    for part, label in PARTS.items():
-        rows = results.table[results.table["cell"].isin(results.part(part))].dropna(
-            subset="abs_error"
-        )
-        size = "rounds" if part == "rounds" else "d"
+    for (key, label), size in zip(SWEPT.items(), ("rounds", "d"), strict=True):
+        swept = [cell for rows in results.parts(key).values() for cell in rows["cell"]]
+        rows = results.table[results.table["cell"].isin(swept)].dropna(subset="abs_error")
         lines += [
             {"against": label} | _line(results, own) for _, own in rows.groupby("cell", sort=False)
         ]
@@ -76,7 +74,7 @@ def _line(results: Results, rows: pd.DataFrame) -> dict[str, float]:
 def _curves(frame: pd.DataFrame) -> Picture:
     figure, axes = panels(2, sharey=True)
     methods = [name for name in frame.columns[3:] if name not in (FLOOR, BOUND)]
-    for axis, label, size in zip(axes, PARTS.values(), ("T", "d"), strict=True):
+    for axis, label, size in zip(axes, SWEPT.values(), ("T", "d"), strict=True):
         own = frame[frame["against"] == label].sort_values(size)
         for name in methods:
             axis.plot(own[size], own[name], **look(name, methods))

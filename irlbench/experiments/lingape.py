@@ -23,6 +23,8 @@ def findings(results: Results) -> Findings:
         columns=list(dict.fromkeys([*runs.columns, "complexity", "hit_horizon", "epsilon_good"]))
     )
     times, pulls, bounds = [], [], []
+    # A coverage of 95% shows only in the cells with many runs.
+    most_runs = runs["cell"].value_counts().max()
     for cell, rows in runs.groupby("cell", sort=False):
         settings, summaries = results.settings(cell), results.run_summaries(rows)
         learner = ", ".join(
@@ -50,12 +52,13 @@ def findings(results: Results) -> Findings:
                 if learner in HARD_PULLS
                 else []
             )
-        if cell in results.part("bounds"):
+        if len(rows) == most_runs:
             ratios = pd.DataFrame([each.get("bound_ratios", {}) for each in summaries])
             bounds += [
                 {
                     "bound": name,
                     "pulls of": learner,
+                    **{key: times[-1][key] for key in ("instance", "d", "Δ")},
                     "runs": len(x),
                     "coverage": (x <= 1).mean(),
                     "claimed": 1 - settings["demonstrator.delta"],

@@ -15,15 +15,13 @@ from irlbench.evaluation.bounds import (
 from irlbench.evaluation.statistics import exponents
 from irlbench.experiments.two_points import two_point_blocks
 from irlbench.report.findings import Findings, Picture, Table
-from irlbench.report.style import look, panels, shared_legend
+from irlbench.report.style import literal, look, panels, shared_legend
+from irlbench.report.summary import varying_columns
+from irlbench.report.sweep_rates import LENGTHS
 from irlbench.store.results import Results
 
-REGIMES = {
-    "early": "dense arms, early phases",
-    "late": "dense arms, late phases",
-    "sparse": "the arms run out",
-}
 BOUNDS = {"σ/(4√λ)": "--", "(σ/4ρ)√(d/T)": ":"}
+PARTS_NOTE = "Mean absolute errors. A bound is for the worse of two θ's, so one θ may beat it."
 FLOOR_NOTE = (
     "Mean squared error, with θ drawn from the prior. The floor is E tr(V/σ² + Λ₀)⁻¹, and its "
     "weaker form in T is d²/(ρ²T/σ² + tr Λ₀). Neither binds an estimator with the oracle."
@@ -37,13 +35,12 @@ EXPONENT_NOTE = (
 
 def findings(results: Results) -> Findings:
     """Each bound, and whether any estimator broke it."""
-    regimes = {
-        title: _regime_rows(results, part) for part, title in REGIMES.items() if results.part(part)
-    }
+    regimes = {name: _with_bounds(results, rows) for name, rows in results.parts(*LENGTHS).items()}
     fitted = pd.DataFrame(
         [line for title, rows in regimes.items() for line in _exponents(title, rows)]
     )
     blocks = [
+        Table("parts", "Every part, beside its bounds", _parts(results), PARTS_NOTE),
         *two_point_blocks(results),
         Table("bayes_floor", "The Bayes floor", _floors(results), FLOOR_NOTE),
         Table("exponents", "Exponents in T and d", fitted, EXPONENT_NOTE),
@@ -65,6 +62,18 @@ def findings(results: Results) -> Findings:
     )
     second = f"Of {len(checks)} checks, {held} hold and {len(checks) - held - len(broken)} are undecided."
     return Findings("The lower bound", [first, second], blocks)
+
+
+def _parts(results: Results) -> pd.DataFrame:
+    lines = []
+    for name, rows in results.parts().items():
+        for cell, own in _with_bounds(results, rows).groupby("cell", sort=False):
+            errors = own.groupby("method", sort=False)["abs_error"].mean().dropna()
+            rounds = float(own["rounds"].mean())
+            lines.append(
+                {"part": name, **varying_columns(results, cell), "mean rounds": rounds, **errors}
+            )
+    return pd.DataFrame(lines)
 
 
 def _floors(results: Results) -> pd.DataFrame:
@@ -107,11 +116,9 @@ def _floors(results: Results) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def _regime_rows(results: Results, part: str) -> pd.DataFrame:
+def _with_bounds(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     """The estimators' errors, with each bound as one more method."""
-    rows = results.table[
-        results.table["cell"].isin(results.part(part)) & (results.table["method"] != "forward")
-    ]
+    rows = rows[rows["method"] != "forward"]
     runs = results.runs(rows)
     bounds = [
         (
@@ -150,7 +157,7 @@ def _exponents(title: str, rows: pd.DataFrame) -> list[dict[str, Any]]:
             )
             lines.append(
                 {
-                    "regime": title,
+                    "part": title,
                     "d": d,
                     "of": method,
                     "in T": found[0].text(".2f"),
@@ -176,7 +183,7 @@ def _regimes(regimes: dict[str, pd.DataFrame]) -> Picture:
                 else look(method, methods)
             )
             axis.plot(means["rounds"], means["abs_error"], **style)
-        axis.set(title=f"{title}, d = {d}", xlabel="rounds T", xscale="log", yscale="log")
+        axis.set(title=literal(f"{title}, d = {d}"), xlabel="rounds T", xscale="log", yscale="log")
     axes[0].set_ylabel("mean absolute error")
     shared_legend(figure, 3)
-    return Picture("regimes", "Errors and bounds in three regimes", figure)
+    return Picture("regimes", "Errors and bounds against the rounds", figure)

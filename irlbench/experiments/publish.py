@@ -14,6 +14,7 @@ from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.runs import run_findings
 from irlbench.report.style import styled
 from irlbench.report.sweep_figure import sweep_picture
+from irlbench.report.sweep_rates import shows_rates, slopes_table
 from irlbench.report.sweep_table import tests_table, wide_table
 from irlbench.store.folder import Store
 from irlbench.store.results import Results, load_results, merged_files
@@ -49,6 +50,7 @@ def findings_of(results: Results, axes: Axes | None = None) -> tuple[Findings, F
         if any(asked.values()) or (is_plain and has_truth and results.manifest["is_sweep"]):
             sweep = tidy_sweep(results, **asked)
             swept = [sweep_picture(sweep), wide_table(sweep)]
+            swept += [slopes_table(sweep)] if shows_rates(sweep) else []
         if is_plain:
             own = run_findings(results, sweep)
             own = replace(own, title=name or own.title)

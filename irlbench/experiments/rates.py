@@ -9,6 +9,7 @@ from irlbench.evaluation.statistics import exponents
 from irlbench.experiments.published import SLOPES
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.style import look, panels, shared_legend
+from irlbench.report.sweep_rates import LENGTHS
 from irlbench.store.results import Results
 
 SLOPE_NOTE = (
@@ -28,9 +29,8 @@ def findings(results: Results) -> Findings:
     table = results.table.assign(
         omega=[results.settings(c).get("instance.omega", 0) for c in results.table["cell"]]
     )
-    series = table[table["cell"].isin(results.part("balls", "posterior", "lemma44"))].dropna(
-        subset="d"
-    )
+    swept = [cell for rows in results.parts(*LENGTHS).values() for cell in rows["cell"]]
+    series = table[table["cell"].isin(swept)].dropna(subset="d")
     groups = list(series.groupby(["instance", "d", "omega"], sort=False))
     slopes = pd.DataFrame([_slopes(name, d, omega, rows) for (name, d, omega), rows in groups])
     bands = _bands(results, table)

@@ -46,7 +46,8 @@ def _by_eliminations(forms: list[Demonstration], prior: PriorSpec) -> Weighed:
         try:
             likelihood = phase_likelihood(model.demonstration, model.near(), Effort())
             rng = stream(0, "forms")
-            possible.append((form, Chains(model.pose(likelihood, CHAINS, rng, 1.0), rng)))
+            problem = model.pose(likelihood, CHAINS, rng, 1.0)._replace(trajectories=1)
+            possible.append((form, Chains(problem, rng)))
         except ImpossiblePhase as error:
             impossible.append(error)
         except Unsupported as error:

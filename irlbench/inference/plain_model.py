@@ -28,12 +28,12 @@ from irlbench.core.arrays import Floats
 from irlbench.core.demonstration import settings_of
 from irlbench.core.estimate import LOG, LogDraws
 from irlbench.core.likelihood import CHECK_LEVEL
-from irlbench.core.settings import NOISE
 from irlbench.inference import estimates, priors
 from irlbench.inference.estimates import Budget
 from irlbench.inference.observe import observe
 from irlbench.inference.plan import first_likelihood
 from irlbench.inference.setting_priors import ScorePrior
+from irlbench.inference.shell import NOISE_PRIOR, Shell, shell_of
 from irlbench.inference.target import ModelTarget, make_target
 from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.likelihoods.hidden import WalledLikelihood
@@ -67,8 +67,7 @@ class PlainModel(NamedTuple):
             demonstration.oracle or learner.fixing_scale(demonstration)
         )
         if is_scaleless and isinstance(prior, UnknownScale):
-            # Only θ over the noise shows. So one unknown scale is enough, and the noise's mixes better.
-            prior, unknown["noise_sd"] = prior.gaussian, NOISE.prior
+            prior, unknown["noise_sd"] = shell_of(prior.gaussian), NOISE_PRIOR
         elif assumed.noise_prior is not None:
             unknown["noise_sd"] = priors.noise_prior(assumed.noise_prior)
         model = cls(replace(demonstration, unknown=unknown), prior)
@@ -126,6 +125,10 @@ class PlainModel(NamedTuple):
         dispersion: float = OVERDISPERSION,
     ) -> Problem:
         """A position holds θ, the unconstrained noise level if it has a prior, and the hidden values."""
+        if isinstance(self.prior, Shell):
+            likelihood = replace(
+                likelihood, approximation=self.prior.narrowing(likelihood.approximation)
+            )
         d, bounds, (mean, factor) = (
             self.demonstration.arms.d,
             self.bounds(),

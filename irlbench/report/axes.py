@@ -40,6 +40,7 @@ class Sweep:
 
     `series` names the method, `level` is the point's place in `levels`, `panel` is its panel's title, and
     `pair` is the same for rows that share a demonstration. A column `=key` has each shown key's value.
+    `rounds` and `bound` are the run's length, and the least error that so many rounds allow.
     """
 
     x: str | None
@@ -98,6 +99,8 @@ def tidy_sweep(
             "approximate": table["approximate"].astype(bool),
             "pair": table["cell"] + table["trial"].astype(str),
             "value": table[y].astype(float),
+            "rounds": table["rounds"].astype(float),
+            "bound": _bound(table, y),
             "ok": table["status"] == "ok",
             "studied": table["method"].isin(results.studied),
         }
@@ -116,6 +119,14 @@ def tidy_sweep(
     ]
     answered = rows.groupby("series")["value"].transform("count") > 0
     return Sweep(x, y, split, levels, _in_order(rows[answered], split))
+
+
+def _bound(table: pd.DataFrame, y: str) -> pd.Series:
+    """The bound in √(d/T), in the unit of an error of θ."""
+    bound = table.reindex(columns=["rounds_bound"])["rounds_bound"].astype(float)
+    if y == "rel_error":
+        return bound * table["rel_error"].astype(float) / table["abs_error"].astype(float)
+    return bound if y == "abs_error" else bound * np.nan
 
 
 def _in_order(rows: pd.DataFrame, split: list[str]) -> pd.DataFrame:

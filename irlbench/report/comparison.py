@@ -41,7 +41,10 @@ def summary_table(results: Results) -> Table:
         note for column, note in (("mean", SUMMARY_NOTE), ("low", BOUNDS_NOTE)) if column in frame
     ]
     notes += [note for sees, note in SEES_NOTES.items() if sees in set(frame["sees"])]
-    return Table("summary", "Every estimator", frame, " ".join(notes))
+    spreads = {
+        (row, "mean"): x for row, x in enumerate(errors.agg(lambda x: x.astype(float).sem()))
+    }
+    return Table("summary", "Every estimator", frame, " ".join(notes), errors=spreads)
 
 
 def paired_table(results: Results) -> Table:

@@ -1,7 +1,7 @@
 """What a study found, apart from the form in which it is shown."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -16,7 +16,7 @@ class Table:
     """`name` is the stem of its files.
 
     `bold` and `marks` pick cells by row number and column name. A line is drawn above each row in `rules`.
-    With `padded`, numbers keep their trailing zeros.
+    With `padded`, numbers keep their trailing zeros. In LaTeX, the standard `errors` follow their cells.
     """
 
     name: str
@@ -27,6 +27,7 @@ class Table:
     marks: Mapping[tuple[int, str], str] = field(default_factory=dict)
     rules: Collection[int] = ()
     padded: bool = False
+    errors: Mapping[tuple[int, str], float] = field(default_factory=dict)
 
     def text(self, most: int | None = None) -> list[list[str]]:
         """The cells of the first `most` rows."""
@@ -52,7 +53,10 @@ class Table:
 
     def to_latex(self) -> str:
         """A tabular that needs no package, unless a comment at its top names one."""
-        return formats.latex(self._grid(), f"{self.title}. {self.note}")
+        errors = {place: x for place, x in self.errors.items() if pd.notna(x)}
+        marks = {x: f" ± {error:.2g}{self.marks.get(x, '')}" for x, error in errors.items()}
+        note = f"{self.title}. {self.note}" + " After ± stands the standard error." * bool(errors)
+        return formats.latex(replace(self, marks={**self.marks, **marks})._grid(), note)
 
     def to_markdown(self) -> str:
         """A table in which users' text stays text."""

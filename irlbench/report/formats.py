@@ -75,9 +75,11 @@ def html(grid: Grid) -> str:
 
 def _latex_cell(text: str, bold: bool) -> str:
     text = " ".join(text.split())
-    if marked := re.fullmatch(r"([-+.,e\d]+)([*†]+)", text):
+    if marked := re.fullmatch(r"([-+.,e\d ±]+)([*†]+)", text):
         # A mark takes no room, so that the digits stay aligned.
         return f"{_latex_cell(marked[1], bold)}\\rlap{{{_latex_cell(marked[2], False)}}}"
+    if measured := re.fullmatch(r"([-+.,e\d]+) ± (.*)", text):
+        return f"{_latex_cell(measured[1], bold)} $\\pm$ {_latex_cell(measured[2], False)}"
     escaped = unicode_to_latex(text, unknown_char_policy="unihex", unknown_char_warning=False)
     needed = [name for name, letters in FONT_ENCODINGS.items() if re.search(letters, text)]
     if needed:

@@ -10,6 +10,7 @@ from irlbench.evaluation.statistics import LEAST_TRIALS, mean_interval
 from irlbench.report.axes import Sweep
 from irlbench.report.findings import Picture
 from irlbench.report.style import literal, look, panels, shared_legend
+from irlbench.report.sweep_rates import BOUND, shows_rates, slope
 from irlbench.report.sweep_table import series_names
 from irlbench.store.labels import as_written
 
@@ -27,16 +28,21 @@ def sweep_picture(sweep: Sweep) -> Picture:
     for axis, (_, rows) in zip(axes, shown, strict=True):
         for name, own in rows.groupby("series", sort=False):
             style = look(name, list(names)) | {"label": literal(names[name])}
+            if shows_rates(sweep) and len(shown) == 1 and (fitted := slope(own).text(".2f")):
+                style["label"] += f": slope {fitted}"
             _draw(axis, sweep, own, style, (list(names).index(name) + 0.5) / len(names) - 0.5)
+        if shows_rates(sweep) and rows["bound"].notna().any():
+            bound = rows.groupby("level")["bound"].mean()
+            axis.plot([sweep.levels[x] for x in bound.index], bound, ":", color="grey", label=BOUND)
         settings = (f"{key}={rows[f'={key}'].iloc[0]}" for key in sweep.panels)
         axis.set_title(literal("\n".join(textwrap.fill(setting, 32) for setting in settings)))
         _lay_out_x(axis, sweep)
         if axis.get_subplotspec().is_first_col():
             axis.set_ylabel(literal(f"mean {sweep.result}"))
     means = sweep.rows.groupby(["panel", "series", "level"])["value"].mean()
-    if _spans_widely(means.dropna()):
+    if _spans_widely(means.dropna()) or (shows_rates(sweep) and means.min() > 0):
         axes[0].set_yscale("log")
-    longest = max(map(len, names.values()))
+    longest = max(len(x) for axis in axes for x in axis.get_legend_handles_labels()[1])
     shared_legend(figure, int(np.clip(figure.get_figwidth() * 13 // (longest + 7), 1, 4)))
     counts = sweep.rows.groupby(["panel", "series", "level"])["value"].count()
     note = f"Means over the trials that gave a value. With fewer than {LEAST_TRIALS}, there is no interval."

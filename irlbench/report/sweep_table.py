@@ -65,7 +65,7 @@ def wide_table(sweep: Sweep) -> Table:
     found = {(panel, level): contest for panel, level, contest in contests(sweep)}
     names, heads = series_names(sweep), _heads(sweep)
     lines: list[dict[str, Any]] = []
-    bold, marks, rules = set(), {}, []
+    bold, marks, rules, errors = set(), {}, [], {}
     for panel, rows in sweep.rows.groupby("panel", sort=False):
         rules.append(len(lines))
         trials = rows.groupby("level")["pair"].nunique()
@@ -79,6 +79,7 @@ def wide_table(sweep: Sweep) -> Table:
                     found.get((panel, level), Contest([], {})),
                 )
                 line[heads[level]] = point["value"].mean()
+                errors[place] = point["value"].sem()
                 if name in contest.best:
                     bold.add(place)
                 marks[place] = "*" if contest.gaps.get(name, (0, 1))[1] < LEVEL else ""
@@ -90,7 +91,7 @@ def wide_table(sweep: Sweep) -> Table:
         frame = frame.rename(columns=short)
     title = f"Mean {sweep.result} by {sweep.x or 'method'}"
     note = _note(sweep, found, marks)
-    return Table("sweep", title, frame, note, bold, marks, rules[1:], padded=True)
+    return Table("sweep", title, frame, note, bold, marks, rules[1:], padded=True, errors=errors)
 
 
 def tests_table(sweep: Sweep) -> Table:

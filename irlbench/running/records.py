@@ -14,9 +14,11 @@ from irlbench.evaluation.directions import (
     unit,
 )
 from irlbench.evaluation.learners import inferred_keys
+from irlbench.evaluation.run_summary import limits
 from irlbench.evaluation.scores import score
 from irlbench.running.jobs import Cell, Simulation
 from irlbench.running.trials import Trial
+from irlbench.simulation.run import Run
 
 # A plug-in's diagnostics must not rename its row.
 PLACE = ("cell", "trial", "estimator", "method", "instance", "demonstrator", "seed", "posterior")
@@ -45,7 +47,7 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
         "row": {
             **{k: v for k, v in estimate.diagnostics.items() if k not in PLACE},
             **score(estimate, run.instance if run else None),
-            **_describe(trial),
+            **_describe(cell, trial),
             **row,
         },
         "estimates": {
@@ -91,7 +93,7 @@ def _with_ends(name: str, mean: object, low: object, high: object) -> dict[str, 
     return {name: mean, f"{name}_low": low, f"{name}_high": high}
 
 
-def _describe(trial: Trial) -> dict[str, object]:
+def _describe(cell: Cell, trial: Trial) -> dict[str, object]:
     arms, log = trial.demonstration.arms, trial.demonstration.log
     columns = {
         "view": trial.demonstration.view,
@@ -101,6 +103,17 @@ def _describe(trial: Trial) -> dict[str, object]:
         "rounds": log.rounds,
         **trial.demonstration.notes,
     }
-    if trial.run is None:
+    if trial.run is None or not isinstance(cell.source, Simulation):
         return columns
+    columns |= limits(
+        trial.run, cell.noise == "gaussian", _draws_from_default_prior(cell.source, trial.run)
+    )
     return columns | {"regret": trial.run.regret, **trial.run.outcome, **trial.run.instance.notes}
+
+
+def _draws_from_default_prior(source: Simulation, run: Run) -> bool:
+    """Whether θ is drawn from N(0, I/d)."""
+    if source.truth.name == "instance":
+        return source.instance.name == "gaussian"
+    stated = (source.truth.settings.get(key) for key in ("prior", "model"))
+    return source.truth.name == "prior" and not any(stated) and run.instance.prior is None

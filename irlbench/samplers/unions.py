@@ -25,6 +25,7 @@ class Unions(NamedTuple):
     offsets: Floats  # (pieces, m)
     owner: Ints  # in increasing order
     n_points: int
+    usual_walls: int = USUAL_WALLS
 
     @classmethod
     def of(cls, polytope: Polytope) -> "Unions":
@@ -33,7 +34,9 @@ class Unions(NamedTuple):
 
     def only(self, pieces: Bools | Ints) -> "Unions":
         """The same unions, without the other pieces."""
-        return Unions(self.normals[pieces], self.offsets[pieces], self.owner[pieces], self.n_points)
+        return self._replace(
+            normals=self.normals[pieces], offsets=self.offsets[pieces], owner=self.owner[pieces]
+        )
 
     def distances(self, means: Floats, covariances: Floats) -> Floats:
         """How far inside each wall its point is, in standard deviations."""
@@ -67,9 +70,40 @@ class Unions(NamedTuple):
             order = np.lexsort([-depth, self.owner])
         reachable = (depth[order] > -PIECE_REACH * 2**effort) & (place < MOST_PIECES * 2**effort)
         near = order[(place == 0) | reachable]
-        ranked, most = np.sort(distances[near], axis=None), min(USUAL_WALLS * 2**effort, MOST_WALLS)
+        ranked, most = (
+            np.sort(distances[near], axis=None),
+            min(self.usual_walls * 2**effort, MOST_WALLS),
+        )
         reach = min(WALL_REACH * 2**effort, ranked[most] if len(ranked) > most else np.inf)
         return Survey(
             self.only(near).walls(distances[near] < reach),
             self.only(close).walls(distances[close] <= radius),
         )
+
+
+class HalfSpaces(NamedTuple):
+    """An `Enclosure` of B points, each in a union of m half-spaces. About `usual` of the points are near."""
+
+    normals: Floats  # (B, m, d)
+    offsets: Floats  # (B, m)
+    usual: int
+
+    def walls(self, order: Ints | None = None) -> Walls:
+        """All of them, or those with these flat indices, which go point by point."""
+        count, size, d = self.normals.shape
+        order = np.arange(count * size) if order is None else order
+        pieces = self.normals.reshape(-1, 1, d)[order], self.offsets.reshape(-1, 1)[order]
+        return Unions(*pieces, order // size, count).walls()
+
+    def survey(self, frame: Frame, radius: float, visited: Floats, effort: int) -> Survey:
+        """A near point has its deepest half-spaces, and each that was the deepest when it was visited."""
+        count, size, _ = self.normals.shape
+        sds = spreads(self.normals, frame.covariances()) + 1e-15
+        depths = slacks(self.normals, self.offsets, frame.base) / sds
+        ranked, near = np.argsort(-depths, axis=1), []
+        for point in np.sort(np.argsort(depths.max(axis=1))[: self.usual * 2**effort]):
+            seen = (visited[:, point] @ self.normals[point].T - self.offsets[point]) / sds[point]
+            own = np.union1d(ranked[point, : MOST_PIECES * 2**effort], seen.argmax(axis=1))
+            near.append(point * size + own)
+        close = (ranked + size * np.arange(count)[:, None]).ravel()
+        return Survey(self.walls(np.concatenate(near)), self.walls(close))

@@ -52,21 +52,23 @@ class Survey(NamedTuple):
 class Together(NamedTuple):
     """An `Enclosure` of several in a row, each of so many points of d numbers."""
 
-    parts: Sequence[Enclosure]
-    counts: Sequence[int]
+    parts: Sequence[tuple[Enclosure, int]]
     d: int
 
     def walls(self) -> Walls:
         """Those of every part."""
-        return joined([part.walls() for part in self.parts], self.d)
+        return joined([part.walls() for part, _ in self.parts], self.d)
 
     def survey(self, frame: Frame, radius: float, visited: Floats, effort: int) -> Survey:
         """Each part surveys its own points."""
-        ends, surveys = offsets_of(self.counts), []
-        for part, own in zip(self.parts, map(slice, ends, ends[1:]), strict=False):
+        surveys, own = [], slice(0, 0)
+        for part, count in self.parts:
+            own = slice(own.stop, own.stop + count)
             within = Frame(frame.base[own], frame.loadings[own])
             surveys.append(part.survey(within, radius, visited[:, own], effort))
-        return Survey(*(joined(walls, self.d) for walls in zip(*surveys, strict=True)))
+        return Survey(
+            joined([x.near for x in surveys], self.d), joined([x.close for x in surveys], self.d)
+        )
 
 
 class Limits(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,12 @@ class Run:
             return self.instance.arms.vectors, log.counts
         slots = self.demonstration.step_log.slots
         return offers.vectors[np.arange(log.rounds), slots], np.ones(log.rounds)
+
+    @cached_property
+    def gram(self) -> Floats:
+        """The Gram matrix of all the pulls."""
+        vectors, counts = self.design
+        return (vectors.T * counts) @ vectors
 
     @property
     def pooled(self) -> Floats:

@@ -126,11 +126,18 @@ class Results:
         """Those of one cell."""
         return self.table[self.table["cell"] == cell]
 
-    def part(self, *names: str) -> list[str]:
-        """The cells in these parts of the experiment."""
-        return [
-            key for key, cell in self.manifest["cells"].items() if set(names) & set(cell["parts"])
-        ]
+    def parts(self, *swept: str) -> dict[str, pd.DataFrame]:
+        """The rows of each part of the experiment, or of each that varies one of these settings."""
+        cells: dict[str, list[str]] = {}
+        for key, cell in self.manifest["cells"].items():
+            for name in cell["parts"]:
+                cells.setdefault(name, []).append(key)
+        return {
+            name: self.table[self.table["cell"].isin(keys)]
+            for name, keys in cells.items()
+            if not swept
+            or any(len({str(self.settings(x).get(y)) for x in keys}) > 1 for y in swept)
+        }
 
     @staticmethod
     def runs(rows: pd.DataFrame) -> pd.DataFrame:

@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from irlbench.core import Gaussian
 from irlbench.core.arrays import Floats, Ints
 from irlbench.likelihoods.eliminations.phases import Eliminations
-from irlbench.samplers.leaders import Region, Regions
+from irlbench.samplers.leaders import Region, Regions, usual_width
 from irlbench.samplers.polytope import Polytope
-from irlbench.samplers.unions import Unions
+from irlbench.samplers.unions import HalfSpaces, Unions
 from irlbench.samplers.walls import Enclosure, Together
 
 # In standard deviations: the walls harden through these widths, in the search for a first point.
@@ -27,12 +27,15 @@ class Pairs(NamedTuple):
     unbeaten: Polytope
     beaten: Polytope  # of shapes (fallen arms, rivals, p) and (fallen arms, rivals)
 
-    def enclosures(self) -> list[Unions]:
-        """The first has one point, and the second has the same point for each fallen arm."""
-        count, rivals, size = self.beaten.normals.shape
-        normals, offsets = self.beaten.normals.reshape(-1, 1, size), self.beaten.offsets
-        owner = np.repeat(np.arange(count), rivals)
-        return [Unions.of(self.unbeaten), Unions(normals, offsets.reshape(-1, 1), owner, count)]
+    def enclosures(self) -> list[tuple[Enclosure, int]]:
+        """Give each with the number of its points, which are all the phase's one."""
+        count, _, size = self.beaten.normals.shape
+        width, found = usual_width(size, effort=0), list[tuple[Enclosure, int]]()
+        if len(self.unbeaten.offsets):
+            found.append((Unions.of(self.unbeaten)._replace(usual_walls=width), 1))
+        if count:
+            found.append((HalfSpaces(*self.beaten, width // 4), count))
+        return found
 
     def piece_near(self, near: Gaussian) -> Polytope | None:
         """Find a convex part of the set, in which each fallen arm has one rival that beats it.
@@ -70,32 +73,29 @@ def _rows(polytope: Polytope, rows: Ints) -> Polytope:
     return Polytope(polytope.normals[rows], polytope.offsets[rows])
 
 
-def decisions(eliminations: Eliminations) -> list[Region] | list[Pairs]:
+def decisions(eliminations: Eliminations) -> list[Region | Pairs]:
     """An arm of unseen fate is in each phase that may have dropped it."""
     fates = (100 * eliminations.gone.sum(axis=0) - eliminations.kept.sum(axis=0)).astype(np.int16)
     # In the order of their fates, those in play are always the first so many.
     order = _first_copies(eliminations.arms, fates)
     order = order[np.argsort(fates[order], kind="stable")]
-    found, arms = [], eliminations.arms.take(order, axis=1)
+    found, arms = list[Region | Pairs](), eliminations.arms.take(order, axis=1)
     describe = _region if eliminations.widths is None else _pairs
     for phase, frame in enumerate(eliminations.frames):
         # Stored by column, many short rows are scored fastest.
         found.append(describe(eliminations, phase, order, (frame.T @ arms[:, : len(order)]).T))
         order = order[~eliminations.gone[phase, order]]
-    return found  # type: ignore[return-value]
+    return found
 
 
-def enclose(found: list[Region] | list[Pairs], loadings: Floats) -> tuple[Enclosure, Floats]:
+def enclose(found: list[Region | Pairs], loadings: Floats) -> tuple[Enclosure, Floats]:
     """Give the walls of all the decisions, and the loadings of the points that they enclose."""
-    if isinstance(found[0], Region):
-        return Regions(found), loadings  # type: ignore[arg-type]
-    parts = [(x, own) for each, own in zip(found, loadings, strict=True) for x in each.enclosures()]  # type: ignore[union-attr]
-    parts = [(unions, own) for unions, own in parts if unions.offsets.size] or [
-        (Unions.of(Polytope(np.zeros((1, loadings.shape[1])), np.full(1, -1.0))), loadings[0])
-    ]
-    counts = [unions.n_points for unions, _ in parts]
-    enclosure = Together([unions for unions, _ in parts], counts, loadings.shape[1])
-    return enclosure, np.repeat([own for _, own in parts], counts, axis=0)
+    if regions := [each for each in found if isinstance(each, Region)]:
+        return Regions(regions), loadings
+    by_phase = [each.enclosures() for each in found if isinstance(each, Pairs)]
+    parts = [part for own in by_phase for part in own]
+    counts = [sum(count for _, count in own) for own in by_phase]
+    return Together(parts, loadings.shape[1]), np.repeat(loadings, counts, axis=0)
 
 
 def _region(eliminations: Eliminations, phase: int, arms: Ints, rows: Floats) -> Region:

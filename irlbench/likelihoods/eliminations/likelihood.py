@@ -99,7 +99,8 @@ def likelihood_of(
         loadings=loadings,
         approximation=approximation,
         guides=guides,
-        trajectories=3,
+        # Where the density is no quadratic, each step calls JAX, and is too dear for three.
+        trajectories=3 if eliminations.has_thresholds else 2,
         exact_walls=True,
         has_scale=eliminations.has_thresholds,
         free=("noise_sd",),
