@@ -36,7 +36,7 @@ class LargestMargin:
         rows = np.append(np.flatnonzero(gone), np.flatnonzero(kept))
         phase = np.append(survived[gone], survived[kept] - 1)
         side = np.append(np.ones(gone.sum()), -np.ones(kept.sum()))
-        pulls = [log.pulls[criterion.remembered(x + 1)].sum(axis=0) for x in phases]
+        pulls = [log.pulls[criterion.remembered(int(x) + 1)].sum(axis=0) for x in phases]
         widths = [criterion.widths(arms.vectors, own) for own in pulls]
         thresholds, free = criterion.thresholds, np.zeros((len(rows), 0))
         if thresholds is None:

@@ -102,11 +102,8 @@ def read_demonstrations(
         demonstrator, settings = unnamed_learner(settings)
     learner = _learner(demonstrator, settings)
     if isinstance(demonstrator, Learner):
-        settings = {
-            k: x
-            for k, x in vars(learner).items()
-            if not np.array_equal(x, getattr(type(learner), k, None))
-        }
+        usual: dict[str, Any] = {key: getattr(type(learner), key, None) for key in vars(learner)}
+        settings = {k: x for k, x in vars(learner).items() if not np.array_equal(x, usual[k])}
     arms = Arms(np.asarray(arms)) if isinstance(arms, np.ndarray | list) else arms
     log = {"arm": log} if isinstance(log, np.ndarray | list | tuple) else log
     files = None if arms is None else _source(arms), _source(log), layout or Layout()

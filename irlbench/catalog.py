@@ -38,8 +38,8 @@ CATALOG = {
     },
     "demonstrator": {
         "phased_elimination": "learners.phased_elimination:PhasedElimination",
-        "elimination": "learners.elimination.general:Elimination",
-        "rage": "learners.elimination.rage:Rage",
+        "elimination": "learners.any_elimination:Elimination",
+        "rage": "learners.rage:Rage",
         "lingape": "learners.lingape:LinGapE",
         "xy_static": "learners.xy_static:XYStatic",
         "linucb": "learners.linucb:LinUCB",

@@ -37,7 +37,7 @@ def summed_rewards(
     """Draw the sum of each arm's rewards."""
     if law == BINARY:
         return rng.binomial(counts, np.clip(EVEN_CHANCE + means, 0, 1)) - EVEN_CHANCE * counts
-    totals, pulled = counts * means, np.flatnonzero(counts)
+    totals, pulled = means * counts.astype(float), np.flatnonzero(counts)
     summed = np.minimum(counts[pulled], 0 if law == "gaussian" else MOST_SUMMED)
     totals[pulled] += rng.normal(scale=noise_sd * np.sqrt(counts[pulled] - summed))
     for arm, count in zip(pulled[summed > 0], summed[summed > 0], strict=True):

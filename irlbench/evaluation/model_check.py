@@ -21,7 +21,7 @@ from irlbench.core import (
 from irlbench.core.caveats import Caveat
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
-from irlbench.learners.elimination.general import Elimination
+from irlbench.learners.any_elimination import Elimination
 
 if TYPE_CHECKING:
     from irlbench.inference.outline import Model

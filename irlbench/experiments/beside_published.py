@@ -22,7 +22,8 @@ NOTES = {
 
 def beside_published(results: Results, name: str, title: str, published: Published) -> Findings:
     """Our errors in each cell, with the published ones labelled as such."""
-    studied, lines, spreads = results.studied[0], list[dict[str, object]](), {}
+    studied, lines = results.studied[0], list[dict[str, object]]()
+    spreads: dict[tuple[int, str], float] = {}
     methods = list(dict.fromkeys([studied, *results.table["method"]]))
     for cell, rows in results.cells():
         settings, errors = results.settings(cell), rows.groupby("method")["rel_error"]

@@ -101,7 +101,7 @@ class ModelTarget:
             noise = self._noise(name, observation, position)
             spread = self.hidden[name].spread(observation.sampled)
             tilt = self.hidden[name].tilt(position[self.columns()[name]])
-            return tilt - (noise**2 / 2 + jnp.log(spread * math.sqrt(2 * math.pi))).sum()
+            return -(noise**2 / 2 + jnp.log(spread * math.sqrt(2 * math.pi))).sum() + tilt
 
         return self.log_density(position, hidden_density)
 

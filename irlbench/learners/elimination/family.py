@@ -9,9 +9,10 @@ import numpy as np
 
 from irlbench.core import Demonstration, PhaseLog, Play, Unsupported
 from irlbench.core.arrays import Floats
+from irlbench.core.logs import MAX_LOGGED_PHASES
+from irlbench.core.noise import summed_rewards
 from irlbench.core.settings import Setting, setting
-from irlbench.learners.elimination.criterion import Criterion
-from irlbench.learners.elimination.play import play_phases
+from irlbench.learners.elimination.criterion import Criterion, survives
 from irlbench.learners.simulated import SimulatedLearner
 
 MAX_PHASES = 24
@@ -51,7 +52,34 @@ class Eliminator(SimulatedLearner):
     def play(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
     ) -> Play:
-        return play_phases(self, vectors, vectors @ theta, noise_sd, rng)
+        """Run on counts and summed rewards, never round by round."""
+        means, active = vectors @ theta, np.ones(len(vectors), dtype=bool)
+        pulls, totals, eliminated = [], [], []
+        rounds_left, cut_short = self.horizon, False
+        for phase in range(1, 1 + (MAX_LOGGED_PHASES if self.horizon else self.phases)):
+            counts = self.pulls(phase, vectors, active)
+            if rounds_left is not None:
+                cut_short = bool(counts.sum() > rounds_left)
+                counts = np.diff(np.minimum(np.cumsum(counts), rounds_left), prepend=0)
+                rounds_left -= int(counts.sum())
+            pulls.append(counts)
+            totals.append(summed_rewards(self.reward_law, counts, means, noise_sd, rng))
+            criterion, kept = self.criterion(phase, len(vectors)), active
+            seen, rewards = (
+                np.sum(x[criterion.remembered(phase)], axis=0) for x in (pulls, totals)
+            )
+            if not cut_short or phase == 1:
+                forward = criterion.fit(vectors, seen, rewards)
+            if not cut_short:
+                threshold = self.played_threshold(phase, len(vectors))
+                widths = criterion.widths(vectors, seen)
+                kept = np.asarray(survives(vectors @ forward, active, threshold, widths))
+            eliminated.append(active & ~kept)
+            active = kept
+            if rounds_left == 0 or (self.stops_at_one_arm and active.sum() == 1):
+                break
+        log = PhaseLog(np.array(pulls), np.array(eliminated), cut_short)
+        return Play(log, forward, np.sum(totals, axis=0))
 
     def lasting_as(self, log: PhaseLog) -> Self:
         if log.cut_short or log.phases > MAX_PHASES:

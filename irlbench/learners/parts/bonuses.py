@@ -28,7 +28,7 @@ class Radius:
     ridge: Scalar = 1.0
     radius_rule: str = setting(
         "`dimension` is the radius in the script of LinGapE's authors.",
-        "determinant",
+        default="determinant",
         choices=("determinant", "dimension"),
     )
 

@@ -44,7 +44,7 @@ class EliminationRule(Eliminator):
     )
 
     def __post_init__(self) -> None:
-        if self.threshold == UNKNOWN:  # type: ignore[comparison-overlap]
+        if self.threshold == UNKNOWN:
             object.__setattr__(self, "threshold", None)
         super().__post_init__()
 

@@ -47,7 +47,7 @@ def _decide(rule: Rule, setup: Setup, state: State, perturbation: Array) -> Deci
     return rule.decide(setup, state.gram, point)
 
 
-def _pull(setup: Setup, state: State, arm: jax.Array, reward: jax.Array) -> State:
+def _pull(setup: Setup, state: State, arm: jax.Array, reward: Array) -> State:
     (inverse, log_det, counts, _), vector = state.gram, setup.vectors[arm]
     direction = dot(inverse, vector)
     leverage = dot(direction, vector)

@@ -10,10 +10,10 @@ import numpy as np
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, Play
 from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.core.checks import check_between, check_integer
+from irlbench.core.noise import summed_rewards
 from irlbench.core.settings import setting
-from irlbench.learners.elimination.criterion import MEMORIES, RULES, Criterion
+from irlbench.learners.elimination.criterion import MEMORIES, RULES, Criterion, least_thresholds
 from irlbench.learners.elimination.family import MOST_PAIRED_ARMS, Eliminator, union_radius
-from irlbench.learners.elimination.play import replay_decisions
 from irlbench.learners.phased_elimination import PhasedElimination
 
 # A last phase is finished if it has this share of the rounds that the growth before it foretells.
@@ -77,11 +77,30 @@ class Elimination(Eliminator):
         return PhasedElimination().pulls(phase, vectors, active)
 
     def replay(self, demonstration: Demonstration, theta: Floats, rng: np.random.Generator) -> Play:
+        """Decide anew on the log's own pulls. An unknown threshold drops as many arms as the log did."""
         log, vectors = demonstration.phase_log, demonstration.arms.vectors
         criterion = self.criterion(log.finished_phases, len(vectors))
-        return replay_decisions(
-            criterion, log, vectors, vectors @ theta, demonstration.noise_sd, rng
+        means, noise_sd = vectors @ theta, demonstration.noise_sd
+        totals = np.array([summed_rewards("gaussian", x, means, noise_sd, rng) for x in log.pulls])
+        active, eliminated = (
+            np.ones(len(vectors), dtype=bool),
+            np.zeros(log.pulls.shape, dtype=bool),
         )
+        forward = None
+        for phase in range(log.finished_phases):
+            seen, rewards = (
+                x[criterion.remembered(phase + 1)].sum(axis=0) for x in (log.pulls, totals)
+            )
+            forward = criterion.fit(vectors, seen, rewards)
+            needs = least_thresholds(vectors @ forward, active, criterion.widths(vectors, seen))
+            if criterion.thresholds is not None:
+                threshold = criterion.thresholds[phase]
+            else:
+                count = log.survived[phase].sum() if log.has_decisions else len(needs)
+                threshold = np.sort(needs)[min(count, len(needs)) - 1]
+            eliminated[phase, active] = needs > threshold
+            active &= ~eliminated[phase]
+        return Play(PhaseLog(log.pulls, eliminated, log.cut_short), forward, totals.sum(axis=0))
 
     def variants(self, demonstration: Demonstration) -> list[Demonstration]:
         """List each rule with each memory, as far as they are not stated."""

@@ -42,7 +42,7 @@ class Rage(Eliminator):
         confidence = union_radius(phase, len(vectors), self.delta) ** 2 / 2
         rounds = max(
             math.ceil(ROUNDS_FACTOR * 4.0 ** (phase - 1) * variance * confidence),
-            ROUNDS_A_SUPPORTING_ARM * np.count_nonzero(design),
+            ROUNDS_A_SUPPORTING_ARM * int(np.count_nonzero(design)),
         )
         return _apportioned(design, rounds)
 
