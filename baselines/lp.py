@@ -9,6 +9,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.learners.elimination.family import criterion_of
+from irlbench.likelihoods.eliminations.pulls_alone import fates_of
 
 LEADERS_TRIED = 8
 ROUNDS_USED = 512
@@ -26,15 +27,15 @@ class LargestMargin:
         if not demonstration.learner.in_phases:
             return _over_intervals(demonstration)
         log, arms = demonstration.phase_log, demonstration.arms
-        vectors, eliminated = arms.ordinary, log.require_eliminations()[: log.finished_phases]
-        if not eliminated.any():
+        vectors = arms.ordinary
+        survived, absent, _ = fates_of(vectors, log)
+        if not absent.any():
             return Estimate(np.zeros(arms.d), detail="no arm was eliminated")
-        criterion, phases = criterion_of(_definite(demonstration)), np.arange(len(eliminated))
-        survived = log.survived[: len(eliminated)].sum(axis=0)
-        gone, kept = survived < len(eliminated), survived > 0
-        # Each arm is past the threshold where it fell, and within it where it last survived.
+        criterion, phases = criterion_of(_definite(demonstration)), np.arange(len(absent))
+        gone, kept = absent[-1], survived[0]
+        # Each arm is past the threshold where it was first gone, and within it where it last survived.
         rows = np.append(np.flatnonzero(gone), np.flatnonzero(kept))
-        phase = np.append(survived[gone], survived[kept] - 1)
+        phase = np.append(absent.argmax(axis=0)[gone], survived.sum(axis=0)[kept] - 1)
         side = np.append(np.ones(gone.sum()), -np.ones(kept.sum()))
         pulls = [log.pulls[criterion.remembered(int(x) + 1)].sum(axis=0) for x in phases]
         widths = [criterion.widths(arms.vectors, own) for own in pulls]
@@ -42,7 +43,7 @@ class LargestMargin:
         if thresholds is None:
             # They shrink with the noise. The one that drops the most arms sets the unit.
             thresholds = np.sum(pulls, axis=1) ** (-0.5 if criterion.rule == "gap" else 0.0)
-            free = phase[:, None] == np.delete(phases, eliminated.sum(axis=1).argmax())
+            free = phase[:, None] == np.delete(phases, np.bincount(phase[side > 0]).argmax())
 
         def fit(leader: int, guess: Floats | None) -> tuple[Floats, float]:
             width = np.array([np.ones(len(arms)) if x is None else x[leader] for x in widths])

@@ -9,7 +9,8 @@ import pandas as pd
 import irlbench
 from irlbench.evaluation.directions import direction_scores
 from irlbench.evaluation.scores import score
-from irlbench.learners.phased_elimination.rule import accuracy, survives
+from irlbench.learners.elimination.criterion import survives
+from irlbench.learners.phased_elimination.rule import PAPER_THRESHOLD, accuracy
 
 LOGS = 20
 LEARNERS = {
@@ -33,7 +34,7 @@ def with_rounded_down_pulls(instance, seed, phases=5, noise_sd=0.2):
         counts = planned.astype(int)
         rewards = counts * instance.means + noise_sd * np.sqrt(counts) * rng.normal(size=n_arms)
         fit = np.linalg.pinv((vectors.T * planned) @ vectors) @ (rewards @ vectors)
-        kept = survives(vectors @ fit, active, accuracy(phase))
+        kept = survives(vectors @ fit, active, PAPER_THRESHOLD * accuracy(phase))
         pulls.append(counts)
         eliminated.append(active & ~kept)
         active = kept

@@ -7,6 +7,7 @@ from numpyro.distributions import Distribution, Independent, MixtureGeneral, Mix
 from irlbench.core import Estimate
 from irlbench.core.caveats import Caveat
 from irlbench.inference.priors import sample_prior
+from irlbench.inference.shell import Shell
 from irlbench.inference.unknown_scale import UnknownScale
 
 DRAWS, POINTS = 1000, 12
@@ -47,7 +48,7 @@ def _has_modes(prior: Distribution) -> bool:
 
 def _may_have_modes(prior: Distribution) -> bool:
     """Of NumPyro's own, only a mixture is worth the test."""
-    if isinstance(prior, UnknownScale):
+    if isinstance(prior, UnknownScale | Shell):
         return False
     if isinstance(prior, MixtureGeneral | MixtureSameFamily) or not type(
         prior

@@ -92,7 +92,8 @@ class Elimination(Eliminator):
                 x[criterion.remembered(phase + 1)].sum(axis=0) for x in (log.pulls, totals)
             )
             forward = criterion.fit(vectors, seen, rewards)
-            needs = least_thresholds(vectors @ forward, active, criterion.widths(vectors, seen))
+            widths = criterion.widths(vectors, seen)
+            needs = least_thresholds(vectors @ forward, active, widths, criterion.any_rival)
             if criterion.thresholds is not None:
                 threshold = criterion.thresholds[phase]
             else:

@@ -13,6 +13,8 @@ MAX_CUTTING_ROUNDS = 200
 FEW_ROWS = 512
 # In standard deviations; a thin polytope leaves room only for the smaller one.
 MARGINS = (1e-2, 1e-6)
+# Walls that meet only farther out than this are parallel, but for rounding.
+FARTHEST = 1e9
 RAYS = 2000
 # Rays are shot at this many times the facets that are wanted, the nearest first.
 CANDIDATES = 8
@@ -40,7 +42,7 @@ class Polytope(NamedTuple):
         """A point a little inside, near the origin, or None if there is none."""
         for margin in MARGINS:
             point = nearest_point(self, margin)
-            if point is not None:
+            if point is not None and np.linalg.norm(point) < FARTHEST:
                 return point
         return None
 

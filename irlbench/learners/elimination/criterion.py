@@ -1,4 +1,9 @@
-"""When an arm falls: the fit that a phase's decision rests on, and the three rules."""
+"""When an arm falls: the fit that a phase's decision rests on, and the rules.
+
+Under `gap`, it trails the leader by the threshold. Under the others, the threshold counts in widths.
+Under `width`, some active b leads it by so many ‖b − a‖ in the inverse Gram matrix. `leader` is the
+same with the leader as the only b, and under `interval` the width is ‖a‖ + ‖b‖.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +13,7 @@ from irlbench.core.arms import feature_units
 from irlbench.core.arrays import Array, Floats, Ints, Scalar
 from irlbench.learners.least_squares import least_squares, span_basis
 
-RULES, MEMORIES = ("gap", "width", "interval"), ("phase", "all")
+RULES, MEMORIES = ("gap", "width", "leader", "interval"), ("phase", "all")
 
 
 class Criterion(NamedTuple):
@@ -18,6 +23,11 @@ class Criterion(NamedTuple):
     memory: str
     regularization: float
     thresholds: Floats | None
+
+    @property
+    def any_rival(self) -> bool:
+        """Whether an arm that does not lead can make another fall."""
+        return self.rule in ("width", "interval")
 
     def remembered(self, phases: int) -> slice:
         """Give the phases whose rewards are fitted, once so many have been played."""
@@ -44,29 +54,35 @@ class Criterion(NamedTuple):
 
         basis, eigenvalues = self.axes(vectors, pulls)
         points = vectors / feature_units(vectors) @ basis / np.sqrt(eigenvalues)
-        if self.rule == "width":
+        if self.rule != "interval":
             return np.asarray(cdist(points, points))
         lengths = np.linalg.norm(points, axis=1)
         return np.asarray(lengths[:, None] + lengths)
 
 
 def survives(
-    scores: Array, active: Array, threshold: Scalar, widths: "Array | None" = None
+    scores: Array,
+    active: Array,
+    threshold: Scalar,
+    widths: "Array | None" = None,
+    any_rival: "bool | Array" = False,
 ) -> Array:
     """Apply the rule, to NumPy and JAX arrays alike, with the arms on the last axis."""
+    best = scores.max(axis=-1, where=active, initial=-np.inf, keepdims=True)
     if widths is None:
-        best = scores.max(axis=-1, where=active, initial=-np.inf, keepdims=True)
         return active & (best - scores <= threshold)
+    rivals = active & ((scores == best) | any_rival)
     beats = scores[..., None] - scores[..., None, :] > threshold * widths
-    return active & ~(beats & active[..., None]).any(axis=-2)
+    return active & ~(beats & rivals[..., None]).any(axis=-2)
 
 
-def least_thresholds(scores: Floats, active: Array, widths: Floats | None) -> Floats:
+def least_thresholds(
+    scores: Floats, active: Array, widths: Floats | None, any_rival: bool
+) -> Floats:
     """Give the least threshold at which each active arm survives."""
-    if widths is None:
-        return np.asarray(scores[active].max() - scores[active])
-    leads = scores[active, None] - scores[active]
-    return np.asarray((leads / np.maximum(widths[np.ix_(active, active)], 1e-300)).max(axis=0))
+    rivals = active & ((scores == scores[active].max()) | any_rival)
+    units = 1.0 if widths is None else np.maximum(widths[np.ix_(rivals, active)], 1e-300)
+    return np.asarray(((scores[rivals, None] - scores[active]) / units).max(axis=0))
 
 
 def principal_axes(vectors: Floats, pulls: Ints | Floats) -> tuple[Floats, Floats]:

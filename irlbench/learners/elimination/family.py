@@ -16,7 +16,7 @@ from irlbench.learners.elimination.criterion import Criterion, survives
 from irlbench.learners.simulated import SimulatedLearner
 
 MAX_PHASES = 24
-# The rules `width` and `interval` compare every pair of arms.
+# Every rule but `gap` has a width for each pair of arms.
 MOST_PAIRED_ARMS = 500
 REWARDS = Setting(
     "`binary` is for clicks, whose chance is ½ + x · θ.", choices=("gaussian", "binary")
@@ -73,7 +73,9 @@ class Eliminator(SimulatedLearner):
             if not cut_short:
                 threshold = self.played_threshold(phase, len(vectors))
                 widths = criterion.widths(vectors, seen)
-                kept = np.asarray(survives(vectors @ forward, active, threshold, widths))
+                kept = np.asarray(
+                    survives(vectors @ forward, active, threshold, widths, criterion.any_rival)
+                )
             eliminated.append(active & ~kept)
             active = kept
             if rounds_left == 0 or (self.stops_at_one_arm and active.sum() == 1):
@@ -100,7 +102,7 @@ def criterion_of(demonstration: Demonstration) -> Criterion:
     criterion = learner.criterion(max(demonstration.phase_log.finished_phases, 1), n_arms)
     if criterion.rule != "gap" and n_arms > MOST_PAIRED_ARMS:
         raise Unsupported(
-            f"the rule `{criterion.rule}` compares every pair of arms, so it takes at most "
+            f"the rule `{criterion.rule}` has a width for every pair of arms, so it takes at most "
             f"{MOST_PAIRED_ARMS} arms; got {n_arms}"
         )
     return criterion

@@ -14,7 +14,7 @@ import numpy as np
 
 from irlbench.core import Gaussian, Mismatch, Unsupported
 from irlbench.core.arrays import Floats, Ints
-from irlbench.likelihoods.eliminations.geometry import Pairs
+from irlbench.likelihoods.eliminations.geometry import Decision
 from irlbench.samplers.barrier import as_observations
 from irlbench.samplers.leaders import Region
 from irlbench.samplers.polytope import Polytope
@@ -45,7 +45,7 @@ class Guide(NamedTuple):
 
 
 def approximate(
-    unconstrained: Gaussian, decisions: Sequence[Region | Pairs], loadings: Floats
+    unconstrained: Gaussian, decisions: Sequence[Decision], loadings: Floats
 ) -> tuple[Gaussian, list[Guide]]:
     """Raises `Mismatch` if a decision has no point."""
     near, guides = unconstrained, []
@@ -54,7 +54,7 @@ def approximate(
     )
     for index, (region, view) in enumerate(zip(decisions, views, strict=True)):
         cavity = near.seen_through(view)
-        if isinstance(region, Pairs):
+        if not isinstance(region, Region):
             if (piece := region.piece_near(cavity)) is None:
                 raise ImpossiblePhase(index + 1, "was found that makes")
             region = Region.of(piece)

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from irlbench.core import Gaussian
-from irlbench.core.arrays import Floats, Ints
+from irlbench.core.arrays import Floats, Ints, padded
 from irlbench.likelihoods.eliminations.phases import Eliminations
 from irlbench.samplers.leaders import Region, Regions, usual_width
 from irlbench.samplers.polytope import Polytope
-from irlbench.samplers.unions import HalfSpaces, Unions
+from irlbench.samplers.unions import MOST_PIECES, HalfSpaces, Unions
 from irlbench.samplers.walls import Enclosure, Together
 
 # In standard deviations: the walls harden through these widths, in the search for a first point.
@@ -69,17 +69,50 @@ class Pairs(NamedTuple):
         return None
 
 
+class ByLeader(NamedTuple):
+    """Under `leader`: a polytope for each arm that may lead, since the widths change with it."""
+
+    pieces: list[Polytope]
+
+    @classmethod
+    def of(cls, walls: Polytope, unit: float) -> "ByLeader":
+        """From shapes (walls, leaders, p) and (walls, leaders). Most leaders are impossible."""
+        size, pieces = walls.normals.shape[2], []
+        for normals, offsets in zip(*(x.swapaxes(0, 1) for x in walls), strict=True):
+            piece = _rows(Polytope(normals, offsets), np.flatnonzero(np.isfinite(offsets)))
+            if piece.whitened(np.zeros(size), unit * np.eye(size)).inner_point() is not None:
+                pieces.append(piece)
+        return cls(pieces)
+
+    def enclosures(self) -> list[tuple[Enclosure, int]]:
+        """Give the one, with its one point."""
+        count, walls = len(self.pieces), max(1, *(len(x.offsets) for x in self.pieces))
+        normals = np.array([padded(x.normals, (walls,)) for x in self.pieces])
+        offsets = np.array([padded(x.offsets, (walls,), -np.inf) for x in self.pieces])
+        width = min(count, MOST_PIECES) * usual_width(normals.shape[2], effort=0)
+        return [(Unions(normals, offsets, np.zeros(count, dtype=int), 1, width), 1)]
+
+    def piece_near(self, near: Gaussian) -> Polytope | None:
+        """Find the polytope that comes closest, or None if there is none."""
+        points = [(piece.whitened(*near).inner_point(), piece) for piece in self.pieces]
+        found = [(point @ point, piece) for point, piece in points if point is not None]
+        return min(found, key=lambda pair: pair[0])[1] if found else None
+
+
+Decision = Region | Pairs | ByLeader
+
+
 def _rows(polytope: Polytope, rows: Ints) -> Polytope:
     return Polytope(polytope.normals[rows], polytope.offsets[rows])
 
 
-def decisions(eliminations: Eliminations) -> list[Region | Pairs]:
+def decisions(eliminations: Eliminations) -> list[Decision]:
     """An arm of unseen fate is in each phase that may have dropped it."""
     fates = (100 * eliminations.gone.sum(axis=0) - eliminations.kept.sum(axis=0)).astype(np.int16)
     # In the order of their fates, those in play are always the first so many.
     order = _first_copies(eliminations.arms, fates)
     order = order[np.argsort(fates[order], kind="stable")]
-    found, arms = list[Region | Pairs](), eliminations.arms.take(order, axis=1)
+    found, arms = list[Decision](), eliminations.arms.take(order, axis=1)
     describe = _region if eliminations.widths is None else _pairs
     for phase, frame in enumerate(eliminations.frames):
         # Stored by column, many short rows are scored fastest.
@@ -88,11 +121,11 @@ def decisions(eliminations: Eliminations) -> list[Region | Pairs]:
     return found
 
 
-def enclose(found: list[Region | Pairs], loadings: Floats) -> tuple[Enclosure, Floats]:
+def enclose(found: list[Decision], loadings: Floats) -> tuple[Enclosure, Floats]:
     """Give the walls of all the decisions, and the loadings of the points that they enclose."""
     if regions := [each for each in found if isinstance(each, Region)]:
         return Regions(regions), loadings
-    by_phase = [each.enclosures() for each in found if isinstance(each, Pairs)]
+    by_phase = [each.enclosures() for each in found if not isinstance(each, Region)]
     parts = [part for own in by_phase for part in own]
     counts = [sum(count for _, count in own) for own in by_phase]
     return Together(parts, loadings.shape[1]), np.repeat(loadings, counts, axis=0)
@@ -115,7 +148,7 @@ def _region(eliminations: Eliminations, phase: int, arms: Ints, rows: Floats) ->
     )
 
 
-def _pairs(eliminations: Eliminations, phase: int, arms: Ints, rows: Floats) -> Pairs:
+def _pairs(eliminations: Eliminations, phase: int, arms: Ints, rows: Floats) -> Pairs | ByLeader:
     assert eliminations.widths is not None
     kept, gone = eliminations.kept[phase, arms], eliminations.gone[phase, arms]
     threshold, unit = eliminations.thresholds[phase], eliminations.threshold_units[phase]
@@ -126,6 +159,12 @@ def _pairs(eliminations: Eliminations, phase: int, arms: Ints, rows: Floats) -> 
     leads = rows[~gone] - rows[:, None]
     differ = leads.any(axis=2)
     leads[..., -1] -= unit * widths
+    if not eliminations.any_rival:
+        sides = gone[:, None] * 1.0 - (kept[:, None] & differ)
+        ahead = (rows[~gone] - rows[~gone, None], np.where(differ[~gone], 0.0, -np.inf))
+        decided = (sides[..., None] * leads, np.where(sides, sides * threshold * widths, -np.inf))
+        walls = Polytope.stacked([Polytope(*ahead), Polytope(*decided)])
+        return ByLeader.of(walls, threshold * widths.mean() or 1.0)
     tested = kept[:, None] & differ
     return Pairs(
         Polytope(-leads[tested], -threshold * widths[tested]),

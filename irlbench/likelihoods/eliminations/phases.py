@@ -11,7 +11,7 @@ from irlbench.core.arrays import Array, Bools, Floats, Ints, Scalar
 from irlbench.core.likelihood import Settings
 from irlbench.learners.elimination.criterion import principal_axes, survives
 from irlbench.learners.elimination.family import criterion_of
-from irlbench.likelihoods.eliminations.pulls_alone import Fates, fates_from_pulls
+from irlbench.likelihoods.eliminations.pulls_alone import fates_of
 
 # An unknown threshold's value is about the first, once its unit has been fitted. Its prior is
 # log-uniform above the second and flat below, since a pole at 0 would stall the sampler.
@@ -37,6 +37,7 @@ class Eliminations(NamedTuple):
     thresholds: Floats  # (L,): where they are stated, or have no value of their own
     threshold_units: Floats  # (L,): what a phase's last value counts in, if it is a threshold, or 0
     widths: Floats | None  # (L, K, K)
+    any_rival: bool
     kept: Bools  # (L, K)
     gone: Bools  # (L, K)
     noise_sd: float
@@ -84,7 +85,7 @@ class Eliminations(NamedTuple):
         agrees = jnp.bool(True)
         for phase, scores in enumerate(fits @ self.arms):
             widths = None if self.widths is None else self.widths[phase]
-            active = survives(scores, active, thresholds[phase], widths)
+            active = survives(scores, active, thresholds[phase], widths, self.any_rival)
             agrees &= ~jnp.where(active, self.gone[phase], self.kept[phase]).any()
         return agrees
 
@@ -107,12 +108,7 @@ def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, lis
     """The arrays, and each way in which they stand for the log only approximately."""
     criterion, arms, log = criterion_of(demonstration), demonstration.arms, demonstration.phase_log
     vectors = arms.ordinary
-    if log.eliminated is None:
-        fates = fates_from_pulls(vectors, log.pulls[: log.finished_phases])
-    else:
-        kept = log.survived[: log.finished_phases]
-        fates = Fates(kept, ~kept, [])
-    kept, gone, doubts = fates
+    kept, gone, doubts = fates_of(vectors, log)
     # With no decision to learn from, one phase that constrains nothing stands in.
     if len(kept) == 0:
         kept = gone = np.zeros((1, len(vectors)), dtype=bool)
@@ -147,6 +143,7 @@ def gather_eliminations(demonstration: Demonstration) -> tuple[Eliminations, lis
         thresholds,
         threshold_units,
         paired,
+        criterion.any_rival,
         kept,
         gone,
         float(demonstration.noise_sd),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irlbench.core import Mismatch, Unsupported
+from irlbench.core import Mismatch, PhaseLog, Unsupported
 from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.learners.least_squares import RANK_TOLERANCE, span_basis
 from irlbench.learners.phased_elimination.design import g_optimal_design, second_moments, whiten
@@ -40,6 +40,14 @@ class DesignReading(NamedTuple):
     surely_active: Bools
     maybe_active: Bools
     unique: bool
+
+
+def fates_of(vectors: Floats, log: PhaseLog) -> Fates:
+    """Give those of the finished phases: as they were recorded, or else as the pulls show them."""
+    if log.eliminated is None:
+        return fates_from_pulls(vectors, log.pulls[: log.finished_phases])
+    kept = log.survived[: log.finished_phases]
+    return Fates(kept, ~kept, [])
 
 
 def fates_from_pulls(vectors: Floats, pulls: Ints) -> Fates:
