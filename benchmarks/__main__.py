@@ -15,6 +15,7 @@ NAMES = (
     "kills",
     "model_check",
     "coverage",
+    "eliminations",
     "doubt",
     "tolerant",
     "sampler",

@@ -80,3 +80,27 @@ def replay_steps(demonstration, theta, rng, **settings):
             moments = moments + np.outer(theta @ arm + noise, arm)
             gram = gram + np.outer(arm, arm)
     return rows, history
+
+
+def threshold_ranges(arms, pulls, fallen, theta, rule, memory, ridge, rng):
+    """For each θ and phase, the ends of the range of thresholds under which just these arms fall."""
+    active, moments, gram, ends = list(range(len(arms))), 0, 0, []
+    for counts, falls in zip(pulls, fallen, strict=True):
+        totals = theta @ arms.T * counts + rng.normal(size=(len(theta), len(arms))) * counts**0.5
+        moments = totals @ arms + (memory == "all") * moments
+        gram = (arms.T * counts) @ arms + (memory == "all") * gram
+        inverse = np.linalg.inv(gram + ridge * np.eye(2))
+        scores, statistics = moments @ inverse @ arms.T, {}
+        best = scores[:, active].max(axis=1)
+        for a in active:
+            statistics[a] = np.zeros(len(theta))
+            for b in set(active) - {a}:
+                x, y, z = (np.sqrt(v @ inverse @ v) for v in (arms[a], arms[b], arms[a] - arms[b]))
+                lead = (scores[:, b] - scores[:, a]) / {"gap": 1, "interval": x + y}.get(rule, z)
+                counted = (scores[:, b] == best) | (rule != "leader")
+                statistics[a] = np.maximum(statistics[a], lead * counted)
+        gone, active = [a for a in active if falls[a]], [a for a in active if not falls[a]]
+        ends.append(
+            [np.max([statistics[a] for a in active], 0), np.min([statistics[a] for a in gone], 0)]
+        )
+    return np.transpose(ends, (1, 2, 0))

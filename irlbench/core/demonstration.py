@@ -64,6 +64,10 @@ class Learner:
     shows_pairs: ClassVar[bool] = False
     # The settings that are read off a user's log unless they are stated.
     inferred: ClassVar[tuple[str, ...]] = ()
+    # What to tell a user whose answer is a direction.
+    length_needs: ClassVar[str] = (
+        "θ's length needs noise_sd, or a setting in the rewards' unit such as alpha"
+    )
     # It has `play_offers`, and a likelihood for logs with offers.
     takes_offers: ClassVar[bool] = False
     # It chooses for reward, round by round, so its choices show only how the offers differ.

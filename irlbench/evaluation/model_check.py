@@ -206,6 +206,9 @@ class Checked:
             return found
         if assumed.ignores_learner:  # It rests on no statement that the log could refute.
             return found.warning(*remarks)
+        learner = self._demonstration.learner
+        if not (found.rests_on or learner.fixing_scale(self._demonstration)):
+            found = found.noting(learner.length_needs)
         return judged(found, remarks)
 
     @cached_property

@@ -56,7 +56,7 @@ def limits(run: Run, is_gaussian: bool, has_default_prior: bool) -> dict[str, fl
     if np.linalg.matrix_rank(run.gram) == len(run.gram):
         columns["lower_bound"] = gram_bound(run.gram, noise_sd)
     if has_default_prior:
-        columns["bayes_floor"] = bayes_floor(run.gram, noise_sd)
+        columns["bayes_floor"] = bayes_floor(run.gram, noise_sd) ** 0.5
     return columns
 
 

@@ -1,6 +1,5 @@
 """Bayesian model averaging over the candidates that a log cannot tell apart."""
 
-import math
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -21,15 +20,13 @@ from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.likelihood import PriorSpec
 from irlbench.inference.candidates import MOST_ROUNDS, Ranked, ranking
-from irlbench.inference.estimates import Budget
+from irlbench.inference.estimates import Budget, mixed
 from irlbench.inference.fit import fit
 from irlbench.inference.integration import Hint
 
 # The least probable candidates are left out, until they have this probability in all.
 NEGLECTED = 0.05
 MOST_MIXED = 6
-# For each chain of a candidate, however improbable it is.
-LEAST_DRAWS = 25
 _likeliest: WeakKeyDictionary[Demonstration, Demonstration] = WeakKeyDictionary()
 
 
@@ -68,7 +65,7 @@ def averaged(
     fits = [(ranks[0], found)]
     tails = np.cumsum([each.probability for each in ranks][::-1])[::-1]
     for each in ranks[1 : min(int((tails > NEGLECTED).sum()), MOST_MIXED)]:
-        own = budget._replace(draws=max(math.ceil(each.probability * budget.draws), LEAST_DRAWS))
+        own = budget.for_share(each.probability)
         # A candidate that the whole log contradicts has no weight after all.
         try:
             hint = Hint(each.fitted) if each.demonstration.learner.maximises else None
@@ -85,21 +82,12 @@ def averaged(
 def _mixed(
     fits: list[tuple[Ranked, Estimate]], stated: Demonstration, rng: np.random.Generator
 ) -> Estimate:
-    shares, first = _shares(fits, stated), fits[0][1]
-    posteriors = [estimate.posterior for _, estimate in fits if estimate.posterior is not None]
-    theta = posteriors[0].draws["theta"].copy()
-    rows = theta.reshape(-1, theta.shape[-1])
-    # Each gets its share of the rows exactly, at random places.
-    owners = np.searchsorted(shares.cumsum()[:-1], (rng.permutation(len(rows)) + 0.5) / len(rows))
-    for index, posterior in enumerate(posteriors[1:], 1):
-        own = np.flatnonzero(owners == index)
-        rows[own] = rng.choice(posterior.theta, len(own), replace=len(own) > len(posterior.theta))
-    mixed = replace(posteriors[0], draws={**posteriors[0].draws, "theta": theta}, log_prior=None)
+    shares = _shares(fits, stated)
     listed = (
         f"{_described(each, stated) or 'the defaults'} ({share:.0%})"
         for (each, _), share in zip(fits, shares, strict=True)
     )
-    found = replace(first, theta=rows.mean(axis=0), posterior=mixed, approximate=True)
+    found = mixed([estimate for _, estimate in fits], shares, rng)
     return found.noting(f"a mixture, by approximate evidence, of {', '.join(listed)}")
 
 

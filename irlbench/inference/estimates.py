@@ -1,6 +1,7 @@
 """From draws to an `Estimate`, with the status and the warnings that they earn."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ UNLIKELY_LEVEL = 1e-4
 UNLIKELY = Caveat("unlikely_noise", "the log is very unlikely under this prior and noise_sd")
 # Chains that may not mix get this many times the least draws, before a cautious likelihood is tried.
 PATIENCE = 4
+# For each chain of a mixture's part, however improbable it is.
+LEAST_DRAWS = 25
 
 
 class Budget(NamedTuple):
@@ -36,6 +39,10 @@ class Budget(NamedTuple):
     chains: int = 4
     draws: int = 250
     max_draws: int = 8000
+
+    def for_share(self, probability: float) -> "Budget":
+        """That of a mixture's part."""
+        return self._replace(draws=max(math.ceil(probability * self.draws), LEAST_DRAWS))
 
     def lengths(self, may_not_mix: bool) -> tuple[int, int]:
         """The least and the most draws a chain."""
@@ -73,6 +80,19 @@ def judged(estimate: Estimate, diagnostics: dict[str, float]) -> Estimate:
     """The estimate, with the diagnostics of its chains and the status that these earn."""
     estimate, reason = replace(estimate, diagnostics=diagnostics), shortfall(diagnostics)
     return estimate if reason is None else estimate.unconverged(reason)
+
+
+def mixed(parts: Sequence[Estimate], shares: Floats, rng: np.random.Generator) -> Estimate:
+    """Give the first estimate, with the others' draws of θ in their shares of its rows, at random places."""
+    first, *others = (each.posterior for each in parts if each.posterior is not None)
+    theta = first.draws["theta"].copy()
+    rows = theta.reshape(-1, theta.shape[-1])
+    owners = np.searchsorted(shares.cumsum()[:-1], (rng.permutation(len(rows)) + 0.5) / len(rows))
+    for index, posterior in enumerate(others, 1):
+        own = np.flatnonzero(owners == index)
+        rows[own] = rng.choice(posterior.theta, len(own), replace=len(own) > len(posterior.theta))
+    posterior = replace(first, draws={**first.draws, "theta": theta}, log_prior=None)
+    return replace(parts[0], theta=rows.mean(axis=0), posterior=posterior, approximate=True)
 
 
 def resting_on(estimate: Estimate, likelihood: Likelihood, label: str = "") -> Estimate:

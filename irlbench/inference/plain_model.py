@@ -169,7 +169,21 @@ class PlainModel(NamedTuple):
     def posterior(
         self, likelihood: WalledLikelihood, budget: Budget, rng: np.random.Generator
     ) -> Estimate:
-        """Exact for this likelihood."""
+        """Exact for this likelihood, if it has no rivals."""
+        if not likelihood.rivals:
+            return self._in_one_mode(likelihood, budget, rng)
+        found = self._in_one_mode(replace(likelihood, failure=""), budget, rng)
+        if found.status != "ok":
+            return found
+        rivals = [self._in_one_mode(x, budget.for_share(p), rng) for p, x in likelihood.rivals]
+        if failed := [each for each in rivals if each.status != "ok"]:
+            return failed[0]
+        chances = [chance for chance, _ in likelihood.rivals]
+        return estimates.mixed([found, *rivals], np.array([1 - sum(chances), *chances]), rng)
+
+    def _in_one_mode(
+        self, likelihood: WalledLikelihood, budget: Budget, rng: np.random.Generator
+    ) -> Estimate:
         problem = self.pose(likelihood, budget.chains, rng)
         draws, diagnostics = Chains(problem, rng).sample(*budget.lengths(likelihood.may_not_mix))
         if not np.isfinite(draws["statistics"]["lp"]).all():

@@ -4,7 +4,7 @@ Given θ, the n hidden values are independent: design · θ, plus noise. The log
 learner's rule, applied to them, gives its decisions. Sampling them beside θ is therefore exact.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
@@ -76,6 +76,7 @@ class WalledLikelihood(Likelihood):
     `approximation` is of θ and the hidden values together. A draw takes so many `trajectories`.
     `exact_walls` promises that the enclosure holds just what the hidden values' own test allows.
     Unless it `has_scale`, it is the same for any multiple of θ and the noise level together.
+    Its `rivals` start in other modes, which no chain reaches from here. Each comes with its probability.
     """
 
     hidden: Hidden
@@ -85,6 +86,7 @@ class WalledLikelihood(Likelihood):
     trajectories: int
     exact_walls: bool = False
     has_scale: bool = True
+    rivals: Sequence[tuple[float, "WalledLikelihood"]] = ()
 
     def start(self, shift: Floats) -> Floats:
         """θ and hidden values that the log allows, near this point of the whitened approximation."""

@@ -14,8 +14,7 @@ from irlbench.store.results import Results
 
 MOST_GROUPS_TOLD = 5
 NO_SCALE = (
-    "The log cannot show θ's length, and nothing stated fixes it, so the answer is its direction. For "
-    "the length, state noise_sd or a setting of the learner that is in the rewards' unit, such as alpha."
+    "The log cannot show θ's length, and nothing stated fixes it, so the answer is its direction."
 )
 INTERVAL = "low and high bound a 90% interval."
 WIDER = (

@@ -137,6 +137,8 @@ def _show_theta(console: Console, results: Results, cell: str) -> None:
         console.print(_table(header, list(zip(*columns, strict=True))))
         if sentence := scale_sentence(row):
             console.print(sentence, soft_wrap=True)
+        if row["detail"]:
+            console.print(f"Note: {row['detail']}.", soft_wrap=True)
 
 
 def _show_suspects(console: Console, results: Results, cell: str) -> None:

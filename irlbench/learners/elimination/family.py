@@ -29,6 +29,10 @@ class Eliminator(SimulatedLearner):
 
     in_phases: ClassVar[bool] = True
     stops_at_one_arm: ClassVar[bool] = False
+    length_needs: ClassVar[str] = (
+        "θ's length needs the thresholds, and not the noise: demonstrator=phased_elimination gives "
+        "it if the rule is the paper's, and demonstrator.thresholds under any other"
+    )
     unhashed: ClassVar[Mapping[str, object]] = {"rewards": "gaussian"}
     # A run costs the same however many rounds it has.
     most_simulated_rounds: ClassVar[float] = np.inf

@@ -14,12 +14,15 @@ import numpy as np
 
 from irlbench.core import Gaussian, Mismatch, Unsupported
 from irlbench.core.arrays import Floats, Ints
-from irlbench.likelihoods.eliminations.geometry import Decision
+from irlbench.likelihoods.eliminations.geometry import Decision, parts_near
 from irlbench.samplers.barrier import as_observations
 from irlbench.samplers.leaders import Region
 from irlbench.samplers.polytope import Polytope
 
 LEADERS_TRIED = 3
+MOST_BRANCHES = 12
+# In standard deviations of θ.
+SAME_MODE = 1.0
 # Of each kind of bound, so many rows are added at a time, and at most so often.
 ROWS_A_FEATURE, MAX_ADDITIONS = 6, 100
 
@@ -44,24 +47,62 @@ class Guide(NamedTuple):
     leader: int
 
 
+class Mode(NamedTuple):
+    """A Gaussian near one part of the posterior, with that part's rough log probability."""
+
+    near: Gaussian
+    guides: tuple[Guide, ...] = ()
+    log_mass: float = 0.0
+
+
 def approximate(
     unconstrained: Gaussian, decisions: Sequence[Decision], loadings: Floats
-) -> tuple[Gaussian, list[Guide]]:
-    """Raises `Mismatch` if a decision has no point."""
-    near, guides = unconstrained, []
-    views = np.dstack(
-        [np.zeros((*loadings.shape[:2], len(near.mean) - loadings.shape[2])), loadings]
+) -> list[Mode]:
+    """Give the modes, the heaviest first. Raises `Mismatch` if a decision has no point.
+
+    There is only one, unless a decision has pieces that walls may part. Then this is a beam search.
+    """
+    d, modes = len(unconstrained.mean) - loadings.shape[2], [Mode(unconstrained)]
+    views = np.dstack([np.zeros((*loadings.shape[:2], d)), loadings])
+    for index, (decision, view) in enumerate(zip(decisions, views, strict=True)):
+        branches = [
+            (mode.log_mass - distance**2 / 2, mode, region)
+            for mode in modes
+            for distance, region in parts_near(decision, mode.near.seen_through(view))
+        ]
+        if not branches:
+            raise ImpossiblePhase(index + 1, "was found that makes")
+        branches.sort(key=lambda branch: -branch[0])
+        modes = _merged([_within(x, index, view, y) for _, x, y in branches[:MOST_BRANCHES]], d)
+    return modes
+
+
+def _within(mode: Mode, index: int, view: Floats, region: Region) -> Mode:
+    """The chance of a set is exp(−KL), of the Gaussian cut to that set from the whole one."""
+    cavity = mode.near.seen_through(view)
+    rows, leader, observations = _stand_in(index, region, cavity)
+    cut = cavity.given(observations)
+    moved = np.linalg.lstsq(cavity.factor, np.column_stack([cut.mean - cavity.mean, cut.factor]))[0]
+    divergence = ((moved**2).sum() - len(moved)) / 2 - np.linalg.slogdet(moved[:, 1:])[1]
+    return Mode(
+        mode.near.given(np.column_stack([observations[:, :-1] @ view, observations[:, -1]])),
+        (*mode.guides, Guide(view, region, rows, leader)),
+        mode.log_mass - divergence,
     )
-    for index, (region, view) in enumerate(zip(decisions, views, strict=True)):
-        cavity = near.seen_through(view)
-        if not isinstance(region, Region):
-            if (piece := region.piece_near(cavity)) is None:
-                raise ImpossiblePhase(index + 1, "was found that makes")
-            region = Region.of(piece)
-        rows, leader, observations = _stand_in(index, region, cavity)
-        near = near.given(np.column_stack([observations[:, :-1] @ view, observations[:, -1]]))
-        guides.append(Guide(view, region, rows, leader))
-    return near, guides
+
+
+def _merged(modes: list[Mode], d: int) -> list[Mode]:
+    """A mode whose θ is near a heavier one's adds its mass to that."""
+    kept = list[Mode]()
+    for mode in sorted(modes, key=lambda mode: -mode.log_mass):
+        for number, other in enumerate(kept):
+            mean, factor = other.near.marginal(slice(d))
+            if np.linalg.norm(np.linalg.lstsq(factor, mode.near.mean[:d] - mean)[0]) < SAME_MODE:
+                kept[number] = other._replace(log_mass=np.logaddexp(other.log_mass, mode.log_mass))
+                break
+        else:
+            kept.append(mode)
+    return sorted(kept, key=lambda mode: -mode.log_mass)
 
 
 def inner_state(near: Gaussian, guides: Sequence[Guide]) -> Floats:

@@ -70,7 +70,10 @@ class Pairs(NamedTuple):
 
 
 class ByLeader(NamedTuple):
-    """Under `leader`: a polytope for each arm that may lead, since the widths change with it."""
+    """Under `leader`: a polytope for each arm that may lead, since the widths change with it.
+
+    So two leaders' polytopes need not touch.
+    """
 
     pieces: list[Polytope]
 
@@ -92,14 +95,19 @@ class ByLeader(NamedTuple):
         width = min(count, MOST_PIECES) * usual_width(normals.shape[2], effort=0)
         return [(Unions(normals, offsets, np.zeros(count, dtype=int), 1, width), 1)]
 
-    def piece_near(self, near: Gaussian) -> Polytope | None:
-        """Find the polytope that comes closest, or None if there is none."""
-        points = [(piece.whitened(*near).inner_point(), piece) for piece in self.pieces]
-        found = [(point @ point, piece) for point, piece in points if point is not None]
-        return min(found, key=lambda pair: pair[0])[1] if found else None
-
 
 Decision = Region | Pairs | ByLeader
+
+
+def parts_near(decision: Decision, near: Gaussian) -> list[tuple[float, Region]]:
+    """Give the parts of a decision's set in which a chain may start, with their distances if several."""
+    if isinstance(decision, Region):
+        return [(0.0, decision)]
+    if isinstance(decision, Pairs):
+        piece = decision.piece_near(near)
+        return [] if piece is None else [(0.0, Region.of(piece))]
+    points = [(piece.whitened(*near).inner_point(), piece) for piece in decision.pieces]
+    return [(float(np.linalg.norm(x)), Region.of(piece)) for x, piece in points if x is not None]
 
 
 def _rows(polytope: Polytope, rows: Ints) -> Polytope:

@@ -1,21 +1,26 @@
 """What the eliminations say of θ: each phase's fit lay in the set that gives its decision."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import softmax
 
 from irlbench.core import Demonstration, Effort, Gaussian
 from irlbench.core.arrays import Array, Floats
 from irlbench.core.likelihood import Settings
 from irlbench.likelihoods.eliminations.approximation import Guide, approximate, inner_state
 from irlbench.likelihoods.eliminations.facets import likely_pieces
-from irlbench.likelihoods.eliminations.geometry import decisions, enclose
+from irlbench.likelihoods.eliminations.geometry import ByLeader, decisions, enclose
 from irlbench.likelihoods.eliminations.phases import USUAL_VALUE, Eliminations, gather_eliminations
 from irlbench.likelihoods.hidden import WalledLikelihood, within_reach
 from irlbench.samplers.polytope import Polytope
+
+MOST_MODES, LEAST_CHANCE = 6, 0.02
+ONE_MODE = "the log leaves several leaders likely, and only `bayes` with no `model` weighs them all"
+BY_MODES = "approximate: chains for the likeliest leaders of the phases, mixed by rough weights"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,7 +28,7 @@ class PhaseLikelihood(WalledLikelihood):
     """With a guide for each phase."""
 
     hidden: Eliminations
-    guides: list[Guide]
+    guides: Sequence[Guide]
 
     def start(self, shift: Floats) -> Floats:
         mean, factor = self.approximation
@@ -81,24 +86,22 @@ def likelihood_of(
     """Raises `Mismatch` if no θ could have made the eliminations."""
     prior = within_reach(prior, eliminations.arms.T * eliminations.units, eliminations.noise_sd)
     found = decisions(eliminations)
-    approximation, guides = approximate(
-        eliminations.unconstrained(prior), found, eliminations.loadings
-    )
+    modes = approximate(eliminations.unconstrained(prior), found, eliminations.loadings)
     if eliminations.threshold_units.any():
-        values = approximation.mean[len(prior.mean) :].reshape(eliminations.error.shape)[:, -1]
+        values = modes[0].near.mean[len(prior.mean) :].reshape(eliminations.error.shape)[:, -1]
         units = eliminations.threshold_units * np.maximum(abs(values), 1e-9) / USUAL_VALUE
         eliminations = eliminations._replace(threshold_units=units)
         found = decisions(eliminations)
-        approximation, guides = approximate(
-            eliminations.unconstrained(prior), found, eliminations.loadings
-        )
+        modes = approximate(eliminations.unconstrained(prior), found, eliminations.loadings)
     enclosure, loadings = enclose(found, eliminations.loadings)
-    return PhaseLikelihood(
+    if any(isinstance(each, ByLeader) and len(each.pieces) > 1 for each in found):
+        detail, is_approximate = "; ".join(filter(None, [detail, BY_MODES])), True
+    heaviest = PhaseLikelihood(
         hidden=eliminations,
         enclosure=enclosure,
         loadings=loadings,
-        approximation=approximation,
-        guides=guides,
+        approximation=modes[0].near,
+        guides=modes[0].guides,
         # Where the density is no quadratic, each step calls JAX, and is too dear for three.
         trajectories=3 if eliminations.has_thresholds else 2,
         exact_walls=True,
@@ -107,8 +110,15 @@ def likelihood_of(
         fixed_because="the schedule's settings show in the counts alone",
         detail=detail,
         approximate=is_approximate,
-        unit="log" if _shares_rewards(eliminations) else "phase",
+        unit="run" if _shares_rewards(eliminations) else "phase",
     )
+    chances = softmax([mode.log_mass for mode in modes[:MOST_MODES]])
+    rivals = [
+        (float(chance), replace(heaviest, approximation=mode.near, guides=mode.guides))
+        for chance, mode in zip(chances[1:], modes[1:], strict=False)
+        if chance > LEAST_CHANCE
+    ]
+    return replace(heaviest, rivals=rivals, failure=ONE_MODE) if rivals else heaviest
 
 
 def _shares_rewards(eliminations: Eliminations) -> bool:
