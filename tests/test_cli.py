@@ -50,7 +50,11 @@ def test_a_written_log_gives_the_same_posterior(cli, tmp_path, extra):
     simulated = cli.read("estimates.csv").query("estimator == 'bayes'")
     files = (cli.folder / "trials" / "0").rename(tmp_path / "my files [é]")
     cli.folder = tmp_path / "again"
-    stated = "noise_sd=0.2", f"estimator.prior=Normal(0, {3**-0.5})"
+    stated = (
+        "demonstrator=phased_elimination",
+        "noise_sd=0.2",
+        f"estimator.prior=Normal(0, {3**-0.5})",
+    )
     results = cli(
         f"data.arms={files / 'arms.csv'}", f"data.log={files / 'log.csv'}", *stated, "replays=2"
     )
@@ -92,7 +96,7 @@ def test_a_swept_setting_of_an_estimator_gets_a_column(cli):
         ("d=3,4", "add -m"),
         ("-m d=3,0", "d must be"),
         ("d=6 n_arms=5", "fewer arms than dimensions"),
-        ("demonstrator.iota=1", "demonstrator.iota"),
+        ("demonstrator.iota=0", "demonstrator.iota"),
         ("demonstrator.iota=1e-9", "too many"),
         ("noise_sd=0", "noise_sd"),
         ("trials=0", "trials"),

@@ -89,9 +89,9 @@ def test_an_estimator_gets_no_oracle_unless_it_asks_and_can_alter_nothing():
     assert estimate(small_run(), Spy()).theta.tolist() == [1, 1, 1]
 
 
-def test_a_log_that_pulls_an_eliminated_arm_is_refused():
-    with pytest.raises(irlbench.InputError, match="after its elimination"):
-        PhaseLog([[1, 1], [1, 1]], [[True, False], [False, False]])
+def test_an_arm_falls_only_once():
+    with pytest.raises(irlbench.InputError, match="eliminated"):
+        PhaseLog([[1, 1], [0, 1]], [[True, False], [True, False]])
 
 
 def test_a_function_serves_as_an_estimator_and_anything_else_is_refused():

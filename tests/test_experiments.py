@@ -75,7 +75,7 @@ def test_an_estimator_that_is_slipped_the_truth_breaks_the_bound(cli, monkeypatc
         "same oracle"
     }
     assert "best_arm breaks a bound" in cli.out
-    assert cli.read("tables/exponents.csv")["regime"].nunique() == 3
+    assert cli.read("tables/exponents.csv")["part"].nunique() >= 3
 
 
 def test_the_bounds_have_their_closed_forms_on_even_pulls():

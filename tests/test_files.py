@@ -184,7 +184,6 @@ def test_dates_in_two_forms_name_the_line(tmp_path):
         (ARMS, 'arm,note\nNA,"12 inch\n7,\nNA,\n', r"log.csv, line 2: a quote is not closed"),
         (ARMS + "x,1,2,3\n", LOG, r"arms.csv, line 6: 4 cells"),
         (ARMS, LOG.replace("40", "-40"), r"log.csv, line 3: pulls must be"),
-        (ARMS, LOG + "2,007,5,0\n", r"log.csv, line 7: arm '007' was eliminated in an earlier"),
         (ARMS, LOG + "2,NA,5,0\n", r"log.csv, line 7: arm 'NA' has two rows"),
         (ARMS, LOG + "0,NA,5,0\n", r"log.csv, line 7: phases count from 1"),
         (ARMS, LOG.replace("40,0", "40,maybe"), r"log.csv, line 3: eliminated must be 1 or 0"),
@@ -202,6 +201,12 @@ def test_dates_in_two_forms_name_the_line(tmp_path):
 def test_a_fault_is_named_with_its_file_and_line(tmp_path, arms, log, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, arms, log)
+
+
+def test_a_fallen_arm_is_pulled_again_only_by_a_learner_that_may(tmp_path):
+    assert read(tmp_path, ARMS, LOG + "2,007,5,0\n").log.pulls[1, 0] == 5
+    with pytest.raises(InputError, match=r"line 7: arm '007' was eliminated in an earlier"):
+        read(tmp_path, ARMS, LOG + "2,007,5,0\n", "phased_elimination")
 
 
 def test_without_pulls_the_design_is_recomputed(tmp_path):
@@ -228,7 +233,8 @@ def test_phases_are_recovered_from_a_plain_list_of_pulls(settings, shuffled, tri
 
 def test_iota_and_delta_are_inferred_from_the_counts(tmp_path):
     write_files(tmp_path, small_run(phases=6, iota=0.4, delta=0.2).demonstration)
-    found = irlbench.read_demonstration(tmp_path / "arms.csv", tmp_path / "log.csv")
+    files = tmp_path / "arms.csv", tmp_path / "log.csv"
+    found = irlbench.read_demonstration(*files, "phased_elimination")
     assert 0.395 < found.notes["iota_low"] <= 0.4 <= found.notes["iota_high"] < 0.405
     assert 0.15 < found.notes["delta_low"] <= 0.2 <= found.notes["delta_high"] < 0.25
     stated = irlbench.read_demonstration(
@@ -298,5 +304,5 @@ def test_a_row_for_each_pull_keeps_its_mark_and_gives_iota(columns):
     seen = small_run(horizon=6000, iota=0.6).demonstration
     phases, arms = np.divmod(np.repeat(np.arange(seen.log.pulls.size), seen.log.pulls.ravel()), 40)
     frame = pd.DataFrame({"phase": phases + 1, "arm": arms, "cut_short": np.arange(6000) == 5999})
-    found = irlbench.read_demonstration(seen.arms, frame[columns])
+    found = irlbench.read_demonstration(seen.arms, frame[columns], "phased_elimination")
     assert found.log.cut_short and found.notes["iota_low"] <= 0.6 <= found.notes["iota_high"]

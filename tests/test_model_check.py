@@ -64,7 +64,8 @@ def test_a_mismatch_gives_no_theta_and_says_that_something_may_still_leak():
     frame = as_frame(seen.log)
     frame.loc[frame["phase"] == 2, "pulls"] *= 3
     for estimator in ("bayes", "lp"):
-        found = irlbench.estimate(irlbench.read_demonstration(seen.arms, frame), estimator)
+        read = irlbench.read_demonstration(seen.arms, frame, "phased_elimination")
+        found = irlbench.estimate(read, estimator)
         assert (found.status, found.theta) == ("mismatch", None)
         assert (
             found.detail.startswith("phase 2")
@@ -127,23 +128,30 @@ def test_random_pulls_with_the_right_totals_are_a_mismatch():
     assert "phase 1" in irlbench.check_fit(replace(seen, log=irlbench.PhaseLog(pulls)))
 
 
+def lopsided(pulls):
+    """As many pulls, in a design that is too poor for any solver's tolerance."""
+    most, next_most = np.argsort(-pulls)[:2]
+    moved = np.zeros_like(pulls)
+    moved[[most, next_most]] = np.array([1, -1]) * (2 * pulls[next_most] // 5)
+    return pulls + moved
+
+
 def test_a_log_that_cannot_be_checked_says_so():
     seen = small_run().demonstration.seen_as("actions")
     pulls = seen.log.pulls.copy()
-    pulls[2, np.flatnonzero(pulls[2])[:2]] += [40, -40]
+    pulls[2] = lopsided(pulls[2])
     found = irlbench.estimate(
         replace(seen, log=irlbench.PhaseLog(pulls), recorded=True), lambda *_: np.ones(3)
     )
     assert found.status == "unconverged" and "could not be checked" in found.warnings[0]
 
 
-def test_dense_designs_without_eliminations_are_unsupported_and_no_mismatch():
+def test_poor_designs_without_eliminations_are_unsupported_and_no_mismatch():
     seen = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400), phases=3).demonstration
     pulls = seen.log.pulls.copy()
     # Even pulls of all the arms of a sphere are close to an optimal design.
     pulls[0] = np.random.default_rng(0).multinomial(pulls[0].sum(), np.full(400, 1 / 400))
-    rough = np.flatnonzero(pulls[2])[:2]
-    pulls[2, rough] += [40, -40]
+    pulls[2] = lopsided(pulls[2])
     found = irlbench.estimate(replace(seen, log=irlbench.PhaseLog(pulls), recorded=True))
     assert found.status == "unsupported" and "supply the eliminations" in found.detail
 

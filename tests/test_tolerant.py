@@ -7,6 +7,7 @@ import numpy as np
 import irlbench
 from benchmarks.model_check import as_frame
 from benchmarks.tolerant import with_rounded_down_pulls
+from irlbench.evaluation.directions import direction_scores
 from irlbench.evaluation.scores import score
 from irlbench.io.demonstrations import write_files
 
@@ -18,26 +19,25 @@ def assert_covers(found, instance, error):
     assert found.status == "ok" and scores["max_z"] < 4 and scores["rel_error"] < error, scores
 
 
-def test_a_learner_that_rounds_its_pulls_down_is_answered_from_its_later_phases():
+def test_a_learner_that_rounds_its_pulls_down_gives_its_direction_by_default():
     instance = irlbench.make_instance(d=3, n_arms=200)
     log = as_frame(with_rounded_down_pulls(instance, 0))
-    # An unknown noise level makes up for the shrunken fits.
-    assert_covers(irlbench.estimate(irlbench.read_demonstration(instance.arms, log)), instance, 0.1)
-    seen = irlbench.read_demonstration(instance.arms, log, noise_sd=0.2)
-    assert irlbench.estimate(seen).status == "mismatch"
-    found = irlbench.estimate(seen, "tolerant")
-    assert_covers(found, instance, 0.1)
-    assert found.approximate
+    # Unknown thresholds make up for the shrunken fits.
+    seen = irlbench.read_demonstration(instance.arms, log, rule="gap", memory="phase")
+    found = irlbench.estimate(seen)
+    scores = direction_scores(seen, found, instance.theta)
+    assert found.status == "ok" and scores["direction_z"] < 4 and scores["direction_error"] < 0.1
+    named = irlbench.read_demonstration(instance.arms, log, "phased_elimination", noise_sd=0.2)
+    assert irlbench.estimate(named).status == "mismatch"
 
 
 def test_another_schedule_is_not_taken_for_recording_errors():
     instance = irlbench.make_instance(d=3, n_arms=200)
     log = irlbench.demonstrate(instance, phases=4).demonstration.log
-    other = replace(log, pulls=log.pulls * np.array([9, 3, 1, 1])[:, None])
-    found = irlbench.estimate(
-        irlbench.read_demonstration(instance.arms, as_frame(other)), "tolerant"
-    )
-    assert found.status == "mismatch" and "only 2 of 4 phases" in found.detail
+    other = as_frame(replace(log, pulls=log.pulls * np.array([9, 3, 1, 1])[:, None]))
+    seen = irlbench.read_demonstration(instance.arms, other, "phased_elimination")
+    found = irlbench.estimate(seen, "tolerant")
+    assert found.status == "mismatch" and "demonstrator=elimination" in found.detail
 
 
 def test_linucb_with_lost_rows_gets_an_approximate_answer():

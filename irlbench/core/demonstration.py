@@ -58,6 +58,8 @@ class Learner:
     name: ClassVar[str] = "learner"
     # Its log is a `PhaseLog`.
     in_phases: ClassVar[bool] = False
+    # The name of the learner that takes in all of its kind.
+    family: ClassVar[str] = ""
     # A phase may pull arms that were eliminated before it.
     pulls_fallen_arms: ClassVar[bool] = False
     # Its `StepLog` has a leader and a challenger for each round.

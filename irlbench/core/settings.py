@@ -46,6 +46,13 @@ class Setting(NamedTuple):
             return
         if self.choices:
             check_choice(key, value, self.choices)
+        elif self.kind is list:
+            if not isinstance(value, list | tuple) or not value:
+                raise InputError(
+                    f"{key} must be a list of numbers, such as [0.5,0.25]; got {value!r}"
+                )
+            for each in value:
+                check_between(f"each of {key}", each, self.low, self.high)
         elif self.kind is bool:
             check_flag(key, value)
         elif self.kind is int:

@@ -21,7 +21,6 @@ from irlbench.core import (
 from irlbench.core.caveats import Caveat
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
-from irlbench.learners.any_elimination import Elimination
 
 if TYPE_CHECKING:
     from irlbench.inference.outline import Model
@@ -134,8 +133,8 @@ def next_steps(learner: Learner, tolerant: bool, retry: Sequence[str] = ()) -> d
         steps["estimator=tolerant"] = "rows may be wrong or missing, at the start too"
     if learner.in_phases:
         steps.setdefault("noise_sd=unknown", "the noise may be larger")
-        if not isinstance(learner, Elimination):
-            steps["demonstrator=elimination"] = "its schedule, rule or thresholds may differ"
+        if learner.family not in ("", learner.name):
+            steps[f"demonstrator={learner.family}"] = "its schedule, rule or thresholds may differ"
     elif not learner.is_a_list:
         steps["demonstrator=auto"] = "the learner or its settings may differ"
     return steps

@@ -18,8 +18,9 @@ def write_phase_log(path: Path, arms: Arms, log: PhaseLog) -> None:
         columns["eliminated"] = log.eliminated.astype(np.int64)
     phases, rows = np.nonzero(np.any(list(columns.values()), axis=0))
     cells = {name: values[phases, rows] for name, values in columns.items()}
-    if log.cut_short:
-        cells["cut_short"] = (phases == log.phases - 1).astype(np.int64)
+    # With no schedule to go by, only a fallen arm shows that the last phase was finished.
+    if log.eliminated is None or not log.eliminated[-1].any():
+        cells["cut_short"] = ((phases == log.phases - 1) & log.cut_short).astype(np.int64)
     lines = zip(phases + 1, (arms.ids[row] for row in rows), *cells.values(), strict=True)
     write_table(path, ["phase", "arm", *cells], lines)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, Play
 from irlbench.core.arrays import Bools, Floats, Ints
-from irlbench.core.checks import check_between, check_integer
+from irlbench.core.checks import check_integer
 from irlbench.core.noise import summed_rewards
 from irlbench.core.settings import setting
 from irlbench.learners.elimination.criterion import MEMORIES, RULES, Criterion, least_thresholds
@@ -33,20 +33,12 @@ class Elimination(Eliminator):
     rule: str | None = setting("When an arm falls.", None, choices=RULES)
     memory: str | None = setting("Whose rewards a phase fits.", None, choices=MEMORIES)
     regularization: float = setting("The ridge of its fit.", 0.0, end=0.0)
-    thresholds: Sequence[float] | None = None
+    thresholds: Sequence[float] | None = setting("A number for each phase.", None, kind=list)
 
     def __post_init__(self) -> None:
+        if isinstance(self.thresholds, Sequence | np.ndarray) and np.ndim(self.thresholds) == 1:
+            object.__setattr__(self, "thresholds", tuple(self.thresholds))
         super().__post_init__()
-        if self.thresholds is None:
-            return
-        if np.ndim(self.thresholds) != 1 or not len(self.thresholds):
-            raise InputError(
-                "demonstrator.thresholds must be a list with a number for each phase, such as "
-                f"[0.5,0.25]; got {self.thresholds!r}"
-            )
-        for value in self.thresholds:
-            check_between("each of demonstrator.thresholds", value, 0)
-        object.__setattr__(self, "thresholds", tuple(map(float, self.thresholds)))
 
     def criterion(self, phases: int, n_arms: int) -> Criterion:
         if self.thresholds is not None and len(self.thresholds) < phases:
@@ -54,7 +46,7 @@ class Elimination(Eliminator):
                 f"demonstrator.thresholds has {len(self.thresholds)} numbers, and phase "
                 f"{phases} needs one too"
             )
-        thresholds = None if self.thresholds is None else np.array(self.thresholds[:phases])
+        thresholds = None if self.thresholds is None else np.array(self.thresholds[:phases], float)
         return Criterion(
             self.rule or "gap", self.memory or "phase", self.regularization, thresholds
         )

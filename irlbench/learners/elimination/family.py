@@ -28,6 +28,7 @@ class Eliminator(SimulatedLearner):
     """It runs for `phases` phases or, if a `horizon` is given, for that many rounds instead."""
 
     in_phases: ClassVar[bool] = True
+    family: ClassVar[str] = "elimination"
     stops_at_one_arm: ClassVar[bool] = False
     length_needs: ClassVar[str] = (
         "θ's length needs the thresholds, and not the noise: demonstrator=phased_elimination gives "

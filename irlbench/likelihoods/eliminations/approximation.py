@@ -20,7 +20,8 @@ from irlbench.samplers.leaders import Region
 from irlbench.samplers.polytope import Polytope
 
 LEADERS_TRIED = 3
-MOST_BRANCHES = 12
+# The beam keeps so many branches, within this log probability of the best.
+MOST_BRANCHES, FAR_BEHIND = 12, 15.0
 # In standard deviations of θ.
 SAME_MODE = 1.0
 # Of each kind of bound, so many rows are added at a time, and at most so often.
@@ -73,7 +74,8 @@ def approximate(
         if not branches:
             raise ImpossiblePhase(index + 1, "was found that makes")
         branches.sort(key=lambda branch: -branch[0])
-        modes = _merged([_within(x, index, view, y) for _, x, y in branches[:MOST_BRANCHES]], d)
+        likely = [x for x in branches[:MOST_BRANCHES] if x[0] > branches[0][0] - FAR_BEHIND]
+        modes = _merged([_within(mode, index, view, region) for _, mode, region in likely], d)
     return modes
 
 

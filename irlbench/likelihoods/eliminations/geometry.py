@@ -15,7 +15,7 @@ from irlbench.samplers.walls import Enclosure, Together
 
 # In standard deviations: the walls harden through these widths, in the search for a first point.
 SOFTNESS = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
-RESTARTS, MAX_ITERATIONS = 3, 100
+STARTS, MAX_ITERATIONS = 4, 100
 
 
 class Pairs(NamedTuple):
@@ -37,10 +37,10 @@ class Pairs(NamedTuple):
             found.append((HalfSpaces(*self.beaten, width // 4), count))
         return found
 
-    def piece_near(self, near: Gaussian) -> Polytope | None:
-        """Find a convex part of the set, in which each fallen arm has one rival that beats it.
+    def pieces_near(self, near: Gaussian) -> list[Polytope]:
+        """Find convex parts of the set, in each of which every fallen arm has one rival that beats it.
 
-        The set is no polytope, so None is no proof that it is empty.
+        The search is local, so to find none is no proof that the set is empty.
         """
         count, rivals, size = self.beaten.normals.shape
         flat = Polytope(self.beaten.normals.reshape(-1, size), self.beaten.offsets.ravel())
@@ -57,16 +57,19 @@ class Pairs(NamedTuple):
                 value, gradient = value + misses @ misses / 2, gradient - misses @ normals / width
             return value, gradient
 
-        rng, u = np.random.default_rng(0), unions.normals.sum(axis=0) / max(len(unions.offsets), 1)
-        for _ in range(RESTARTS):
+        starts = 3 * np.random.default_rng(0).normal(size=(STARTS, near.factor.shape[1]))
+        starts[0], starts[1] = 0, unions.normals.sum(axis=0) / max(len(unions.offsets), 1)
+        tried = dict[bytes, Polytope | None]()
+        for u in starts:
             for width in SOFTNESS:
                 options = {"maxiter": MAX_ITERATIONS}
                 u = minimize(energy, u, (width,), "L-BFGS-B", jac=True, options=options).x
-                piece = Polytope.stacked([self.unbeaten, _rows(flat, best_rivals(u))])
-                if piece.whitened(*near).inner_point() is not None:
-                    return piece
-            u = 3 * rng.normal(size=len(u))
-        return None
+                if (key := best_rivals(u).tobytes()) not in tried:
+                    piece = Polytope.stacked([self.unbeaten, _rows(flat, best_rivals(u))])
+                    tried[key] = None if piece.whitened(*near).inner_point() is None else piece
+                if tried[key] is not None:
+                    break
+        return [piece for piece in tried.values() if piece is not None]
 
 
 class ByLeader(NamedTuple):
@@ -103,10 +106,8 @@ def parts_near(decision: Decision, near: Gaussian) -> list[tuple[float, Region]]
     """Give the parts of a decision's set in which a chain may start, with their distances if several."""
     if isinstance(decision, Region):
         return [(0.0, decision)]
-    if isinstance(decision, Pairs):
-        piece = decision.piece_near(near)
-        return [] if piece is None else [(0.0, Region.of(piece))]
-    points = [(piece.whitened(*near).inner_point(), piece) for piece in decision.pieces]
+    pieces = decision.pieces_near(near) if isinstance(decision, Pairs) else decision.pieces
+    points = [(piece.whitened(*near).inner_point(), piece) for piece in pieces]
     return [(float(np.linalg.norm(x)), Region.of(piece)) for x, piece in points if x is not None]
 
 
