@@ -80,7 +80,7 @@ def read_back(kind: str, instance: irlbench.Instance, **trial: Any) -> irlbench.
     stated = dict(learner.criterion(PHASES, ARMS)._asdict())
     stated["thresholds"] = [learner.played_threshold(x + 1, ARMS) for x in range(PHASES)]
     if mode == "unknown":
-        del stated["thresholds"]
+        return irlbench.read_demonstration(vectors, frame, **stated | {"thresholds": None})
     return irlbench.read_demonstration(vectors, frame, noise_sd=1.0, **stated)
 
 

@@ -88,6 +88,7 @@ RESERVED_INSTANCES = (
     *("contextual", "per_arm", "plain", "arms", "data"),
 )
 
+DEFAULT_LEARNER = "phased_elimination"
 EXPERIMENTS = (
     "table1",
     "rates",
@@ -150,7 +151,7 @@ def unnamed_learner(settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Give the learner of a user's log that names none. No log can show a threshold, so it is unknown."""
     if settings.keys() <= default_settings("demonstrator", "elimination").keys():
         return "elimination", dict(settings)
-    return "phased_elimination", {"threshold": None, **settings}
+    return DEFAULT_LEARNER, {"threshold": None, **settings}
 
 
 def short_name(name: str, kind: str = "estimator") -> str:

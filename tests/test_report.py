@@ -40,6 +40,7 @@ def own_log(tmp_path_factory):
             [
                 f"data.arms={folder / 'arms.csv'}",
                 f"data.log={folder / 'log.csv'}",
+                "demonstrator=phased_elimination",
                 "replays=0",
                 f"hydra.run.dir={folder / 'run'}",
             ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from irlbench.catalog import default_settings, short_name, unnamed_learner
+from irlbench.catalog import DEFAULT_LEARNER, default_settings, short_name, unnamed_learner
 from irlbench.cli.composing import resolved
 from irlbench.core import Assumptions, InputError
 from irlbench.plugins import is_plugin
@@ -42,7 +42,7 @@ def make_job(config: DictConfig, given: Sequence[str], plugins: Collection[str])
         # What was left out is inferred, so it differs from any stated value, the default too.
         stated = {k: x for k, x in demonstrator.settings.items() if f"demonstrator.{k}" in given}
         demonstrator = replace(demonstrator, settings=stated)
-        if "demonstrator" not in given and node["name"] == "phased_elimination":
+        if "demonstrator" not in given and node["name"] == DEFAULT_LEARNER:
             demonstrator = Choice("demonstrator", *unnamed_learner(stated))
         values["noise_sd"] = values["noise_sd"] if "noise_sd" in given else None
         if demonstrator.build().maximises and "compare" not in given:

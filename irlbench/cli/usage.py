@@ -31,6 +31,7 @@ choices (the first is the default):
 
 keys:
   d=6 n_arms=4000 noise_sd=0.2   the size of the instance, and the noise in the rewards
+  noise=uniform                  its law: gaussian, uniform, rademacher or student_t
   seed=0 trials=5                the root seed, and the number of demonstrations
   compare=[paper,lp]             other estimators to run on the same demonstrations
   estimator.draws=500            a setting of the estimator; likewise instance.*, demonstrator.*
@@ -44,7 +45,7 @@ keys:
   demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
   data.encoding=cp1251           the encoding of your text files; data.decimal=comma, their decimal mark
   estimator.doubt=false          skip the wider fit that tests the stated settings on your log
-  estimator.route=ep             force an inference: exact, checkpoints, pairs, ep, filter or abc
+  estimator.route=ep             force an inference: exact, checkpoints, pairs, ep or abc
   estimator.pool=true            one posterior for all the groups of a log
   report.x=d report.y=seconds    the axes of a sweep's figure and wide table; also report.panels
   recompute=mine                 compute this method's rows again, as after editing its file
