@@ -49,3 +49,10 @@ def test_every_learner_faces_the_noise_and_the_clicks_that_are_asked_for(name):
 def test_clicks_take_no_other_noise():
     with pytest.raises(irlbench.InputError, match="bring their own noise"):
         irlbench.demonstrate(INSTANCE, rewards="binary", noise="uniform")
+
+
+def test_the_command_line_sweeps_the_noise(cli):
+    keys = "demonstrator=rage d=3 n_arms=8 demonstrator.phases=2 estimator=lp compare=[] trials=1"
+    table = cli("-m", *keys.split(), "noise=gaussian,uniform").query("estimator == 'pooled'")
+    assert table["noise"].tolist() == ["gaussian", "uniform"] and table["abs_error"].is_unique
+    assert table["lower_bound"].notna().tolist() == [True, False]

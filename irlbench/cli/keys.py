@@ -14,7 +14,7 @@ from irlbench.running.jobs import Data
 GROUPS = ("instance", "truth", "demonstrator", "estimator")
 REPORT_KEYS = ("report.x", "report.y", "report.panels")
 PLAIN_KEYS = (
-    *("d", "n_arms", "noise_sd", "seed", "trials", "view", "compare", "keep", "replays"),
+    *("d", "n_arms", "noise_sd", "noise", "seed", "trials", "view", "compare", "keep", "replays"),
     *("workers", "recompute", "experiment", *GROUPS, *REPORT_KEYS),
     *(f"data.{name}" for name in Data.__dataclass_fields__),
 )
