@@ -17,8 +17,9 @@ from irlbench.inference.priors import gaussian_summary
 
 # The spread of the logarithm of the length.
 THICKNESS = 0.1
-# Of the noise level, beside a θ of length 1.
-NOISE_PRIOR = "LogNormal(0, 1)"
+# Of the noise level, beside a θ of length 1. Its lower tail is short, since a log with few arms cannot
+# tell little noise from none, where chains crawl, and to overstate the noise only widens the answer.
+NOISE_PRIOR = "LogNormal(0.4, 0.65)"
 
 
 class Shell(Distribution):
