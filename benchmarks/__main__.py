@@ -16,6 +16,7 @@ NAMES = (
     "model_check",
     "coverage",
     "eliminations",
+    "production",
     "doubt",
     "tolerant",
     "sampler",

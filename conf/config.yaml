@@ -19,6 +19,7 @@ estimators: {}
 data:
   arms: null
   log: null
+  truth: null  # a file of feature, theta, which only scores the estimates
   best_arm: null
   best_mean: null
   columns: {}  # our name: yours, such as data.columns.arm=item

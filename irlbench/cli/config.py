@@ -95,7 +95,7 @@ def _source(values: Mapping[str, Any], studied: Choice, given: Sequence[str]) ->
     if data["log"] is None:
         return _simulation(values, studied, given)
     best_arm = None if data["best_arm"] is None else str(data["best_arm"])
-    paths = {key: _absolute(data[key]) for key in ("arms", "log") if data[key] is not None}
+    paths = {key: _absolute(data[key]) for key in ("arms", "log", "truth") if data[key] is not None}
     repair = data["repair"] or Assumptions.of(studied.build()).tolerates_errors
     return Data(**data | paths | {"best_arm": best_arm, "repair": repair})
 

@@ -66,10 +66,6 @@ class Learner:
     shows_pairs: ClassVar[bool] = False
     # The settings that are read off a user's log unless they are stated.
     inferred: ClassVar[tuple[str, ...]] = ()
-    # What to tell a user whose answer is a direction.
-    length_needs: ClassVar[str] = (
-        "θ's length needs noise_sd, or a setting in the rewards' unit such as alpha"
-    )
     # It has `play_offers`, and a likelihood for logs with offers.
     takes_offers: ClassVar[bool] = False
     # It chooses for reward, round by round, so its choices show only how the offers differ.
@@ -158,6 +154,10 @@ class Learner:
         declared, values = self.declared_settings, self.values_in_use().items()
         own = (key for key, x in values if x and declared[key].prior)
         return ["noise_sd", *(key for key in own if not declared[key].keeps_default)]
+
+    def length_needs(self, demonstration: "Demonstration") -> str:
+        """Say what would fix θ's length, to a user whose answer is a direction."""
+        return "θ's length needs noise_sd, or a setting in the rewards' unit such as alpha"
 
     def fixing_scale(self, demonstration: "Demonstration") -> list[str]:
         """List the statements by which the log can tell θ from a multiple of it."""
@@ -305,7 +305,7 @@ class Demonstration:
         if isinstance(log, PhaseLog):
             arrays += [log.pulls, log.eliminated]
         else:
-            arrays += [log.pulled, log.pairs, log.propensities]
+            arrays += [log.pulled, log.pairs, log.propensities, *log.history]
         arrays += [] if offers is None else [offers.vectors, offers.arms, offers.chances]
         settings = self.learner, self.noise_sd, self.prior, *self.unknown.items()
         settings += (self.unstated, self.recorded)

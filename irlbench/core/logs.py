@@ -12,6 +12,7 @@ from irlbench.core.errors import InputError, Unsupported
 from irlbench.core.offers import Offers
 
 # Counting widens the indices, so it takes this many at a time.
+HISTORY = ("numbers", "versions", "positions")
 COUNTED_AT_ONCE = 1_000_000
 # No horizon that is allowed lasts longer.
 MAX_LOGGED_PHASES = 30
@@ -121,6 +122,10 @@ class StepLog:
     None when only the pulls were seen. `cut_short` says that a horizon ended the run, and not the
     learner's stopping rule. With `offers`, the features change from round to round. `propensities`
     has the logged chance of each pull, or NaN.
+
+    A real system's log may say three more things of each pull. `numbers` is the learner's own count of
+    its rounds, from 1, where the log lacks some. It was retrained just where `versions` rise. A slate
+    is a row for each of its `positions`, from 0, among the offers that are left.
     """
 
     pulled: NDArray[Any]
@@ -129,6 +134,9 @@ class StepLog:
     cut_short: bool = False
     offers: Offers | None = None
     propensities: Floats | None = None
+    numbers: Ints | None = None
+    versions: Ints | None = None
+    positions: Ints | None = None
 
     def __post_init__(self) -> None:
         pulled = np.asarray(self.pulled)
@@ -147,6 +155,11 @@ class StepLog:
                     "propensities must have a chance in (0, 1], or NaN, for each round"
                 )
             object.__setattr__(self, "propensities", chances)
+        for name in HISTORY:
+            if (values := getattr(self, name)) is not None:
+                if np.shape(values) != pulled.shape:
+                    raise InputError(f"{name} must have a whole number for each pull")
+                object.__setattr__(self, name, frozen(values, np.int64))
         if self.pairs is None:
             return
         pairs = np.asarray(self.pairs)
@@ -158,6 +171,22 @@ class StepLog:
     def rounds(self) -> int:
         """The number of pulls in all."""
         return len(self.pulled)
+
+    @property
+    def history(self) -> list[Ints | None]:
+        """`numbers`, `versions` and `positions`."""
+        return [getattr(self, name) for name in HISTORY]
+
+    @property
+    def round_numbers(self) -> Ints:
+        """The round of each pull, from 1."""
+        if self.numbers is not None:
+            return self.numbers
+        return (
+            np.arange(1, self.rounds + 1)
+            if self.positions is None
+            else np.cumsum(self.positions == 0)
+        )
 
     @property
     def slots(self) -> Ints:
@@ -217,6 +246,7 @@ class StepLog:
             self.cut_short,
             None if self.offers is None else self.offers.take(rounds),
             None if self.propensities is None else self.propensities[rounds],
+            *(None if values is None else values[rounds] for values in self.history),
         )
 
     def pulls_alone(self) -> "StepLog":

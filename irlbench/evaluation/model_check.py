@@ -207,7 +207,7 @@ class Checked:
             return found.warning(*remarks)
         learner = self._demonstration.learner
         if not (found.rests_on or learner.fixing_scale(self._demonstration)):
-            found = found.noting(learner.length_needs)
+            found = found.noting(learner.length_needs(self._demonstration))
         return judged(found, remarks)
 
     @cached_property

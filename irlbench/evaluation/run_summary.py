@@ -51,7 +51,7 @@ def limits(run: Run, is_gaussian: bool, has_default_prior: bool) -> dict[str, fl
         return columns
     noise_sd = run.settings.get("noise_sd", seen.noise_sd)
     arm_norm = np.linalg.norm(run.design[0], axis=1).max()
-    columns["rounds_bound"] = rounds_bound(len(run.gram), seen.log.rounds, arm_norm, noise_sd)
+    columns["rounds_bound"] = rounds_bound(len(run.gram), run.design[1].sum(), arm_norm, noise_sd)
     # A direction that no pull explores leaves an error as large as θ may be, which is no number.
     if np.linalg.matrix_rank(run.gram) == len(run.gram):
         columns["lower_bound"] = gram_bound(run.gram, noise_sd)

@@ -28,6 +28,7 @@ from irlbench.inference.compare import (
 )
 from irlbench.inference.forms import weigh_forms
 from irlbench.inference.local import PRIOR_SCALE
+from irlbench.learners.parts.memory import Ridge
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.propensities import check_propensities, exploration
 
@@ -37,7 +38,7 @@ MOST_ROUNDS = 5000
 # A named learner's rule settles these, so only `auto` tries them.
 OF_ANY_LEARNER: tuple[Change, ...] = (("rewards", "binary"), ("intercept", True))
 # What suits one learner's memory suits another's, so these are tried on the best learner first.
-OF_MEMORY = ("rewards", "batch", "baseline", "intercept", "regularization")
+OF_MEMORY = ("rewards", "rounds_before", "batch", "baseline", "intercept", "regularization")
 BATCHES = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 40, 50, 64, 100, 128, 200, 250, 256, 500, 1000)
 # In log evidence: the prior odds against each change, how near the best a learner must come for its
 # changes to be tried, and how far behind a changed model is given up.
@@ -226,7 +227,11 @@ class _Search:
 def _changes(demonstration: Demonstration, of_any_learner: bool = False) -> Iterator[Change]:
     """List each setting that keeps its default only because nobody stated it, with another value."""
     learner: Any = demonstration.learner
-    offers, is_plain = demonstration.offers, demonstration.has_plain_arms
+    log, offers, is_plain = (
+        demonstration.step_log,
+        demonstration.offers,
+        demonstration.has_plain_arms,
+    )
     declared, has_draw = settings_of(learner), bool(getattr(learner, "shared_draw", False))
     per_arm = is_plain or (offers is not None and bool(offers.context))
     applies = {
@@ -234,10 +239,14 @@ def _changes(demonstration: Demonstration, of_any_learner: bool = False) -> Iter
         "intercept": offers is not None and not has_draw,
         "baseline": offers is not None,
         "shared_draw": per_arm and not learner.spare_entries(demonstration),
-        "explore": of_any_learner and demonstration.step_log.propensities is None,
+        "explore": of_any_learner and log.propensities is None,
         "width_floor": of_any_learner,
         # No named rule forgets, and a chain that does costs many times as much.
         "discount": False,
+        "batch": log.versions is None,
+        "rounds_before": offers is not None and log.numbers is None and _is_ridge(learner),
+        # With no counter, a sample looks like less noise and a smaller bonus.
+        "sample_rate": False,
     }
     in_use = {"baseline", *learner.values_in_use()}
     changes: list[Change] = [("batch", UNKNOWN), ("shared_draw", not has_draw)]
@@ -245,6 +254,10 @@ def _changes(demonstration: Demonstration, of_any_learner: bool = False) -> Iter
     changes += [(key, UNKNOWN) for key, x in declared.items() if x.prior and key in in_use]
     open_keys = demonstration.unstated - demonstration.unknown.keys()
     return (x for x in changes if x[0] in open_keys and applies.get(x[0], True))
+
+
+def _is_ridge(learner: Maximiser) -> bool:
+    return isinstance(learner.make_memory(), Ridge) and learner.forgetting() is None
 
 
 def _weight(variant: Variant) -> float:

@@ -118,9 +118,8 @@ def _is_short(demonstration: Demonstration, rule: WalledRule, effort: Effort) ->
     if rule.perturbs:
         # Each round hides a perturbation of d numbers beside its reward.
         hidden = log.rounds * (demonstration.arms.d + 1)
-        return (
-            hidden <= effort.exact_rounds and isinstance(learner, Maximiser) and learner.batch == 1
-        )
+        is_online = isinstance(learner, Maximiser) and learner.batch == 1 and log.versions is None
+        return hidden <= effort.exact_rounds and is_online
     fresh = fresh_decisions(demonstration)
     count = log.rounds if fresh is None else len(fresh)
     if rule.searches:

@@ -22,7 +22,7 @@ DOUBT = 1.2
 # Where a learner is said never to explore, a wider model expects about this much exploration.
 SLIGHT = 0.02
 # These describe the circumstances of a log, and hold for its learner's neighbours too.
-KEPT = ("batch", "forced", "intercept", "rewards", "baseline")
+KEPT = ("rounds_before", "sample_rate", "batch", "forced", "intercept", "rewards", "baseline")
 BATCH_FACTORS = (0.2, 0.5, 2, 5)
 
 

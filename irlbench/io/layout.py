@@ -9,7 +9,7 @@ from irlbench.core.checks import check_choice, check_flag
 
 LOG_COLUMNS = (
     *("arm", "phase", "pulls", "eliminated", "leader", "challenger", "timestamp", "group"),
-    *("cut_short", "round", "chosen", "available", "propensity"),
+    *("cut_short", "round", "chosen", "available", "propensity", "model_version", "position"),
 )
 REWARDS = ("reward", "rewards")
 # In a log, these are outcomes too, unless every offer has one.

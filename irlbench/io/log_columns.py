@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from irlbench.core import InputError, Learner
 from irlbench.core.demonstration import NEEDS_FIXED_ARMS
 from irlbench.io.layout import LOG_COLUMNS, Layout
@@ -46,13 +48,17 @@ def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features
             f"data.features describes offers or an arms' file. For columns of {label} that describe "
             "each round, write data.context alone"
         )
-    shape = (
+    shape: tuple[str, ...] = (
         OF_OFFERS if offers else OF_PHASES if learner.in_phases and "phase" in found else OF_STEPS
     )
     if "available" in layout.columns and not offers:
         raise InputError("data.columns.available needs a row for each offer, and a column `chosen`")
     if offers and "round" not in found:
         raise InputError(f"{label} has a column `chosen`, so it needs a column `round` too")
+    if learner.maximises:
+        shape += ("model_version",)
+    if learner.maximises and _has_slates(reading, found):
+        shape = (*(key for key in shape if key not in ("propensity", "pulls")), "position")
     ours = {
         key: reading.take([name], key)
         for key, name in found.items()
@@ -66,6 +72,17 @@ def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features
     levels = {name: reading.take([name], "category") for name in categories}
     is_open = offers and not (has_features or per_arm) and layout.features is None
     return Columns(ours, numbers, levels, reading.undecided(), is_open, per_arm)
+
+
+def _has_slates(reading: Reading, found: dict[str, str]) -> bool:
+    """Whether some early round has several positions. Otherwise that column means nothing special."""
+    if not {"round", "position"} <= set(found):
+        return False
+    keys = [key for key in ("group", "round", "chosen") if key in found]
+    start = reading.start.pick({key: reading.start.names.index(found[key]) for key in keys})
+    shown = start.flags("chosen", blank="no") if "chosen" in found else np.ones(len(start), bool)
+    codes = np.array([start.coded(key)[0][shown] for key in keys if key != "chosen"])
+    return np.unique(codes, axis=1).shape[1] < codes.shape[1]
 
 
 def _named(reading: Reading, layout: Layout) -> dict[str, str]:

@@ -68,7 +68,7 @@ def read_log_table(
         raise InputError(f"{table.label} has {len(groups)} groups; the limit is {MAX_GROUPS:,}")
     table = replace(table, arrays={**table.arrays, "group": codes})
     counts = columns.ours.get("round") != columns.ours.get("timestamp")
-    table, by, caveats = in_order(table, layout, counts)
+    table, by, caveats = in_order(table, layout, counts, columns.per_arm or "chosen" in table)
     # Long numbers may be ids that were sorted, and then say nothing of the order.
     has_ids = by == "round" and re.fullmatch(r"\d{10,}", table.cell("round", 0))
     if (by == "file" or has_ids) and "phase" not in table and layout.order is None:
@@ -78,6 +78,8 @@ def read_log_table(
         reading.notes.append(
             f"is ordered by {column}" if column else "is taken in the order of its rows"
         )
+    if "number" in table.arrays:
+        reading.notes.append("lacks rounds, which its column `round` is taken to count")
     if "chosen" in table:
         check_rounds(table)
     arrays, features = read_features(table, reading, columns, layout)

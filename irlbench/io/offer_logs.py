@@ -10,6 +10,7 @@ import pandas as pd
 from irlbench.core import Arms, InputError, Offers, StepLog
 from irlbench.core.arrays import Floats
 from irlbench.core.offers import check_offers
+from irlbench.io.slates import shown_rows, with_history
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_table
 
@@ -31,19 +32,21 @@ def available_offers(table: Table) -> Table:
 
 
 def check_rounds(table: Table) -> None:
-    """Refuse a log unless each round has one chosen offer, and some round has another too."""
+    """Refuse a log unless each round has one chosen offer or a slate, and some round has another too."""
     rounds, chosen = table.arrays["round"], table.arrays["chosen"]
     picks = np.bincount(rounds, chosen)
+    picks = np.minimum(picks, 1) if "position" in table else picks
     if (picks != 1).any():
         number = (picks != 1).argmax()
         own = np.flatnonzero((rounds == number) & (chosen | (picks[number] == 0)))
         row, fault = (own[1], "a second") if picks[number] else (own[0], "no")
         raise table.error(
             row,
-            f"round {table.cell('round', row)} has {fault} chosen offer, and needs exactly one. If "
-            "the log has several runs, name the column that tells them apart as data.columns.group",
+            f"round {table.cell('round', row)} has {fault} chosen offer, and needs exactly one. A "
+            "slate needs a column `position`. If the log has several runs, name the column that tells "
+            "them apart as data.columns.group",
         )
-    if chosen.all():
+    if chosen.all() and "position" not in table:
         raise InputError(
             f"{table.label}: no round shows a choice, since each has only its chosen offer. Add the "
             "other offers, or write data.columns.chosen=null to read the rows as pulls"
@@ -56,8 +59,10 @@ def read_context_log(table: Table, ids: Sequence[str], context: Sequence[str]) -
         raise InputError(
             f"{table.label} has a context, so it needs a row for each round, and no `pulls`"
         )
+    table = table.take(shown_rows(table))
     offers = Offers.per_arm(_matrix(table), len(ids), context)
-    return StepLog(_rows(table, ids), len(ids), None, False, offers, propensities(table))
+    log = StepLog(_rows(table, ids), len(ids), None, False, offers, propensities(table))
+    return with_history(log, table)
 
 
 def read_offer_log(
@@ -92,7 +97,7 @@ def read_offer_log(
     vectors[rounds, slots], offered[rounds, slots] = values, rows
     if per_arm:
         vectors = np.einsum("ka,tkc->tkac", np.eye(len(ids)), vectors).reshape(*shape, -1)
-    picks = np.flatnonzero(chosen)[np.argsort(rounds[chosen])]
+    picks = shown_rows(table)
     logged = propensities(table, chosen)
     if logged is not None:
         chances[rounds, slots] = logged
@@ -100,9 +105,11 @@ def read_offer_log(
     offers = Offers(
         vectors, offered, tuple(features) if per_arm else (), chances if complete else None
     )
-    return StepLog(
+    offers = offers.take(rounds[picks]) if "position" in table else offers
+    log = StepLog(
         rows[picks], len(ids), None, False, offers, None if logged is None else logged[picks]
     )
+    return with_history(log, table.take(picks))
 
 
 def propensities(table: Table, pulled: np.ndarray | bool = True) -> Floats | None:
@@ -124,12 +131,19 @@ def write_offer_log(path: Path, arms: Arms, log: StepLog) -> None:
     assert offers is not None
     names = offers.context or arms.features
     chosen = offers.arms == log.pulled[:, None]
+    # A slate's first row has all its offers, and takes the choices of the others.
+    heads = np.arange(log.rounds) - (0 if log.positions is None else log.positions)
+    places = np.zeros(chosen.shape, dtype=int)
+    places[heads, log.slots] = 1 + np.arange(log.rounds) - heads
+    chosen, is_head = places > 0, (heads == np.arange(log.rounds))[:, None]
     every_offer = not offers.context or bool((offers.arms < 0).any()) or offers.chances is not None
-    rounds, slots = np.nonzero(offers.arms >= 0 if every_offer else chosen)
+    rounds, slots = np.nonzero(is_head & (offers.arms >= 0 if every_offer else chosen))
     blocks = offers.vectors.reshape(*chosen.shape, -1, len(names))
     ids = np.array(arms.ids, dtype=object)[offers.arms[rounds, slots]]
-    columns = [("round", rounds + 1), ("arm", ids)]
+    columns = [("round", log.round_numbers[rounds]), ("arm", ids)]
     columns += [("chosen", 1 * chosen[rounds, slots])] if every_offer else []
+    columns += [] if log.positions is None else [("position", places[rounds, slots])]
+    columns += [] if log.versions is None else [("model_version", log.versions[rounds])]
     columns += zip(names, blocks[rounds, slots, slots if offers.context else 0].T, strict=True)
     if offers.chances is not None:
         columns.append(("propensity", offers.chances[rounds, slots]))

@@ -23,14 +23,18 @@ WHEN = re.compile(
 COUNT = re.compile(r"trials?|step|iteration|round|seq(uence)?")
 
 
-def in_order(table: Table, layout: Layout, counts: bool) -> tuple[Table, str, tuple[str, ...]]:
+def in_order(
+    table: Table, layout: Layout, counts: bool, may_lack: bool = False
+) -> tuple[Table, str, tuple[str, ...]]:
     """Sort the rows by group and then in time. Also give the column that did so, and any caveat.
 
     It uses the array `group`, and any of the columns `order`, `timestamp` and `round`. The result
     has the array `round`, which numbers the rounds. If `counts`, so do the numbers in that column.
+    If the log `may_lack` rounds and does, the array `number` has the learner's own count.
     """
     codes, rounds = round_codes(table), table
-    if codes is not None and "chosen" in table:  # which has several rows for a round
+    has_several_rows = "chosen" in table or "position" in table
+    if codes is not None and has_several_rows:
         rounds = table.without(*set(table.names) - {"round", "order", "timestamp"})
         rounds = rounds.take(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)))
     numbers = round_numbers(rounds) if "round" in table else None
@@ -49,16 +53,21 @@ def in_order(table: Table, layout: Layout, counts: bool) -> tuple[Table, str, tu
             _refuse_ties_in_reverse(rounds, by, times)
     rows = _sorting(rounds.arrays["group"], keys)
     caveats: tuple[str, ...] = ()
+    counted = None
     if "round" in table and counts and not dated:
         own = rounds.without(*set(rounds.names) - {"round", "pulls"}).take(rows)
-        caveats = check_count(own, None if numbers is None else numbers[rows], layout)
+        caveats, counted = check_count(
+            own, None if numbers is None else numbers[rows], layout, may_lack
+        )
     table = table.without("order", "timestamp")
     if rounds.cells.num_rows < len(table) and codes is not None:
         places = np.argsort(np.arange(len(rounds))[rows])[codes]
-        table = replace(table, arrays={**table.arrays, "round": places})
+        arrays = {"round": places} | ({} if counted is None else {"number": counted[places]})
+        table = replace(table, arrays={**table.arrays, **arrays})
         return table.take(_sorting(table.arrays["group"], [places])), by, caveats
     table = table.take(rows)
-    arrays = {"round": np.arange(len(table))} if "chosen" in table else {}
+    arrays = {"round": np.arange(len(table))} if has_several_rows else {}
+    arrays |= {} if counted is None else {"number": counted}
     return replace(table, arrays={**table.arrays, **arrays}), by, caveats
 
 

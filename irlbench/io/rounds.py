@@ -52,8 +52,13 @@ def leaps(numbers: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(steps == 1) < len(steps))
 
 
-def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tuple[str, ...]:
-    """Refuse rounds that come twice, or are missing. The table has a row for each, in time order."""
+def check_count(
+    rounds: Table, numbers: np.ndarray | None, layout: Layout, may_lack: bool
+) -> tuple[tuple[str, ...], np.ndarray | None]:
+    """Refuse rounds that come twice, or are missing. The table has a row for each, in time order.
+
+    Give any caveat and, if the log `may_lack` rounds and does, the learner's own count from 1.
+    """
     groups = rounds.arrays["group"].astype(np.int64)
     runs = np.cumsum(np.diff(groups, prepend=0) != 0)
     values = rounds.coded("round")[0] if numbers is None else numbers
@@ -76,9 +81,9 @@ def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tu
         )
     # Numbers too large to count any log's rounds are ids or times.
     if numbers is None or values.min() > MAX_ROUNDS or (back.any() and _are_ids(values)):
-        return ()
+        return (), None
     if values.min() >= FIRST_DAY and values.max() <= LAST_DAY:
-        return ()
+        return (), None
     rows = np.lexsort([values, runs]) if back.any() else np.arange(len(values))
     values, first = values[rows], np.diff(runs[rows], prepend=-1) != 0
     steps = np.where(first, values, np.diff(values, prepend=0))  # a count starts at 0 or 1
@@ -86,10 +91,14 @@ def check_count(rounds: Table, numbers: np.ndarray | None, layout: Layout) -> tu
     gaps = steps > np.maximum(longest, np.roll(longest, 1))
     is_shared = groups.any() and values.min() <= 1 and (np.diff(np.sort(values)) == 1).all()
     if not gaps.any() or is_shared:
-        return ()
+        return (), None
     row = rows[gaps.argmax()]
     if layout.repair:
-        return (Caveat("lost_rounds", GAPS.format(rounds.place(row))),)
+        return (Caveat("lost_rounds", GAPS.format(rounds.place(row))),), None
+    # Of a count that groups may share, the gaps say nothing about any one learner.
+    is_own = not groups.any() or len(np.unique(values)) < len(values)
+    if may_lack and is_own and not back.any() and (values % 1 == 0).all() and values.min() >= 0:
+        return (), values.astype(np.int64) + (values.min() == 0)
     raise rounds.error(
         row,
         f"rounds are missing before round {rounds.cell('round', row)}, and θ depends on all that the "

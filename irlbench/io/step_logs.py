@@ -7,6 +7,7 @@ import numpy as np
 from irlbench.core import Arms, InputError, StepLog
 from irlbench.core.logs import MAX_ROUNDS, row_type
 from irlbench.io.offer_logs import propensities
+from irlbench.io.slates import shown_rows, with_history
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_table
 
@@ -19,11 +20,12 @@ def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
     shown = {"arm": log.pulled}
     if log.pairs is not None:
         shown |= {"leader": log.pairs[:, 0], "challenger": log.pairs[:, 1]}
-    starts = np.flatnonzero(
-        np.append(True, np.any([x[1:] != x[:-1] for x in shown.values()], axis=0))
-    )
+    versions = {} if log.versions is None else {"model_version": log.versions}
+    changes = [x[1:] != x[:-1] for x in (shown | versions).values()]
+    starts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
     ids = np.array([*arms.ids, ""], dtype=object)
     columns = {name: ids[x[starts]] for name, x in shown.items()}
+    columns |= {name: x[starts] for name, x in versions.items()}
     columns["pulls"] = np.diff(starts, append=log.rounds)
     if log.cut_short:
         columns["cut_short"] = (starts == starts[-1]).astype(np.int8)
@@ -33,6 +35,7 @@ def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
 
 def read_step_log(table: Table, arms: Arms, shows_pairs: bool) -> StepLog:
     """Leaders and challengers are read only for a learner that has them."""
+    table = table.take(shown_rows(table)) if "position" in table else table
     repeats = table.counts("pulls") if "pulls" in table else 1
     rounds = float(np.sum(repeats, dtype=float)) if "pulls" in table else len(table)
     if not 0 < rounds <= MAX_ROUNDS:
@@ -52,4 +55,6 @@ def read_step_log(table: Table, arms: Arms, shows_pairs: bool) -> StepLog:
         pairs = np.column_stack([by_round(name, True) for name in ("leader", "challenger")])
     logged = propensities(table)
     logged = None if logged is None else np.repeat(logged, repeats)
-    return StepLog(by_round("arm"), len(arms), pairs, propensities=logged)
+    return with_history(
+        StepLog(by_round("arm"), len(arms), pairs, propensities=logged), table, arms
+    )

@@ -50,6 +50,8 @@ class Auto(Learner):
     ties: str = "random"
     rewards: str | None = None
     baseline: Value = None
+    rounds_before: Value = None
+    sample_rate: Value = None
 
     @property
     def declared_settings(self) -> dict[str, Setting]:
@@ -79,9 +81,11 @@ class Auto(Learner):
         return ["noise_sd"]
 
     def fixing_scale(self, demonstration: Demonstration) -> list[str]:
-        return (
-            ["rewards=binary"] if self.rewards == "binary" else super().fixing_scale(demonstration)
-        )
+        if self.rewards == "binary":
+            return ["rewards=binary"]
+        lacks = self.rounds_before or (self.sample_rate or 1) < 1
+        is_whole = not lacks and demonstration.step_log.numbers is None
+        return super().fixing_scale(demonstration) if is_whole else []
 
     def with_log_defaults(self, demonstration: Demonstration) -> Demonstration:
         """The features, the prior and the noise level are the same for every learner."""

@@ -159,6 +159,11 @@ def _one(row: pd.Series, record: Mapping[str, Any]) -> list[str]:
             f"Of {len(record['learners'])} learners, {learner} fits best, with a probability of {chance}."
         )
     sentences += filter(None, [scale_sentence(record["row"])])
+    if pd.notna(row.get("predicts")):
+        sentences.append(
+            f"Fitted without the log's last fifth, it predicts {row['predicts']:.0%} of the choices "
+            f"there, where the commonest choice gets {row['predicts_chance']:.0%}."
+        )
     clear = [line for line in summary.get("drivers", []) if line["low"] * line["high"] > 0]
     if clear:
         names = (f"{x['feature']} ({'for' if x['effect'] > 0 else 'against'})" for x in clear[:3])

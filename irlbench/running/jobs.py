@@ -27,6 +27,7 @@ OPTIONAL_KEYS: Settings = {
     "data.encoding": None,
     "data.decimal": None,
     "data.order": None,
+    "data.truth": None,
     "truth.model": None,
     "truth.stated": True,
     "data.context": [],
@@ -42,6 +43,8 @@ ONLINE_KEYS = {
     "demonstrator.ties": "first",
     "demonstrator.rewards": "gaussian",
     "demonstrator.baseline": None,
+    "demonstrator.rounds_before": 0,
+    "demonstrator.sample_rate": 1,
     "demonstrator.width_floor": 0,
     "demonstrator.shared_draw": False,
 }
@@ -125,7 +128,7 @@ class Simulation:
 
 @dataclass(frozen=True)
 class Data:
-    """A user's files, and the oracle if they know it."""
+    """A user's files, and the oracle or the file of the true θ if they have one."""
 
     arms: str | None
     log: str
@@ -141,6 +144,7 @@ class Data:
     encoding: str | None = None
     decimal: str | None = None
     order: str | None = None
+    truth: str | None = None
 
     def layout(self) -> Layout:
         """How the files' columns are read."""
@@ -167,7 +171,7 @@ class Data:
 
     @cached_property
     def _inputs(self) -> dict[str, str]:
-        paths = {"data.arms": self.arms, "data.log": self.log}
+        paths = {"data.arms": self.arms, "data.log": self.log, "data.truth": self.truth}
         return {key: file_hash(Path(path)) for key, path in paths.items() if path is not None}
 
 

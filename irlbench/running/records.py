@@ -41,12 +41,12 @@ def make_record(cell: Cell, trial: Trial | None, sees: str, estimate: Estimate) 
     if getattr(trial.run, "outcome", {}).get("hit_horizon"):
         row["detail"] = estimate.noting(HIT_HORIZON).detail
     demonstration, run = trial.demonstration, trial.run
-    truth = None if run is None else run.instance.theta
+    truth = None if trial.truth is None else trial.truth.theta
     low, high = (None, None) if (interval := estimate.interval()) is None else interval
     record: dict[str, Any] = {
         "row": {
             **{k: v for k, v in estimate.diagnostics.items() if k not in PLACE},
-            **score(estimate, run.instance if run else None),
+            **score(estimate, trial.truth),
             **_describe(cell, trial),
             **row,
         },

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from irlbench.core import Assumptions, Estimate, InputError, Mismatch, Unsupported
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
+from irlbench.evaluation.held_out import held_out_scores
 from irlbench.evaluation.learners import learner_table
 from irlbench.evaluation.posterior_summary import growth, summarise_posterior
 from irlbench.evaluation.run_summary import summarise_run
@@ -100,6 +101,7 @@ def _perform(task: Task) -> None:
                 estimate = estimate_trial(task.cell, task.trial, trial, choice or label)
             seconds = time.perf_counter() - started
             record = make_record(task.cell, trial, sees, estimate)
+            record["row"] |= _held_out(task, trial, choice, estimate)
             record |= _extras(task, trial, label, estimate)
             groups = _groups(task, trial, estimate)
         except (Exception, SystemExit) as error:
@@ -148,6 +150,17 @@ def record_failure(task: Task, error: BaseException) -> None:
     for label in lacking:
         record = make_record(task.cell, None, _sees(task.methods[label]), estimate)
         task.store.write_record(task.key, task.trial, label, record | {"kept": False})
+
+
+def _held_out(task: Task, trial: Trial, choice: Choice | None, whole: Estimate) -> dict[str, float]:
+    """It costs another fit, so only the kept trials of a user's log have it."""
+    if choice is None or trial.run is not None or not task.keep or whole.status != "ok":
+        return {}
+    estimator, rng = choice.build(), stream(task.cell.seed, "held out", task.trial)
+    with threadpool_limits(1):
+        return held_out_scores(
+            trial.demonstration, lambda start: apply_estimator(estimator, start, trial.oracle, rng)
+        )
 
 
 def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 from irlbench.core import Assumptions, Demonstration, Effort, InputError, Mismatch, Oracle, PhaseLog
 from irlbench.core.arrays import array_hash
@@ -15,9 +16,10 @@ from irlbench.estimators.bayes import Bayes
 from irlbench.evaluation.model_check import Checked
 from irlbench.io.demonstrations import read_demonstrations
 from irlbench.io.log_tables import SizeCheck
+from irlbench.io.truths import read_truth
 from irlbench.likelihoods.chain.limits import most_rounds
 from irlbench.running.jobs import Cell, Data, Job, Simulation, identity
-from irlbench.simulation.instances import check_size
+from irlbench.simulation.instances import Instance, check_size
 from irlbench.simulation.learners import run_learner
 from irlbench.simulation.misstatements import Misstated
 from irlbench.simulation.run import Run
@@ -28,11 +30,15 @@ MAX_TRIALS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Only `demonstration` reaches every estimator. `run` is None for a user's log."""
+    """Only `demonstration` reaches every estimator. `run` is None for a user's log.
+
+    `truth` is the instance that the estimates are scored against, if one is known.
+    """
 
     demonstration: Demonstration
     oracle: Oracle | None
     run: Run | None
+    truth: Instance | None
 
     @cached_property
     def log_hash(self) -> str:
@@ -53,12 +59,13 @@ def make_trial(cell: Cell, trial: int) -> Trial:
     """The same cell and number always give the same trial."""
     if isinstance(cell.source, Data):
         demonstration = _read(cell, cell.source)[trial].seen_as(cell.view)
-        return Trial(demonstration, _stated_oracle(cell.source, demonstration), None)
+        oracle = _stated_oracle(cell.source, demonstration)
+        return Trial(demonstration, oracle, None, _stated_truth(cell.source, demonstration))
     setting = _setting(cell, cell.source)
     truth = cell.source.truth.build()
     if isinstance(truth, Misstated):
         run, stated = truth.run(setting, trial, cell.view)
-        return Trial(stated, run.instance.oracle, run)
+        return Trial(stated, run.instance.oracle, run, run.instance)
     instance, noise_sd = truth.draw(setting, trial)
     rng = stream(cell.seed, "rewards", trial)
     run = run_learner(instance, setting.learner, noise_sd, rng, cell.view, cell.noise)
@@ -66,7 +73,7 @@ def make_trial(cell: Cell, trial: int) -> Trial:
     stated = run.demonstration
     if noise_sd != cell.noise_sd:
         stated = replace(stated, noise_sd=cell.noise_sd)
-    return Trial(stated, instance.oracle, run)
+    return Trial(stated, instance.oracle, run, run.instance)
 
 
 def checked(job: Job) -> Job:
@@ -84,6 +91,8 @@ def checked(job: Job) -> Job:
         # There is no point in reading on once the estimator under study could not take the log.
         has_chain = isinstance(estimators[0], Bayes) and cell.demonstrator.file is None
         job = replace(job, trials=len(_read(cell, cell.source, _fits_chain if has_chain else None)))
+        for trial in range(1, job.trials if cell.source.truth else 0):
+            make_trial(cell, trial)
         arms = make_trial(cell, 0).demonstration.arms
     else:
         setting = _setting(cell, cell.source)
@@ -153,6 +162,14 @@ def _read(cell: Cell, data: Data, check_size: SizeCheck | None = None) -> list[D
 def _memory(cell: str) -> list[Demonstration]:
     """Holds the latest cell's files, so that they are read once and not for every trial."""
     return []
+
+
+def _stated_truth(data: Data, demonstration: Demonstration) -> Instance | None:
+    if data.truth is None:
+        return None
+    group, offers = demonstration.notes.get("group"), demonstration.offers
+    theta = read_truth(Path(data.truth), data.layout(), demonstration.features, group)
+    return Instance(demonstration.arms, theta, offers=None if offers is None else lambda _: offers)
 
 
 def _stated_oracle(data: Data, demonstration: Demonstration) -> Oracle | None:

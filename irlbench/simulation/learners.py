@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from irlbench.core import Demonstration, Learner
+from irlbench.core import Demonstration, Learner, StepLog
 from irlbench.core.checks import check_choice
 from irlbench.core.demonstration import settings_of, unknown_settings
 from irlbench.core.noise import BINARY, EVEN_CHANCE, NOISES
@@ -48,15 +48,17 @@ def run_learner(
         if instance.offers is None:
             play = player.play(arms.vectors, instance.theta, level, rng)
         else:
-            offers = instance.offers(getattr(player, "horizon", 1) if player.takes_offers else 1)
+            offers = instance.offers(player.schedule.rounds_played if player.takes_offers else 1)
             play = player.play_offers(offers, instance.theta, level, rng)
             arms = offers.mean_arms(arms.ids, arms.features)
         outcome = player.outcome(arms, instance.means, play)
-    seen = Demonstration(arms, play.log, learner, noise_sd, prior=instance.prior)  # type: ignore[arg-type]
+    log = play.log
+    if isinstance(log, StepLog) and log.offers is not None and log.rounds > player.horizon:
+        log = log.take(player.schedule.logged_rounds(rng))
+    seen = Demonstration(arms, log, learner, noise_sd, prior=instance.prior)  # type: ignore[arg-type]
     outcome |= {f"{key}_true": value for key, value in drawn.items()}
-    return Run(
-        seen.seen_as(view), instance, play.forward, play.reward_totals, outcome, play.rewards, drawn
-    )
+    rest = play.forward, play.reward_totals, outcome, play.rewards, drawn
+    return Run(seen.seen_as(view), instance, *rest, None if log is play.log else play.log)
 
 
 def _drawn_settings(

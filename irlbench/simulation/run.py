@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from irlbench.core import Demonstration
+from irlbench.core import Demonstration, PhaseLog, StepLog
 from irlbench.core.arrays import Floats
 from irlbench.learners.least_squares import least_squares
 from irlbench.simulation.instances import Instance
@@ -17,6 +17,7 @@ class Run:
     """`forward` is the learner's own last estimate. `outcome` becomes columns of the results.
 
     `rewards` has each round's, if the offers change. `settings` has the true value of each unknown one.
+    If the demonstration lacks rounds, `whole_log` has them all, and the rewards and `pooled` follow it.
     """
 
     demonstration: Demonstration
@@ -26,15 +27,19 @@ class Run:
     outcome: Mapping[str, object] = field(default_factory=dict)
     rewards: Floats | None = None
     settings: Mapping[str, float] = field(default_factory=dict)
+    whole_log: PhaseLog | StepLog | None = None
 
     @property
     def design(self) -> tuple[Floats, Floats]:
         """The features that were pulled, one a row, and how often each was."""
-        log, offers = self.demonstration.log, self.demonstration.offers
-        if offers is None:
+        log = self._played
+        if isinstance(log, PhaseLog) or log.offers is None:
             return self.instance.arms.vectors, log.counts
-        slots = self.demonstration.step_log.slots
-        return offers.vectors[np.arange(log.rounds), slots], np.ones(log.rounds)
+        return log.offers.vectors[np.arange(log.rounds), log.slots], np.ones(log.rounds)
+
+    @property
+    def _played(self) -> PhaseLog | StepLog:
+        return self.whole_log or self.demonstration.log
 
     @cached_property
     def gram(self) -> Floats:
@@ -51,7 +56,7 @@ class Run:
     @property
     def regret(self) -> float:
         """The expected reward lost, beside always pulling the best arm."""
-        (vectors, counts), offers = self.design, self.demonstration.offers
+        (vectors, counts), offers = self.design, getattr(self._played, "offers", None)
         means = vectors @ self.instance.theta
         if offers is None:
             return float(counts @ (means.max() - means))

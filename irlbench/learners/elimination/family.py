@@ -30,10 +30,6 @@ class Eliminator(SimulatedLearner):
     in_phases: ClassVar[bool] = True
     family: ClassVar[str] = "elimination"
     stops_at_one_arm: ClassVar[bool] = False
-    length_needs: ClassVar[str] = (
-        "θ's length needs the thresholds, and not the noise: demonstrator=phased_elimination gives "
-        "it if the rule is the paper's, and demonstrator.thresholds under any other"
-    )
     unhashed: ClassVar[Mapping[str, object]] = {"rewards": "gaussian"}
     # A run costs the same however many rounds it has.
     most_simulated_rounds: ClassVar[float] = np.inf
@@ -87,6 +83,12 @@ class Eliminator(SimulatedLearner):
                 break
         log = PhaseLog(np.array(pulls), np.array(eliminated), cut_short)
         return Play(log, forward, np.sum(totals, axis=0))
+
+    def length_needs(self, demonstration: Demonstration) -> str:
+        return (
+            "θ's length needs the thresholds, and not the noise: demonstrator=phased_elimination gives "
+            "it if the rule is the paper's, and demonstrator.thresholds under any other"
+        )
 
     def lasting_as(self, log: PhaseLog) -> Self:
         if log.cut_short or log.phases > MAX_PHASES:

@@ -20,10 +20,12 @@ class Pull(NamedTuple):
     """What a memory is told of one round."""
 
     features: Array
-    slot: Array
+    slot: "Array | int"
     squared_residual: Scalar
     # One over the propensity and the number of offers.
     importance: Scalar
+    # The pulls that it stands for, whose mean reward is given. Only a ridge with no discount reads it.
+    weight: Scalar = 1.0
 
 
 class Step(NamedTuple):
@@ -88,10 +90,11 @@ class Ridge(Memory):
         x, pulled = pull.features, jnp.arange(len(state.counts)) == pull.slot
         if self.discount is None:
             direction = dot(state.inverse, x)
-            leverage = dot(direction, x)
-            inverse = state.inverse - direction[:, None] * direction / (1 + leverage)
-            gram = Gram(inverse, state.log_det + jnp.log1p(leverage), state.counts + pulled)
-            return gram, Step(direction / (1 + leverage))
+            weighted = pull.weight * direction
+            leverage, counts = dot(weighted, x), state.counts + pull.weight * pulled
+            inverse = state.inverse - weighted[:, None] * direction / (1 + leverage)
+            gram = Gram(inverse, state.log_det + jnp.log1p(leverage), counts)
+            return gram, Step(weighted / (1 + leverage))
         identity, ridge = jnp.eye(len(x)), self.regularization
         squares = self.discount * jnp.asarray(state.squares) + x[:, None] * x
         root = jnp.linalg.cholesky(identity + squares / ridge)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irlbench.core.arrays import Bools
-from irlbench.core.settings import setting
+from irlbench.core.arrays import Bools, Ints
+from irlbench.core.settings import Value, setting
 
 MAX_HORIZON = 500_000_000
 
@@ -23,12 +23,42 @@ class Schedule:
         kind=int,
         optional=True,
     )
+    rounds_before: Value = setting(
+        "The rounds that it had learnt from before the log's first.",
+        default=0.0,
+        end=0.0,
+        prior="LogNormal(6.5, 1.5)",
+        typical=1000.0,
+        keeps_default=True,
+    )
+    sample_rate: Value = setting(
+        "The share of its rounds that the log holds.",
+        default=1.0,
+        high=1.0,
+        end=1.0,
+        prior="Beta(2, 4)",
+        typical=0.3,
+        keeps_default=True,
+    )
+
+    @property
+    def rounds_played(self) -> int:
+        """Count the rounds of a run whose log has `horizon` of them."""
+        return round(self.rounds_before) + round(self.horizon / self.sample_rate)
+
+    def logged_rounds(self, rng: np.random.Generator) -> Ints:
+        """Draw those of such a run that its log holds, from 0."""
+        before = round(self.rounds_before)
+        return before + np.sort(
+            rng.choice(self.rounds_played - before, self.horizon, replace=False)
+        )
 
     def forced_rounds(self, slots: int) -> int:
         """Count the forced rounds, for so many offers in a round."""
         return slots if self.forced is None else self.forced
 
-    def updates(self, rounds: int, slots: int) -> Bools:
-        """Mark the rounds after which the learner takes in all the rewards that were waiting."""
-        numbers = np.arange(1, rounds + 1)
-        return (numbers % self.batch == 0) | (numbers == self.forced_rounds(slots))
+    def updates(self, numbers: Ints, slots: int) -> Bools:
+        """Mark the pulls, of rounds with these numbers, after which it takes in all waiting rewards."""
+        following, forced = np.append(numbers[1:], numbers[-1] + 1), self.forced_rounds(slots)
+        ends_batch = (following - 1) // self.batch > (numbers - 1) // self.batch
+        return ends_batch | ((numbers <= forced) & (forced < following))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-from irlbench.core import Arms, Demonstration, Learner, Mismatch, Offers, Play, StepLog
+from irlbench.core import Arms, Demonstration, InputError, Learner, Mismatch, Offers, Play, StepLog
 from irlbench.core.arrays import Floats, Ints, Scalar
 from irlbench.core.offers import with_intercept
 from irlbench.core.settings import Value
@@ -49,6 +49,8 @@ class Maximiser(StepLearner):
     forced: int | None = 0
     ties: str = "first"
     baseline: Value = None
+    rounds_before: Value = 0.0
+    sample_rate: Value = 1.0
     # With no annotation, these are no fields.
     regularization, discount, rewards, intercept = 1.0, 1.0, "gaussian", False
     delta, norm_bound = 0.05, 2.0
@@ -56,7 +58,7 @@ class Maximiser(StepLearner):
     @property
     def schedule(self) -> Schedule:
         """When it chooses, and when it learns."""
-        return Schedule(self.horizon, self.batch, self.forced)
+        return Schedule(self.horizon, self.batch, self.forced, self.rounds_before, self.sample_rate)
 
     def make_memory(self) -> Memory:
         """Make the part that learns."""
@@ -86,21 +88,31 @@ class Maximiser(StepLearner):
 
     def make_rule(self, demonstration: Demonstration | None = None) -> HighestScore | None:
         parts = self.parts(1.0, False, {})
-        if not (isinstance(parts.memory, Ridge) and parts.confines_estimate):
+        if not (isinstance(parts.memory, Ridge) and parts.confines_estimate and self._is_whole):
             return None
         was_forced = None if demonstration is None else self.rounds_of(demonstration).was_forced
         radius = jax.tree.map(float, self.make_radius())
         return HighestScore(parts.memory.regularization, parts.policy, radius, was_forced)
 
+    @property
+    def _is_whole(self) -> bool:
+        return (self.rounds_before, self.sample_rate) == (0, 1)
+
+    def lacks_rounds(self, demonstration: Demonstration) -> bool:
+        """Whether it learnt from rounds that this log does not hold."""
+        return not self._is_whole or demonstration.step_log.numbers is not None
+
     def rounds_of(self, demonstration: Demonstration) -> Rounds:
         """Lay out the rounds of a log."""
         log, spare = demonstration.step_log, self.spare_entries(demonstration)
         vectors = demonstration.arms.vectors
-        return make_rounds(self.schedule, log.rounds, vectors, log.offers, log.slots, spare)
+        return make_rounds(self.schedule, log.rounds, vectors, log.offers, log, spare)
 
     def play(
         self, vectors: Floats, theta: Floats, noise_sd: float, rng: np.random.Generator
     ) -> Play:
+        if not self._is_whole:
+            raise InputError("rounds_before and sample_rate need offers that change, or a context")
         if self._plays_by_rule:
             return super().play(vectors, theta, noise_sd, rng)
         return self._play_anew(vectors, None, theta, noise_sd, rng)
@@ -117,8 +129,9 @@ class Maximiser(StepLearner):
         return play_many(self, vectors, theta, noise_sd, rng)
 
     def replay(self, demonstration: Demonstration, theta: Floats, rng: np.random.Generator) -> Play:
-        offers = demonstration.offers
-        if self._plays_by_rule and offers is None and not self.spare_entries(demonstration):
+        offers, is_retrained = demonstration.offers, demonstration.step_log.versions is not None
+        is_plain = offers is None and not (is_retrained or self.spare_entries(demonstration))
+        if self._plays_by_rule and is_plain:
             return super().replay(demonstration, theta, rng)
         rounds, n_arms = self.rounds_of(demonstration), len(demonstration.arms)
         return self._play(rounds, offers, n_arms, theta, demonstration.noise_sd, rng)
@@ -177,7 +190,12 @@ class Maximiser(StepLearner):
     def fixing_scale(self, demonstration: Demonstration) -> list[str]:
         if self.rewards == "binary":
             return ["rewards=binary"] * demonstration.states("rewards")
-        return super().fixing_scale(demonstration)
+        return [] if self.lacks_rounds(demonstration) else super().fixing_scale(demonstration)
+
+    def length_needs(self, demonstration: Demonstration) -> str:
+        if self.lacks_rounds(demonstration):
+            return "θ's length is unreliable once the log lacks rounds"
+        return super().length_needs(demonstration)
 
     def with_log_defaults(self, demonstration: Demonstration) -> Demonstration:
         """Add its intercept, a prior in the features' units, the click rate and its propensities' ε."""

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irlbench.core import Offers
-from irlbench.core.arrays import Array, Bools, Floats, Ints
+from irlbench.core import Offers, StepLog
+from irlbench.core.arrays import Array, Bools, Floats
 from irlbench.learners.parts.schedule import Schedule
 
 
@@ -46,12 +46,12 @@ def make_rounds(
     length: int,
     vectors: Floats,
     offers: Offers | None,
-    slots: Ints | None = None,
+    log: StepLog | None = None,
     spare: int = 0,
 ) -> Rounds:
     """Lay out the `offers`, or else the fixed `vectors`, with so many `spare` intercepts after them.
 
-    The forced rounds pull the `slots` of a log, or else each offer in turn.
+    The forced rounds pull what the `log` has, or else each offer in turn.
     """
     features = vectors[None] if offers is None else offers.vectors
     offered = np.ones(features.shape[:2], dtype=bool) if offers is None else offers.arms >= 0
@@ -59,10 +59,14 @@ def make_rounds(
     if spare:
         ones = np.ones((width, 1)) if spare == 1 else np.eye(spare)
         features = np.dstack([features, np.broadcast_to(ones, (len(features), *ones.shape))])
-    forced, count = np.full(length, -1), min(schedule.forced_rounds(width), length)
-    if slots is None:
+    numbers = np.arange(1, length + 1) if log is None else log.round_numbers
+    forced, count = np.full(length, -1), int((numbers <= schedule.forced_rounds(width)).sum())
+    if log is None:
         early = offered[np.arange(count) % len(offered)]
         turn = np.arange(count) % early.sum(axis=1)
-        slots = (early.cumsum(axis=1) > turn[:, None]).argmax(axis=1)
-    forced[:count] = slots[:count]
-    return Rounds(features, offered, forced, schedule.updates(length, width))
+        forced[:count] = (early.cumsum(axis=1) > turn[:, None]).argmax(axis=1)
+    else:
+        forced[:count] = log.slots[:count]
+    if log is None or log.versions is None:
+        return Rounds(features, offered, forced, schedule.updates(numbers, width))
+    return Rounds(features, offered, forced, np.diff(log.versions, append=-1) != 0)

@@ -14,6 +14,7 @@ from irlbench.core.compiling import compiled
 from irlbench.learners.parts import Parts
 from irlbench.learners.parts.bonuses import OwnBonus
 from irlbench.learners.parts.perturbations import BetaDraw
+from irlbench.learners.parts.policy import Policy
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.propensities import check_propensities
 from irlbench.likelihoods.chain.arrays import LAPSE, TIED, Chain, Choices, Steps, interleaved
@@ -25,6 +26,7 @@ from irlbench.likelihoods.chain.observations import (
     tie_winners,
 )
 from irlbench.likelihoods.chain.source import ChainSource, Linearisation
+from irlbench.likelihoods.chain.stand_ins import StandIns, Weights
 from irlbench.likelihoods.chain.unroll import Expected, Unrolled, unroll
 
 # The error of a logged propensity's log odds: from rounding alone, and where the chain itself only
@@ -54,7 +56,10 @@ class RoundsChain(ChainSource):
         part = replace(demonstration, log=demonstration.step_log.first(self._length(demonstration)))
         self.laid_out = learner.rounds_of(part)
         uses_odds = "explore" not in demonstration.unknown
-        self.seen = observed_choices(policy, part.step_log, self.laid_out, uses_odds)
+        _check_history(part, learner, policy)
+        self._stand_ins = StandIns(part, learner, self.laid_out)
+        seen = observed_choices(policy, part.step_log, self.laid_out, uses_odds)
+        self.seen = seen._replace(chose=seen.chose & self._stand_ins.usable)
         slots, self.d = self.laid_out.offers.shape[1:]
         self.rounds, self.passes = part.log.rounds, passes_needed(policy, slots, self.d)
         self.is_linear = not (
@@ -69,13 +74,15 @@ class RoundsChain(ChainSource):
         numbers = np.arange(self.rounds)
         self._features = self.laid_out.offers[numbers % len(self.laid_out.offers), self.seen.slot]
         self._basis, self._normals = geometry(self.laid_out, self.seen)
-        self._wins_tie = tie_winners(self.seen, policy.ties, learner.batch)
+        versions = part.step_log.versions
+        batch = learner.batch if versions is None else int((versions == versions[0]).sum())
+        self._wins_tie = tie_winners(self.seen, policy.ties, batch)
         self.choice_count = int(self.seen.chose.sum())
         self.feature_sizes = np.abs(self.laid_out.offers).max(axis=(0, 1))
         rivals, size = self._normals.shape[1:]
         self.filter_cost = (size + 4) * self.d**2 + 3 * self.passes * rivals * size**2
         learnt = np.maximum.accumulate(np.where(self.laid_out.updates, numbers + 1, 0))
-        self._events = interleaved(np.append(0, learnt[:-1]))
+        self._events = interleaved(np.append(0, learnt[:-1]) + len(self._stand_ins.levels))
         self._start = np.zeros(self.d) + getattr(memory, "first_estimate", 0.0)
         # Lengths rise in steps, so that few shapes are compiled.
         step = 2 ** max(self.rounds.bit_length() - 3, 6)
@@ -83,11 +90,11 @@ class RoundsChain(ChainSource):
         basis = self._basis[: 1 if policy.perturbation is None else None]
         self._log = (
             self.laid_out.padded(length),
-            self.laid_out.was_forced,
+            self.laid_out.was_forced | (self._stand_ins.any and learner.forced is None),
             padded(self.seen.slot, (length,)),
             padded(basis, (length,)) if len(basis) > 1 else basis,
         )
-        self._remembered: tuple[object, Unrolled] | None = None
+        self._remembered: tuple[object, tuple[Array, Unrolled]] | None = None
 
     def _length(self, demonstration: Demonstration) -> int:
         log, parts = demonstration.step_log, self.parts({})
@@ -132,7 +139,8 @@ class RoundsChain(ChainSource):
         """Give the chain, and what the learner added to each offer's score."""
         parts, seen = self.parts(values), self.seen
         policy, expected = parts.policy, self._expected(parts, at)
-        found = self._unrolled(parts, expected)
+        weights = self._stand_ins.weights(values)
+        gains, found = self._unrolled(parts, expected, weights)
         multiplier = 1.0 if policy.multiplier is None else policy.multiplier
         zeros, rows = np.zeros(self.rounds), np.arange(self.rounds)
         offset: Any = parts.reward.baseline + zeros
@@ -141,13 +149,15 @@ class RoundsChain(ChainSource):
         extra = np.zeros((0, self.d)) if found.extra_variance is None else found.extra_variance
         variance = found.variance if parts.memory.adapts else expected.variance
         steps = Steps(self._features, found.gain, found.kept, offset, variance, extra)
+        if self._stand_ins.any:
+            steps = self._stand_ins.steps(steps, weights, gains)
 
         bonus: Any = None
         offsets, blur = np.zeros(seen.rivals.shape), zeros
         if found.bonus is not None:
             bonus = multiplier * found.bonus
             offsets = bonus[rows, seen.leader][:, None] - bonus[rows[:, None], seen.rivals]
-            blur = values.get("blur", 0.0) * bonus[rows, seen.leader]
+            blur = values.get("blur", self._stand_ins.blur) * bonus[rows, seen.leader]
         size = self._basis.shape[1]
         noise = np.zeros((0, size, size)) if found.perturbation is None else found.perturbation
         choices = Choices(
@@ -186,7 +196,9 @@ class RoundsChain(ChainSource):
             extremes = unsure / chances + ~unsure * extremes
         return Expected(means.mean(axis=0), variance, means.var(axis=0), importance, extremes)
 
-    def _unrolled(self, parts: Parts, expected: Expected) -> Unrolled:
+    def _unrolled(
+        self, parts: Parts, expected: Expected, weights: Weights
+    ) -> tuple[Array, Unrolled]:
         """With a multiplier of 1, so that the last result serves again for most changes of setting."""
         policy = parts.policy.with_multiplier(1.0)
         own = parts.memory, policy.bonus, policy.perturbation
@@ -195,15 +207,17 @@ class RoundsChain(ChainSource):
         )
         arguments = (*own, parts.reward.noise_sd if reads_noise else 1.0)
         rows = np.minimum(np.arange(self._length_compiled), self.rounds - 1)
-        padding = Expected(*(x[rows] for x in expected))
-        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((arguments, expected))):
-            found = _traced_unroll(*arguments, *self._log, padding)
-            return jax.tree.map(lambda x: x[: self.rounds], found)
-        key = [float(np.sum(x)) for x in jax.tree.leaves(arguments)] if self.is_linear else object()
+        varying = Expected(*(x[rows] for x in expected)), weights._replace(rows=weights.rows[rows])
+        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((arguments, varying))):
+            gains, found = _traced_unroll(*arguments, *self._log, *varying)
+            return gains, jax.tree.map(lambda x: x[: self.rounds], found)
+        sums = [float(np.sum(x)) for x in jax.tree.leaves((arguments, weights))]
+        key = sums if self.is_linear else object()
         if self._remembered is None or self._remembered[0] != key:
             with jax.core.eval_context():
-                found = compiled(unroll, None)(*arguments, *self._log, padding)
-            self._remembered = key, jax.tree.map(lambda x: np.array(x)[: self.rounds], found)
+                gains, found = compiled(unroll, None)(*arguments, *self._log, *varying)
+            own = jax.tree.map(lambda x: np.array(x)[: self.rounds], found)
+            self._remembered = key, (np.array(gains), own)
         return self._remembered[1]
 
     def _mixture(self, explore: Scalar, slips: Scalar) -> tuple[Any, Any]:
@@ -218,6 +232,17 @@ class RoundsChain(ChainSource):
             otherwise = explore / seen.offer_count * (seen.led != 1)
             otherwise = (1 - slips) * otherwise + slips / seen.offer_count
         return seen.chose * share, seen.chose * otherwise + ~seen.chose
+
+
+def _check_history(demonstration: Demonstration, learner: Maximiser, policy: Policy) -> None:
+    log = demonstration.step_log
+    if log.positions is not None and policy.perturbation is not None:
+        raise Unsupported(
+            "one draw of Thompson sampling ranks a whole slate, which irlbench cannot invert; "
+            "estimator=logit assumes no learner"
+        )
+    if log.versions is not None and learner.batch > 1:
+        raise Unsupported("the log's model_version says when it learnt, so state no batch")
 
 
 def offers_recur(demonstration: Demonstration) -> bool:

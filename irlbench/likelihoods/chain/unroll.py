@@ -1,6 +1,6 @@
 """Run a learner's memory and policy along the pulls of a log, which fix all but its estimate."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from irlbench.learners.parts.memory import Memory, Pull
 from irlbench.learners.parts.perturbations import Perturbation
 from irlbench.learners.stepwise.play import LearnerState, Learning
 from irlbench.learners.stepwise.rounds import Rounds
+from irlbench.likelihoods.chain.stand_ins import Weights
 
 
 class Expected(NamedTuple):
@@ -49,8 +50,16 @@ def unroll(
     slots: Array,
     basis: Array,
     expected: Expected,
-) -> Unrolled:
-    """Follow the estimate along the expected rewards, which stand in wherever a part needs the real ones."""
+    weights: Weights,
+) -> tuple[Array, Unrolled]:
+    """Follow the estimate along the expected rewards, which stand in wherever a part needs the real ones.
+
+    The gains of the steps before the log come first.
+    """
+
+    def before_log(known: Any, stand_in: tuple[Array, Array]) -> tuple[Any, jax.Array]:
+        known, step = memory.learn(known, Pull(stand_in[0], -1, 0.0, 1.0, stand_in[1]))
+        return known, step.gain
 
     def one_round(state: Learning, t: jax.Array) -> tuple[Learning, Unrolled]:
         offers = rounds.on_offer(t)[0]
@@ -63,7 +72,8 @@ def unroll(
         x, (known, estimate) = offers[slots[t]], state.learnt
         residual = expected.mean[t] - dot(x, estimate)
         squared = expected.variance[t] + expected.doubt[t] + residual**2
-        pull, variance = Pull(x, slots[t], squared, expected.importance[t]), expected.variance[t]
+        pull = Pull(x, slots[t], squared, expected.importance[t], weights.rows[t])
+        variance = expected.variance[t]
         before, (known, step) = known, memory.learn(known, pull)
         if memory.adapts:
             low, high = expected.extremes[t]
@@ -80,4 +90,7 @@ def unroll(
         state = state.then(LearnerState(known, step.apply(estimate, residual)), rounds.updates[t])
         return state, Unrolled(step.gain, kept, variance, extra, bonuses, noise)
 
-    return jax.lax.scan(one_round, Learning.start(memory, rounds), jnp.arange(len(slots)))[1]
+    blank = Learning.start(memory, rounds).learnt
+    known, gains = jax.lax.scan(before_log, blank.memory, (weights.axes, weights.earlier))
+    first = blank._replace(memory=known)
+    return gains, jax.lax.scan(one_round, Learning(first, first), jnp.arange(len(slots)))[1]

@@ -185,7 +185,9 @@ def free_settings(demonstration: Demonstration) -> tuple[str, ...]:
 def fresh_decisions(demonstration: Demonstration) -> Ints | None:
     """List the rounds in which the learner decided afresh, or give None for all."""
     learner, log = demonstration.learner, demonstration.step_log
-    if not isinstance(learner, Maximiser) or (learner.batch, learner.forced) == (1, 0):
+    if not isinstance(learner, Maximiser):
+        return None
+    if (learner.batch, learner.forced) == (1, 0) and log.versions is None:
         return None
     rounds = learner.rounds_of(demonstration)
     chose, fresh = np.asarray(rounds.forced) < 0, np.append(True, rounds.updates[:-1])
