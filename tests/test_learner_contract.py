@@ -98,7 +98,8 @@ def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
     found = irlbench.estimate(seen)
     assert (found.status, found.warnings) == ("ok", ())
     if name in CATALOG["demonstrator"]:
-        assert len(pickle.dumps(found)) < 500_000
+        # It keeps no heavy likelihood. Chains that run on past 1000 draws add 100 bytes a draw.
+        assert len(pickle.dumps(found)) < 500_000 + 100 * (len(found.posterior.theta) - 1000)
     assert (
         abs(found.theta - instance_for(name).theta) < 4 * found.posterior.theta.std(axis=0)
     ).all()
