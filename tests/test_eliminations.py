@@ -11,9 +11,14 @@ from helpers import APPROXIMATE, assert_alike, run_command
 import irlbench
 from benchmarks.eliminations import OrdinarySolver, read_back
 from benchmarks.model_check import as_frame
+from irlbench.core import Gaussian
 from irlbench.evaluation.directions import unit
 from irlbench.evaluation.scores import score
 from irlbench.learners.phased_elimination import PhasedElimination
+from irlbench.likelihoods.eliminations import geometry
+from irlbench.likelihoods.eliminations.approximation import approximate, inner_state
+from irlbench.likelihoods.eliminations.geometry import Pairs
+from irlbench.samplers.polytope import Polytope
 
 ARMS = np.array([[1, 0], [0.8, 0.5], [0.5, -0.6], [0.1, 0.9], [-0.6, 0.5], [-0.5, -0.7]])
 # No design gives these, and the second phase pulls a fallen arm.
@@ -198,3 +203,21 @@ def test_every_simulated_row_has_its_bounds_and_a_sweep_its_slopes(tmp_path, mon
     slopes = pd.read_csv("out/tables/sweep_slopes.csv").set_index("method")
     assert slopes.loc["pooled", "low"] < slopes.loc["pooled", "slope"] < -0.2
     assert r"\pm" in (tmp_path / "out/tables/sweep.tex").read_text()
+
+
+def test_an_island_of_an_early_phase_is_found_where_the_later_phases_put_theta(monkeypatch):
+    # The first fit had x > 0.1 or x < −1, and the second x < −1.2. Only the island suits both.
+    box = Polytope(np.array([[0.0, 1], [0, -1]]), np.array([-3.0, -3]))
+    first = Pairs(box, Polytope(np.array([[[1.0, 0], [-1, 0]]]), np.array([[0.1, 1]])))
+    second = Pairs(box, Polytope(np.array([[[-1.0, 0]]]), np.array([[1.2]])))
+    joint = Gaussian(np.zeros(2), np.eye(2)).with_readings(np.vstack([np.eye(2)] * 2), [0.1] * 4)
+    # With no random start, the first search sees only the part that is nearer to the prior's mean.
+    monkeypatch.setattr(geometry, "STARTS", 2)
+
+    def likeliest():
+        near, guides, _ = approximate(joint, [first, second], np.eye(4).reshape(2, 2, 4))[0]
+        return inner_state(near, guides)[0]
+
+    assert likeliest() < -1.1
+    monkeypatch.setattr(Pairs, "with_islands", lambda self, *_: self)
+    assert likeliest() > -0.7

@@ -14,7 +14,7 @@ import numpy as np
 
 from irlbench.core import Gaussian, Mismatch, Unsupported
 from irlbench.core.arrays import Floats, Ints
-from irlbench.likelihoods.eliminations.geometry import Decision, parts_near
+from irlbench.likelihoods.eliminations.geometry import Decision, Pairs, parts_near
 from irlbench.samplers.barrier import as_observations
 from irlbench.samplers.leaders import Region
 from irlbench.samplers.polytope import Polytope
@@ -61,10 +61,33 @@ def approximate(
 ) -> list[Mode]:
     """Give the modes, the heaviest first. Raises `Mismatch` if a decision has no point.
 
-    There is only one, unless a decision has pieces that walls may part. Then this is a beam search.
+    There is only one, unless a decision has pieces that walls may part. An early phase's pieces are
+    sought with little idea of θ, so they are sought again where all the phases together put it.
     """
-    d, modes = len(unconstrained.mean) - loadings.shape[2], [Mode(unconstrained)]
+    d = len(unconstrained.mean) - loadings.shape[2]
     views = np.dstack([np.zeros((*loadings.shape[:2], d)), loadings])
+    modes = _beam_search(unconstrained, decisions, views, d)
+    pairs = [each for each in decisions if isinstance(each, Pairs)]
+    if not pairs:
+        return modes
+    near, guides, _ = modes[0]
+    mean, factor = near.marginal(slice(d))
+    readings = np.column_stack([np.eye(d, len(near.mean)), mean])
+    likely, state = (
+        unconstrained.given(np.linalg.pinv(factor) @ readings),
+        inner_state(near, guides),
+    )
+    pairs = [
+        each.with_islands(likely.seen_through(view), view @ state)
+        for each, view in zip(pairs, views, strict=True)
+    ]
+    return _beam_search(unconstrained, pairs, views, d) if any(x.islands for x in pairs) else modes
+
+
+def _beam_search(
+    unconstrained: Gaussian, decisions: Sequence[Decision], views: Floats, d: int
+) -> list[Mode]:
+    modes = [Mode(unconstrained)]
     for index, (decision, view) in enumerate(zip(decisions, views, strict=True)):
         branches = [
             (mode.log_mass - distance**2 / 2, mode, region)

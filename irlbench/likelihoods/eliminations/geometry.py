@@ -16,16 +16,20 @@ from irlbench.samplers.walls import Enclosure, Together
 # In standard deviations: the walls harden through these widths, in the search for a first point.
 SOFTNESS = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
 STARTS, MAX_ITERATIONS = 4, 100
+# A straight path between two pieces is tested at so many points.
+PATH_POINTS = 50
 
 
 class Pairs(NamedTuple):
     """Under `width` and `interval`: no survivor is beaten, and each fallen arm is by some survivor.
 
     Fallen arms need not be counted as rivals, since whatever beats one beats all that it beats.
+    The set need not be connected, and `islands` are pieces of it that a first search missed.
     """
 
     unbeaten: Polytope
     beaten: Polytope  # of shapes (fallen arms, rivals, p) and (fallen arms, rivals)
+    islands: tuple[Polytope, ...] = ()
 
     def enclosures(self) -> list[tuple[Enclosure, int]]:
         """Give each with the number of its points, which are all the phase's one."""
@@ -71,6 +75,21 @@ class Pairs(NamedTuple):
                     break
         return [piece for piece in tried.values() if piece is not None]
 
+    def with_islands(self, near: Gaussian, inside: Floats) -> "Pairs":
+        """Search again, and keep the pieces that no straight path joins to a point `inside` the set."""
+        islands, known = [], [inside]
+        for piece in self.pieces_near(near):
+            point = near.mean + near.factor @ piece.whitened(*near).inner_point()
+            if not any(self._holds(np.linspace(point, x, PATH_POINTS)) for x in known):
+                islands.append(piece)
+                known.append(point)
+        return self._replace(islands=tuple(islands))
+
+    def _holds(self, points: Floats) -> bool:
+        """Only the fallen arms are tested, since the survivors' part is convex."""
+        beats = self.beaten.normals @ points.T >= self.beaten.offsets[..., None]
+        return bool(beats.any(axis=1).all())
+
 
 class ByLeader(NamedTuple):
     """Under `leader`: a polytope for each arm that may lead, since the widths change with it.
@@ -106,7 +125,10 @@ def parts_near(decision: Decision, near: Gaussian) -> list[tuple[float, Region]]
     """Give the parts of a decision's set in which a chain may start, with their distances if several."""
     if isinstance(decision, Region):
         return [(0.0, decision)]
-    pieces = decision.pieces_near(near) if isinstance(decision, Pairs) else decision.pieces
+    if isinstance(decision, Pairs):
+        pieces = [*decision.pieces_near(near), *decision.islands]
+    else:
+        pieces = decision.pieces
     points = [(piece.whitened(*near).inner_point(), piece) for piece in pieces]
     return [(float(np.linalg.norm(x)), Region.of(piece)) for x, piece in points if x is not None]
 
