@@ -12,6 +12,7 @@ import irlbench
 from irlbench import StepLog
 from irlbench.catalog import default_settings
 from irlbench.core import Gaussian
+from irlbench.inference.checks.decisions import check_fixed_pulls
 from irlbench.likelihoods.chain import observations
 from irlbench.likelihoods.checkpoints import pairs
 from irlbench.likelihoods.checkpoints.pieces import Pieces
@@ -231,3 +232,19 @@ def test_each_learner_runs_from_the_command_line_and_its_log_reads_back(cli, tmp
         "compare=[]",
     )
     assert cli.read("estimates.csv")["mean"].tolist() == simulated["mean"].tolist()
+
+
+def test_xy_static_cannot_run_past_the_round_at_which_every_width_is_within_epsilon():
+    def of_equal_arms(noise_sd, seed):
+        run = irlbench.demonstrate(
+            irlbench.Instance(ARMS, [1e-9, 0]),
+            "xy_static",
+            epsilon=0.3,
+            noise_sd=noise_sd,
+            seed=seed,
+        )
+        return replace(run.demonstration, noise_sd=0.2)
+
+    for seed in range(20):
+        assert check_fixed_pulls(of_equal_arms(0.2, seed), np.random.default_rng(0)) == ()
+    assert "would have stopped before round" in irlbench.check_fit(of_equal_arms(0.3, 0))

@@ -50,9 +50,14 @@ class StaticDesign(Rule):
 
         scores = dot(vectors, point)
         leader = first_best(scores)
-        radius = static_radius(setup.noise_sd, gram.counts.sum(), len(vectors) ** 2, self.delta)
-        widths = radius * jnp.sqrt(variances).reshape(len(vectors), -1)[leader]
+        widths = self.widths(setup, gram)[leader]
         return Decision(arm, leader, stop=(scores - scores[leader] + widths).max() <= self.epsilon)
+
+    def widths(self, setup: Setup, gram: Gram) -> jax.Array:
+        """Give the confidence width of each pair's difference."""
+        count, variances = len(setup.vectors), squared_norms(jnp.asarray(setup.table), gram.inverse)
+        radius = static_radius(setup.noise_sd, gram.counts.sum(), count**2, self.delta)
+        return radius * jnp.sqrt(variances).reshape(count, count)
 
 
 @dataclass(frozen=True)

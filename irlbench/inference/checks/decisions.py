@@ -53,7 +53,7 @@ def has_fixed_pulls(demonstration: Demonstration) -> bool:
 
 
 def check_fixed_pulls(demonstration: Demonstration, rng: np.random.Generator) -> tuple[str, ...]:
-    """Compare the pulls with those of any run."""
+    """Compare the pulls with those of any run, and their number with the most that any θ allows."""
     log, vectors = demonstration.step_log, demonstration.arms.vectors
     learner: Any = demonstration.learner
     # With ε = 0 and equal arms it would all but never stop, and its pulls depend on neither.
@@ -62,6 +62,14 @@ def check_fixed_pulls(demonstration: Demonstration, rng: np.random.Generator) ->
     wrong = np.flatnonzero(expected.pulled != log.pulled[: expected.rounds])
     if len(wrong):
         raise Mismatch(f"{learner.name} would not make the pull of round {wrong[0] + 1}")
+    if not demonstration.unknown and log.rounds > len(vectors):
+        rule, counts = learner.make_rule(), log.first(log.rounds - 1).counts
+        setup = rule.setup(vectors, demonstration.noise_sd)
+        if rule.widths(setup, rule.gram(vectors, counts)).max() <= learner.epsilon:
+            raise Mismatch(
+                f"with noise_sd={demonstration.noise_sd:g} and epsilon={learner.epsilon:g}, "
+                f"{learner.name} would have stopped before round {log.rounds}, whatever θ is"
+            )
     return unchecked_rounds(log, ROUNDS_CHECKED)
 
 
