@@ -28,7 +28,7 @@ launchers: $(VENV)/.joblib $(VENV)/.submitit $(VENV)/.ray
 
 # Open Bandit Pipeline pins versions that no longer install, and runs on newer ones.
 benchmarks: $(VENV)/.benchmarks
-	$(BIN)/python -m pip install --quiet --no-deps obp==0.5.7
+	$(BIN)/python -m pip install --quiet --no-deps --ignore-requires-python obp==0.5.7
 	$(BIN)/python -m benchmarks
 
 # Installs the package with one of its extras.

@@ -84,7 +84,7 @@ def main() -> None:
             vectors = run.instance.arms.vectors
             found = irlbench.estimate(
                 irlbench.read_demonstration(
-                    vectors.round(decimals), frame, layout=Layout(repair=True)
+                    vectors.round(decimals), frame, "phased_elimination", layout=Layout(repair=True)
                 ),
                 "tolerant",
             )
