@@ -115,6 +115,17 @@ def test_the_tolerant_estimator_survives_errors_that_the_exact_one_refuses(share
         assert irlbench.estimate(seen).status == "mismatch"
 
 
+def test_wrong_survivors_do_not_make_the_tolerant_estimator_refuse_a_named_schedule():
+    run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))
+    frame, arm = as_frame(run.demonstration.log), int(abs(run.instance.means).argmin())
+    # An arm at right angles to θ outlasts every phase, though no late design is any good for it.
+    frame.loc[frame["arm"] == arm, "eliminated"] = False
+    seen = irlbench.read_demonstration(run.instance.arms, frame, "phased_elimination")
+    found = irlbench.estimate(seen, "tolerant")
+    assert found.status == "ok" and found.suspects == (f"arm {arm}: never eliminated",)
+    assert irlbench.relative_error(found.theta, run.instance.theta) < 0.03
+
+
 def test_the_tolerant_estimator_refuses_a_log_that_is_mostly_wrong():
     run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))
     arms = np.random.default_rng(0).permutation(run.instance.arms.vectors)

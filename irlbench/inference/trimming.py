@@ -23,12 +23,13 @@ from irlbench.core import (
 )
 from irlbench.core.arrays import Array, Floats
 from irlbench.inference.averaging import averaged
-from irlbench.inference.checks.phases import wrong_pulls
+from irlbench.inference.checks.phases import wrong_total
 from irlbench.inference.estimates import Budget
 from irlbench.inference.plain_model import PlainModel
 from irlbench.inference.priors import gaussian_summary
 from irlbench.learners.elimination.family import criterion_of
 from irlbench.learners.phased_elimination.rule import PAPER_THRESHOLD, EliminationRule, accuracy
+from irlbench.learners.phased_elimination.schedule import first_off_schedule
 from irlbench.likelihoods.eliminations.likelihood import likelihood_of
 from irlbench.likelihoods.eliminations.phases import Eliminations, gather_eliminations
 
@@ -69,8 +70,11 @@ def trimmed_posterior(
         raise Unsupported(
             "can set rows aside only under the rule `gap`, with each phase fitted alone"
         )
-    if isinstance(learner, EliminationRule) and (reason := wrong_pulls(demonstration, learner)[1]):
-        raise Mismatch(reason)
+    # Only the totals are checked, since one wrong survivor makes a true design look poor.
+    if isinstance(learner, EliminationRule) and (
+        phase := first_off_schedule(log, demonstration.arms, learner)
+    ):
+        raise Mismatch(wrong_total(demonstration, learner, phase))
     return _trimmed(PlainModel.of(demonstration, assumed), budget, most_suspect, rng)
 
 

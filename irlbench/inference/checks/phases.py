@@ -25,7 +25,7 @@ def check_phases(
     learner, first, reason = demonstration.learner, 0, None
     # The posterior needs no schedule. But pulls that are off the named one show another learner.
     if isinstance(learner, EliminationRule):
-        first, reason = wrong_pulls(demonstration, learner)
+        first, reason = _wrong_pulls(demonstration, learner)
     if reason is None:
         _check_eliminations(demonstration, assumed, rng)
         return
@@ -36,7 +36,16 @@ def check_phases(
     raise Mismatch(reason)
 
 
-def wrong_pulls(demonstration: Demonstration, learner: EliminationRule) -> tuple[int, str | None]:
+def wrong_total(demonstration: Demonstration, learner: EliminationRule, phase: int) -> str:
+    """Say how the pulls of this phase differ in number from the schedule's."""
+    total, arms = demonstration.phase_log.pulls[phase - 1].sum(), demonstration.arms
+    return (
+        f"phase {phase} has {total:,} pulls, where the schedule with ι = {learner.iota:.3g} "
+        f"and δ = {learner.delta:.3g} asks for {learner.budget(phase, len(arms), arms.d):,.0f}"
+    )
+
+
+def _wrong_pulls(demonstration: Demonstration, learner: EliminationRule) -> tuple[int, str | None]:
     """Give the first phase whose pulls are not this learner's, and the reason, or None for it."""
     log, arms = demonstration.phase_log, demonstration.arms
     off_schedule = first_off_schedule(log, arms, learner)
@@ -47,11 +56,7 @@ def wrong_pulls(demonstration: Demonstration, learner: EliminationRule) -> tuple
     may_be_dense = log.has_decisions or 2 * supports[-1] <= supports.max()
     for phase, pulls in enumerate(log.pulls, 1):
         if phase == off_schedule:
-            budget = learner.budget(phase, len(arms), arms.d)
-            return phase, (
-                f"phase {phase} has {pulls.sum():,} pulls, where the schedule with ι = {learner.iota:.3g} "
-                f"and δ = {learner.delta:.3g} asks for {budget:,.0f}"
-            )
+            return phase, wrong_total(demonstration, learner, phase)
         # With no sure list of survivors, those that are pulled later stand for them.
         active = (
             log.active[phase - 1]
