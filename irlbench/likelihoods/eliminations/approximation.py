@@ -70,18 +70,20 @@ def approximate(
     pairs = [each for each in decisions if isinstance(each, Pairs)]
     if not pairs:
         return modes
-    near, guides, _ = modes[0]
-    mean, factor = near.marginal(slice(d))
-    readings = np.column_stack([np.eye(d, len(near.mean)), mean])
-    likely, state = (
-        unconstrained.given(np.linalg.pinv(factor) @ readings),
-        inner_state(near, guides),
-    )
+    likely = _with_theta_of(unconstrained, modes[0].near, d)
+    state = inner_state(modes[0].near, modes[0].guides)
     pairs = [
         each.with_islands(likely.seen_through(view), view @ state)
         for each, view in zip(pairs, views, strict=True)
     ]
     return _beam_search(unconstrained, pairs, views, d) if any(x.islands for x in pairs) else modes
+
+
+def _with_theta_of(unconstrained: Gaussian, near: Gaussian, d: int) -> Gaussian:
+    """Hold θ about where `near` has it, and leave each phase's noise free."""
+    mean, factor = near.marginal(slice(d))
+    readings = np.column_stack([np.eye(d, len(near.mean)), mean])
+    return unconstrained.given(np.linalg.pinv(factor) @ readings)
 
 
 def _beam_search(
