@@ -6,7 +6,6 @@ with `subject, task, block, trial, environment, map, x, y`. The second has `envi
 """
 
 import sys
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -15,63 +14,50 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 import irlbench
+from irlbench.evaluation.directions import direction_scores
 from irlbench.evaluation.statistics import mean_interval
 
-PEOPLE = 20
-# Each person's fifth block of each task, by when they know the game.
-BLOCK = 5
+PEOPLE, MAP = 10, ["environment", "map"]
 GRID = np.array(list(product(range(8), repeat=2)))
 CENTRES, WIDTH = np.array(list(product([0.5, 3.5, 6.5], repeat=2))), 2.0
 RADIAL = np.exp(-((GRID[:, None] - CENTRES) ** 2).sum(axis=2) / (2 * WIDTH**2))
-LEARNERS = {
-    "linucb": {"alpha": "unknown", "explore": "unknown"},
-    "lints": {"scale": "unknown", "explore": "unknown"},
-    "epsilon_greedy": {"explore": "unknown"},
-    "softmax": {"temperature": "unknown"},
-    "gradient": {"learning_rate": "unknown", "temperature": "unknown"},
-}
+LAYOUT = irlbench.Layout(columns={"session": ["task", "block"]})
 
 
-def measure(choices: pd.DataFrame, means: pd.DataFrame) -> dict[str, object]:
-    pulled = (8 * choices["x"] + choices["y"]).to_numpy()
-    truth = means.sort_values(["x", "y"])["mean"]
-    line: dict[str, object] = {
-        "counts": spearmanr(np.bincount(pulled, minlength=len(GRID)), truth)[0]
-    }
-    fits, logs = {}, {}
-    for name, settings in LEARNERS.items():
-        logs[name] = irlbench.read_demonstration(
-            RADIAL, pulled, name, noise_sd="unknown", forced=1, **settings
-        )
-        # Every learner's evidence is wanted, whether or not it passes the check.
-        fits[name] = irlbench.estimate(replace(logs[name], recorded=False))
-        line[name] = fits[name].diagnostics.get("log_evidence", np.nan)
-    best = pd.Series({name: line[name] for name in LEARNERS}).idxmax()
-    for name, found in (("bayes", fits[best]), ("logit", irlbench.estimate(logs[best], "logit"))):
-        line[name] = spearmanr(RADIAL @ found.theta, truth)[0]
-    return line | {
-        "best": best,
-        "ok": fits[best].status == "ok",
-        "fits": irlbench.check_fit(logs[best]) is None,
-    }
+def measure(choices: pd.DataFrame, maps: pd.DataFrame) -> list[dict[str, object]]:
+    """Fit one person's blocks as sessions. Each block starts with an option that is shown to them."""
+    log = choices[["task", "block"]].assign(arm=8 * choices["x"] + choices["y"])
+    sessions = irlbench.read_demonstrations(RADIAL, log, "auto", forced=1, layout=LAYOUT)
+    learner, lines = irlbench.compare_learners(next(iter(sessions.values())))["learner"][0], []
+    for (task, block), own in choices.groupby(["task", "block"]):
+        seen, means = sessions["", f"{task}/{block}"], maps.loc[tuple(own.iloc[0][MAP])]["mean"]
+        found, logit = (irlbench.estimate(seen, name) for name in ("bayes", "logit"))
+        line = {"learner": learner, "status": found.status, "subject": own["subject"].iloc[0]}
+        line["counts"] = spearmanr(seen.log.counts, means)[0]
+        line["logit"] = spearmanr(RADIAL @ logit.theta, means)[0]
+        if found.status == "ok":
+            # The maps are not linear, so the truth is the nearest θ.
+            nearest = np.linalg.lstsq(RADIAL - RADIAL.mean(axis=0), means - means.mean())[0]
+            line["covered"] = direction_scores(seen, found, nearest)["direction_coverage_90"]
+            line["bayes"] = spearmanr(RADIAL @ found.theta, means)[0]
+        lines.append(line)
+    return lines
 
 
 def main(folder: str, people: int | str = PEOPLE) -> None:
     choices, means = (pd.read_csv(Path(folder) / f"{name}.csv.gz") for name in ("choices", "means"))
-    first = choices["subject"].isin(np.unique(choices["subject"])[: int(people)])
-    maps = means.groupby(["environment", "map"])
-    blocks = choices[first & (choices["block"] == BLOCK)].sort_values("trial")
-    lines = pd.DataFrame(
-        measure(own, maps.get_group(key[2:]))
-        for key, own in blocks.groupby(["subject", "task", "environment", "map"])
+    choices = choices[choices["subject"].isin(np.unique(choices["subject"])[: int(people)])]
+    maps = means.sort_values([*MAP, "x", "y"]).set_index(MAP)
+    by_person = choices.sort_values(["task", "block", "trial"]).groupby("subject")
+    lines = pd.DataFrame(line for _, own in by_person for line in measure(own, maps))
+    print(f"  blocks: {lines['status'].value_counts().to_dict()}")
+    print(
+        f"  best learners: {lines.groupby('subject')['learner'].first().value_counts().to_dict()}"
     )
+    answered = lines[lines["status"] == "ok"].groupby("subject").mean(numeric_only=True)
     for name in ("bayes", "counts", "logit"):
-        print(f"  rank correlation, {name}: {mean_interval(lines[name]).text('.2f')}")
-    print(f"  bayes less counts: {mean_interval(lines['bayes'] - lines['counts']).text('.2f')}")
-    print(f"  best in so many of {len(lines)} blocks: {lines['best'].value_counts().to_dict()}")
-    print(f"  mean log evidence: {lines[list(LEARNERS)].mean().round(1).to_dict()}")
-    print(f"  fits that gave no evidence: {lines[list(LEARNERS)].isna().sum().to_dict()}")
-    print(f"  converged: {lines['ok'].sum()}; not refused by the check: {lines['fits'].sum()}")
+        print(f"  rank correlation, {name}: {mean_interval(answered[name]).text('.2f')}")
+    print(f"  the direction's intervals cover: {mean_interval(answered['covered']).text('.2f')}")
 
 
 if __name__ == "__main__":

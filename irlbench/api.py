@@ -23,6 +23,7 @@ from irlbench.core import (
     Learner,
     Mismatch,
     Oracle,
+    progress,
 )
 from irlbench.core.arrays import Array
 from irlbench.core.checks import check_integer
@@ -88,8 +89,10 @@ def read_demonstrations(
     view: str = "decisions",
     layout: Layout | None = None,
     **settings: Any,
-) -> dict[str, Demonstration]:
-    """A demonstration for each group of a log. The settings describe the learner that made it.
+) -> dict[Any, Demonstration]:
+    """A demonstration for each group of a log, or for each pair (group, session).
+
+    The settings describe the learner that made it.
 
     `arms` is a path, a data frame, a matrix or `Arms`. `log` is a path, a data frame, a mapping of
     columns, or a list of the ids that were pulled. A matrix's rows have the ids 0, 1, …
@@ -109,7 +112,12 @@ def read_demonstrations(
     files = None if arms is None else _source(arms), _source(log), layout or Layout()
     found = demonstrations.read_demonstrations(*files, learner, settings, noise_sd)
     _log_left_out(found[0].reading)
-    return {each.notes.get("group", ""): each.seen_as(view) for each in found}
+    return {_name(each): each.seen_as(view) for each in found}
+
+
+def _name(demonstration: Demonstration) -> str | tuple[str, str]:
+    group = demonstration.notes.get("group", "")
+    return (group, demonstration.notes["session"]) if demonstration.sessions else group
 
 
 def read_demonstration(
@@ -140,11 +148,11 @@ def _source(table: Any) -> Any:
 
 
 def estimate_groups(
-    demonstrations: Mapping[str, Demonstration], estimator: Any = "bayes", **options: Any
-) -> dict[str, Estimate]:
+    demonstrations: Mapping[Any, Demonstration], estimator: Any = "bayes", **options: Any
+) -> dict[Any, Estimate]:
     """`estimate` for each group. With `pool=True`, they share one posterior, with a site `population`."""
     peers = tuple(
-        replace(each, notes={**each.notes, "group": name}, peers=())
+        replace(each, notes={**each.notes, **({} if each.sessions else {"group": name})}, peers=())
         for name, each in demonstrations.items()
     )
     return {
@@ -192,7 +200,21 @@ def estimate(
             "estimator must be a name, the path of a plug-in, a function of a demonstration and a "
             f"random generator, or an object with such a method `estimate`; got {estimator!r}"
         )
-    return Checked(demonstration, oracle).estimate(chosen, stream(seed, "estimator", name, trial))
+    with progress.shown_if_slow():
+        return Checked(demonstration, oracle).estimate(
+            chosen, stream(seed, "estimator", name, trial)
+        )
+
+
+def beliefs(demonstration: Demonstration, estimate: Estimate, level: float = 0.9) -> Any:
+    """A data frame of what the learner believed as it went: `round, feature, mean, low, high`.
+
+    It is approximate, and has the weights that the learner acted on in up to 40 of its rounds.
+    Unless something fixes θ's length, it has their direction.
+    """
+    from irlbench.evaluation.beliefs import beliefs
+
+    return beliefs(demonstration, estimate, level)
 
 
 def compare_learners(demonstration: Demonstration, prior: PriorSpec = None) -> Any:

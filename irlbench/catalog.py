@@ -47,6 +47,8 @@ CATALOG = {
         "epsilon_greedy": "learners.greedy:EpsilonGreedy",
         "softmax": "learners.greedy:Softmax",
         "gradient": "learners.gradient:Gradient",
+        "logistic_ts": "learners.logistic_ts:LogisticTS",
+        "random_walk": "learners.random_walk:RandomWalk",
         "ucb1": "learners.plain_arms:UCB1",
         "beta_ts": "learners.plain_arms:BetaTS",
         "mabwiser_linucb": "learners.libraries:MabwiserLinUCB",

@@ -1,6 +1,7 @@
 """The names at the top of the package."""
 
 from irlbench.api import (
+    beliefs,
     compare_learners,
     demonstrate,
     estimate,
@@ -58,6 +59,7 @@ __all__ = [
     "StepLog",
     "Unsupported",
     "answers",
+    "beliefs",
     "check_fit",
     "check_plugin",
     "compare_learners",

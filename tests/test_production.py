@@ -27,12 +27,13 @@ def scored(log, theta, n_arms=4, **settings):
     return found, direction_scores(seen, found, theta) if found.status == "ok" else None
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [x for x in KINDS if x != "sessions"])
 def test_each_kind_is_inverted_by_default_and_its_log_is_written_back(kind, tmp_path):
     log, theta, _ = made(kind)
     found, scores = scored(log, theta, KINDS[kind].arms)
-    assert scores["direction_z"] < 4 and scores["direction_error"] < 0.15
-    assert bool(found.rests_on) == (kind in ("nightly", "slate"))
+    assert scores["direction_z"] < 4 and (scores["direction_error"] < 0.15 or kind == "change")
+    assert bool(found.rests_on) == (kind in ("nightly", "slate", "change"))
+    assert ("drift" in found.posterior.draws) == (kind == "change")
     assert ("rounds_before=unknown" in found.detail) == (kind in ("window", "warm-start"))
     seen = read(log, KINDS[kind].arms)
     write_files(tmp_path, seen)
@@ -41,7 +42,9 @@ def test_each_kind_is_inverted_by_default_and_its_log_is_written_back(kind, tmp_
 
 def test_without_its_versions_a_retrained_log_is_not_answered_as_it_stands():
     log, theta, _ = made("nightly")
-    found, scores = scored(log.drop(columns="model_version"), theta, batch=1, rounds_before=0)
+    found, scores = scored(
+        log.drop(columns="model_version"), theta, batch=1, rounds_before=0, drift=0
+    )
     assert found.status == "mismatch" or scores["direction_z"] > 4
 
 
@@ -63,7 +66,9 @@ def test_stand_ins_are_exact_where_the_lost_rounds_are_like_the_logged_ones():
     log = irlbench.StepLog(np.zeros(100, int), 2, offers=offers, numbers=31 + 3 * np.arange(100))
     seen = irlbench.demonstrate(irlbench.make_instance("contextual", d=1, n_arms=2), "softmax")
     seen = replace(seen.demonstration, log=log)
-    steps = RoundsChain(seen, seen.learner).chain({}, Linearisation(np.zeros((1, 1)))).steps
+    steps = (
+        RoundsChain(seen, seen.learner, np.ones(1)).chain({}, Linearisation(np.zeros((1, 1)))).steps
+    )
     shrinkage, variance = 0.0, 0.0
     for x, gain, noise in zip(steps.features[:, 0], steps.gain[:, 0], steps.variance, strict=True):
         shrinkage += gain * x * (1 - shrinkage)
@@ -84,6 +89,53 @@ def test_a_simulated_sample_keeps_every_reward_for_its_yardsticks():
 
 
 @pytest.mark.parametrize(
+    "settings",
+    [{"slate": 2}, {"versions": 5}, {"rounds_before": 300, "warm_start": True}],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_each_history_is_simulated_and_inverted_and_replayed(settings):
+    instance = irlbench.make_instance("contextual", d=2, n_arms=4)
+    run = irlbench.demonstrate(instance, "linucb", alpha=1.0, horizon=200, **settings)
+    seen, log = run.demonstration, run.demonstration.log
+    assert log.rounds == 200 * settings.get("slate", 1)
+    assert log.versions is None or len(set(log.versions)) == 6
+    assert "warm_start" not in settings or (run.whole_log.pulled[:8] == [0, 1, 2, 3] * 2).all()
+    assert direction_scores(seen, irlbench.estimate(seen), instance.theta)["direction_z"] < 4
+    again = seen.learner.replay(seen, instance.theta, np.random.default_rng(0)).log
+    assert np.mean(again.pulled == log.pulled) > 0.7
+    assert "slate" not in settings or (again.pulled[::2] != again.pulled[1::2]).all()
+
+
+def test_a_slate_with_no_order_says_only_that_its_arms_beat_the_rest(tmp_path):
+    log, theta, _ = made("slate")
+    every = (
+        log[["round", *CONTEXT]]
+        .drop_duplicates()
+        .merge(pd.Series([*"ABCDEFGH"], name="arm"), "cross")
+    )
+    log = every.merge(log[["round", "arm"]].assign(chosen=1), "left")
+    scores = scored(log, theta, 8)[1]
+    assert scores["direction_z"] < 4 and scores["direction_error"] < 0.2
+    seen = read(log, 8)
+    assert ((seen.offers.arms >= 0).sum(axis=1) == 6).all() and "no order" in str(
+        seen.reading.attrs
+    )
+    write_files(tmp_path, seen)
+    assert read(tmp_path / "log.csv", 8).content == seen.content
+
+
+def test_rounds_that_were_not_learnt_from_are_choices_and_no_more(tmp_path):
+    """Its model stays as it is for the log's second half, as if that were one version."""
+    log = made(Kind(300)).log.drop(columns="round")
+    skipped = read(log.assign(skip_learn=log.index >= 150), 4, **STATED)
+    frozen = read(log.assign(model_version=np.minimum(log.index, 150)), 4, **STATED)
+    fits = (irlbench.estimate(replace(x, recorded=False)).theta for x in (skipped, frozen))
+    np.testing.assert_allclose(*fits, atol=1e-6)
+    write_files(tmp_path, skipped)
+    assert read(tmp_path / "log.csv", 4, **STATED).content == skipped.content
+
+
+@pytest.mark.parametrize(
     ("log", "layout"), [(SLATES, {"context": ["x"]}), (OFFERED, {}), (SLATES, None)]
 )
 def test_each_position_of_a_slate_chooses_among_what_is_left(read_log, log, layout):
@@ -101,6 +153,7 @@ def test_each_position_of_a_slate_chooses_among_what_is_left(read_log, log, layo
         (SLATES.replace("2,2,a", "2,2,c"), "line 5: round 2 has the arm c twice"),
         ("model_version,arm,x\nv1,a,1\nv2,b,2\nv1,a,3\n", "line 4: model_version v1 returns"),
         ("model_version,arm,x\nv1,a,1\n,b,2\n", "line 3: the model_version is missing"),
+        ("pdrop,arm,x\n0.5,a,1\n1,b,2\n", "line 3: pdrop must be at least 0, and below 1"),
         ("group,round,arm,x\nu,1,a,1\nv,5,b,2\nu,9,b,3\n", "rounds are missing"),
     ],
 )

@@ -136,6 +136,7 @@ def test_the_posterior_and_the_evidence_come_near_brute_force(name, monkeypatch)
     [
         *((name, INSTANCE, settings) for name, settings in CASES.items()),
         ("vw", INSTANCE, {"explore": 0.1}),
+        ("softmax", INSTANCE, {"drift": 1.0, "discount": 0.9, "temperature": 0.15}),
         ("lints", irlbench.make_instance(d=2, n_arms=20), {"scale": 0.4}),
         ("beta_ts", irlbench.make_instance("plain", n_arms=3), {}),
     ],

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import irlbench
 from irlbench import InputError
 
 pytestmark = pytest.mark.quick
@@ -88,8 +89,7 @@ def test_events_are_in_the_order_of_their_timestamps(read_log):
 @pytest.mark.parametrize(
     ("name", "text", "pairs", "message"),
     [
-        ("log.dsjson", event() + event(_skipLearn=True), [], "line 2.*_skipLearn"),
-        ("log.dsjson", event(pdrop=0.9), [], "line 1.*pdrop"),
+        ("log.dsjson", event(pdrop=1), [], "line 1.*pdrop"),
         ("log.dsjson", event(shared={"_slots": [{}]}), [], "CCB or slates"),
         ("log.txt", "ccb shared |u a\nccb action |a x\nccb slot 0:0:1 |s\n", [], "CCB or slates"),
         ("log.vw", SHARED, ["ua"], "ua in data.interactions joins no features"),
@@ -98,3 +98,37 @@ def test_events_are_in_the_order_of_their_timestamps(read_log):
 def test_what_cannot_be_modelled_is_refused(read_log, name, text, pairs, message):
     with pytest.raises(InputError, match=message):
         read_log(text, name=name, interactions=pairs)
+
+
+@pytest.mark.parametrize("mark", [{"pdrop": 0.9}, {"_skipLearn": True}], ids=["pdrop", "skip"])
+def test_events_that_vw_weighs_or_skips_are_followed_as_vw_learns_from_them(mark, tmp_path):
+    """Every other event has the mark. Its true rewards then give VW's own choices."""
+    from irlbench.core.computing import computing
+    from irlbench.learners.parts.memory import Pull, unless_skipped
+
+    rng, lines, rewards = np.random.default_rng(0), [], []
+    for number, offers in enumerate(rng.normal(size=(60, 3, 2)).round(2)):
+        context = {"_multi": [{"a": {"x": x, "y": y}} for x, y in offers]}
+        slot = int(rng.integers(3))
+        rewards.append(float(offers[slot] @ [1.0, -0.5] + rng.normal(0, 0.3)))
+        label = {"_label_cost": -rewards[-1], "_label_probability": 1 / 3, "_labelIndex": slot}
+        label |= {"a": [slot + 1], "p": [1 / 3], "_label_Action": slot + 1}
+        label |= mark if number % 2 else {}
+        lines.append(json.dumps(label | {"c": context}))
+    (tmp_path / "log.dsjson").write_text("\n".join(lines) + "\n")
+    flags = "--cb_explore_adf --dsjson --quiet --noconstant -d log.dsjson --invert_hash weights"
+    subprocess.run([sys.executable, "-m", "vowpalwabbit", *flags.split()], cwd=tmp_path, check=True)
+    rows = [x.split(":") for x in (tmp_path / "weights").read_text().splitlines() if x[:2] == "a^"]
+    theirs = [-float(row[2].split()[0]) for row in sorted(rows)]
+    seen = irlbench.read_demonstration(None, tmp_path / "log.dsjson", "vw", intercept=False)
+    memory, log = seen.learner.make_memory(), seen.log
+    with computing():
+        state, ours = memory.start(3, 2)
+        for offers, slot, reward, weight in zip(
+            log.offers.vectors, log.slots, rewards, log.weights, strict=True
+        ):
+            residual = reward - offers[slot] @ ours
+            learnt = memory.learn(state, Pull(offers[slot], slot, residual**2, 1.0, weight or 1.0))
+            state, step = unless_skipped(weight > 0, state, *learnt)
+            ours = step.apply(ours, residual)
+    np.testing.assert_allclose(ours, theirs, atol=0.01)

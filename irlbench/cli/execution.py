@@ -62,7 +62,11 @@ def _perform_here(tasks: Sequence[Task], workers: int | None, console: Console) 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, speed_estimate_period=600) as progress:
         bar = progress.add_task("trials", total=len(tasks))
-        token = listener.set(lambda message: progress.update(bar, description=message))
+        # Elsewhere than in a terminal, the bar shows only at the end.
+        show = (
+            (lambda text: progress.update(bar, description=text)) if console.is_terminal else None
+        )
+        token = listener.set(show)
         try:
             perform_all(
                 tasks, workers, lambda: progress.update(bar, advance=1, description="trials")

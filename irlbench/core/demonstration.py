@@ -48,6 +48,13 @@ class Play(NamedTuple):
     rewards: Floats | None = None
 
 
+class Session(NamedTuple):
+    """One of several runs that share a learner's settings, each with a blank memory and its own θ."""
+
+    arms: Arms
+    log: StepLog
+
+
 class Learner:
     """The algorithm that made a log: a frozen dataclass whose fields are its public settings.
 
@@ -224,7 +231,8 @@ class Demonstration:
     `unknown` has the prior of each setting that nobody knows, `noise_sd` included; a typical value
     stands in its place. `unstated` lists the settings that the owner of a recorded log left out.
     `prior` replaces N(0, I/d) as the default prior of θ. `caveats` are
-    what reading the log left in doubt, and `peers` are all the groups of its file.
+    what reading the log left in doubt, and `peers` are all the groups of its file. If the log is one
+    of its learner's `sessions`, the unknown settings are inferred from them all.
 
     `reading` has a row for each column of a user's files: what it was `taken_for`, or `why` it was
     left out. Its `attrs["notes"]` say what else was decided, such as the order of the rows.
@@ -243,6 +251,7 @@ class Demonstration:
     peers: tuple["Demonstration", ...] = field(default=(), repr=False)
     reading: "pd.DataFrame | None" = field(default=None, repr=False)
     unstated: frozenset[str] = frozenset()
+    sessions: tuple[Session, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         NOISE.check("noise_sd", self.noise_sd)
@@ -298,7 +307,7 @@ class Demonstration:
         return not self.log.cut_short and self.states("epsilon")
 
     @property
-    def content(self) -> Hashable:
+    def content(self) -> tuple[Hashable, ...]:
         """All of a log and its settings that a fit rests on, as a key for a cache."""
         log, offers = self.log, self.offers
         arrays: list[Any] = [self.arms.vectors]
@@ -308,7 +317,7 @@ class Demonstration:
             arrays += [log.pulled, log.pairs, log.propensities, *log.history]
         arrays += [] if offers is None else [offers.vectors, offers.arms, offers.chances]
         settings = self.learner, self.noise_sd, self.prior, *self.unknown.items()
-        settings += (self.unstated, self.recorded)
+        settings += (self.unstated, self.recorded, *(x.content[-1] for x in self.each_session()))
         return (
             *settings,
             self.features,
@@ -316,6 +325,15 @@ class Demonstration:
             log.cut_short,
             array_hash(arrays),
         )
+
+    def each_session(self) -> list["Demonstration"]:
+        """Give every session's log on its own, under this one's settings."""
+        return [replace(self, arms=arms, log=log, sessions=()) for arms, log in self.sessions]
+
+    @property
+    def first_session(self) -> "Demonstration":
+        """The one that stands for all, in what concerns only the settings that they share."""
+        return replace(self, **self.sessions[0]._asdict()) if self.sessions else self
 
     def value_of(self, key: str) -> Any:
         """Give the value of `noise_sd` or of a setting of the learner, which is typical if it is unknown."""

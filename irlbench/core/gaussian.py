@@ -13,6 +13,11 @@ class Gaussian(NamedTuple):
     mean: Floats
     factor: Floats
 
+    @property
+    def spreads(self) -> Floats:
+        """Each entry's standard deviation."""
+        return np.linalg.norm(self.factor, axis=1)
+
     def marginal(self, rows: slice) -> "Gaussian":
         """The distribution of these entries, with no spare column in its factor."""
         return Gaussian(self.mean[rows], triangular(self.factor[rows].T).T)

@@ -11,8 +11,8 @@ from irlbench.core.arrays import Bools, Floats, Ints, frozen
 from irlbench.core.errors import InputError, Unsupported
 from irlbench.core.offers import Offers
 
+HISTORY = {"numbers": np.int64, "versions": np.int64, "positions": np.int64, "weights": np.float64}
 # Counting widens the indices, so it takes this many at a time.
-HISTORY = ("numbers", "versions", "positions")
 COUNTED_AT_ONCE = 1_000_000
 # No horizon that is allowed lasts longer.
 MAX_LOGGED_PHASES = 30
@@ -123,9 +123,10 @@ class StepLog:
     learner's stopping rule. With `offers`, the features change from round to round. `propensities`
     has the logged chance of each pull, or NaN.
 
-    A real system's log may say three more things of each pull. `numbers` is the learner's own count of
+    A real system's log may say more of each pull. `numbers` is the learner's own count of
     its rounds, from 1, where the log lacks some. It was retrained just where `versions` rise. A slate
-    is a row for each of its `positions`, from 0, among the offers that are left.
+    is a row for each of its `positions`, from 0, among the offers that are left. `weights` counts the
+    rounds that a row stands for, which is 0 if the learner did not learn from it.
     """
 
     pulled: NDArray[Any]
@@ -137,6 +138,7 @@ class StepLog:
     numbers: Ints | None = None
     versions: Ints | None = None
     positions: Ints | None = None
+    weights: Floats | None = None
 
     def __post_init__(self) -> None:
         pulled = np.asarray(self.pulled)
@@ -155,11 +157,11 @@ class StepLog:
                     "propensities must have a chance in (0, 1], or NaN, for each round"
                 )
             object.__setattr__(self, "propensities", chances)
-        for name in HISTORY:
+        for name, kind in HISTORY.items():
             if (values := getattr(self, name)) is not None:
                 if np.shape(values) != pulled.shape:
-                    raise InputError(f"{name} must have a whole number for each pull")
-                object.__setattr__(self, name, frozen(values, np.int64))
+                    raise InputError(f"{name} must have a number for each pull")
+                object.__setattr__(self, name, frozen(values, kind))
         if self.pairs is None:
             return
         pairs = np.asarray(self.pairs)
@@ -173,8 +175,8 @@ class StepLog:
         return len(self.pulled)
 
     @property
-    def history(self) -> list[Ints | None]:
-        """`numbers`, `versions` and `positions`."""
+    def history(self) -> list[Any]:
+        """`numbers`, `versions`, `positions` and `weights`."""
         return [getattr(self, name) for name in HISTORY]
 
     @property
@@ -187,6 +189,14 @@ class StepLog:
             if self.positions is None
             else np.cumsum(self.positions == 0)
         )
+
+    @property
+    def has_unordered_slates(self) -> bool:
+        """Whether each pull of a slate is known only to have beaten the offers that were not chosen."""
+        if self.positions is None or self.offers is None:
+            return False
+        later = np.flatnonzero(self.positions[1:])
+        return bool((self.offers.arms[later, self.slots[later + 1]] < 0).any())
 
     @property
     def slots(self) -> Ints:

@@ -12,7 +12,7 @@ from irlbench.core.errors import InputError
 INTERCEPT = "intercept"
 MAX_OFFERS = 200
 # Rounds times offers times features.
-MAX_ENTRIES = 50_000_000
+MAX_ENTRIES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,22 @@ class Offers:
         chances = None if self.chances is None else self.chances[rounds]
         return Offers(self.vectors[rounds], self.arms[rounds], self.context, chances)
 
+    def left_to(self, pulled: Ints, positions: Ints, is_ordered: bool = True) -> "Offers":
+        """Take from each row of a slate the pulls before it or, with no order, all the others."""
+        arms = self.arms.copy()
+        for apart in range(1, int(positions.max()) + 1):
+            later = np.flatnonzero(positions >= apart)
+            for rows, others in ((later, later - apart), (later - apart, later))[: 2 - is_ordered]:
+                arms[rows] = np.where(arms[rows] == pulled[others, None], -1, arms[rows])
+        return replace(self, vectors=self.vectors * (arms >= 0)[..., None], arms=arms)
+
+    def of_whole_slates(self, slots: Ints, positions: Ints) -> "Offers":
+        """Undo `left_to`, for the pulls in these slots."""
+        rows, vectors, arms = np.arange(len(slots)), self.vectors.copy(), self.arms.copy()
+        heads = np.maximum(rows - positions, 0)
+        vectors[heads, slots], arms[heads, slots] = vectors[rows, slots], arms[rows, slots]
+        return replace(self, vectors=vectors[heads], arms=arms[heads])
+
     def mean_arms(self, ids: Sequence[str], features: Sequence[str] = ()) -> Arms:
         """Each arm, with its mean features over the rounds in which it was on offer."""
         from scipy.sparse import coo_array
@@ -76,18 +92,22 @@ class Offers:
         vectors = np.concatenate(blocks, axis=3).reshape(rounds, slots, -1)
         return replace(self, vectors=vectors, context=(*self.context, INTERCEPT))
 
-    def default_prior(self, reach: float | None = None) -> str:
-        """Under it, each feature adds as much to the variance of x · θ, whatever its unit.
+    def sizes(self) -> tuple[Floats, Ints]:
+        """Give each feature's sum of squares, and the number of offers that have it."""
+        counts = (self.arms >= 0).sum(axis=0)
+        counts = np.repeat(counts, len(self.context)) if self.context else counts.sum()
+        return np.einsum("tkd,tkd->d", self.vectors, self.vectors), counts
 
-        `reach` is the spread of x · θ. By default it is that of N(0, I/d) on offers of the norm 1.
-        """
-        used = (self.arms >= 0)[..., None] & np.ones(self.vectors.shape[2], dtype=bool)
-        size = len(self.context) or self.vectors.shape[2]
-        if self.context:
-            used = used & np.repeat(np.eye(self.arms.shape[1], dtype=bool), size, axis=1)
-        squares = (self.vectors**2).sum(axis=(0, 1)) / np.maximum(used.sum(axis=(0, 1)), 1)
-        spreads = (reach or size**-0.5) / np.sqrt(size * np.where(squares > 0, squares, 1 / size))
-        return f"Normal(0, [{', '.join(f'{spread:.3g}' for spread in spreads)}])"
+
+def default_prior(logs: Sequence[Offers], reach: float | None = None) -> str:
+    """Under it, each feature adds as much to the variance of x · θ, whatever its unit.
+
+    `reach` is the spread of x · θ. By default it is that of N(0, I/d) on offers of the norm 1.
+    """
+    totals, counts = map(sum, zip(*(offers.sizes() for offers in logs), strict=True))
+    squares, size = totals / np.maximum(counts, 1), len(logs[0].context) or logs[0].vectors.shape[2]
+    spreads = (reach or size**-0.5) / np.sqrt(size * np.where(squares > 0, squares, 1 / size))
+    return f"Normal(0, [{', '.join(f'{spread:.3g}' for spread in spreads)}])"
 
 
 def with_intercept(arms: Arms, offers: Offers | None) -> tuple[Arms, Offers | None]:

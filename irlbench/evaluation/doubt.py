@@ -1,7 +1,8 @@
 """Does the log reject something that was stated, in favour of a wider model?"""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -74,6 +75,27 @@ def doubted(
             reason = f"{label}the log is {_likelier(best.log_odds)} with {_culprit(best, stated)}"
             return replace(estimate.rejected(reason), retry=_retry(best, stated.demonstration))
     return estimate
+
+
+def doubted_of_sessions(
+    estimate: Estimate, assumed: Assumptions, demonstration: Demonstration
+) -> Estimate:
+    """The statements are of all a group's sessions, so the first answers for all."""
+    first = demonstration.first_session
+    if not (known := _verdict_of_sessions(first.content, assumed)):
+        try:
+            with computing():
+                own = likeliest(first, assumed.prior)
+                found = fit(own, assumed, Budget(), Effort(), stream(0, "doubt"))
+            known.append(replace(doubted(found, assumed, first), wider=None))
+        except (Mismatch, Unsupported):
+            known.append(estimate)
+    return known[0] if known[0].status == "mismatch" else estimate
+
+
+@lru_cache(maxsize=4)
+def _verdict_of_sessions(*key: Hashable) -> list[Estimate]:
+    return []
 
 
 def blamed(reason: str, demonstration: Demonstration, assumed: Assumptions) -> Estimate:

@@ -22,7 +22,13 @@ def held_out_scores(
     log, vectors = demonstration.step_log, demonstration.arms.vectors
     count = round((1 - HELD_OUT) * log.rounds)
     start, end = log.take(slice(count)), log.take(slice(count, None))
-    found = estimate(replace(demonstration, log=start, peers=()))
+    # The shared settings must not see the end either.
+    is_own = [np.array_equal(x.log.pulled, log.pulled) for x in demonstration.sessions]
+    sessions = tuple(
+        x._replace(log=x.log.take(slice(count))) if own else x
+        for x, own in zip(demonstration.sessions, is_own, strict=True)
+    )
+    found = estimate(replace(demonstration, log=start, peers=(), sessions=sessions))
     if found.status != "ok" or found.theta is None:
         return {}
     if end.offers is None:

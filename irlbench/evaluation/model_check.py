@@ -198,9 +198,10 @@ class Checked:
             advice = _advice(self._demonstration, assumed)
             found = found.noting(f"the log may not be as it is stated. {advice}")
         if assumed.doubts:
-            from irlbench.evaluation.doubt import doubted
+            from irlbench.evaluation.doubt import doubted, doubted_of_sessions
 
-            found = doubted(found, assumed, self._demonstration)
+            judge = doubted_of_sessions if self._demonstration.sessions else doubted
+            found = judge(found, assumed, self._demonstration)
         if found.theta is None:
             return found
         if assumed.ignores_learner:  # It rests on no statement that the log could refute.

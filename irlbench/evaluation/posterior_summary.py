@@ -138,13 +138,13 @@ def _held(demonstration: Demonstration, whole: Estimate) -> Demonstration:
     prior = priors.prior_of(fitted, Assumptions())
     spec = fitted.prior
     if prior is not priors.unscaled(prior):
-        spreads = np.linalg.norm(priors.gaussian_summary(prior).factor, axis=1)
+        spreads = priors.gaussian_summary(prior).spreads
         # A power of 2 is near enough, and lets logs share a compilation.
         scale = 2 ** np.round(
             np.log2(np.median(np.sqrt(((posterior.theta / spreads) ** 2).mean(axis=1))))
         )
         spec = f"Normal(0, {(scale * spreads).tolist()})"
-    return replace(fitted.with_settings(medians), prior=spec, recorded=False, peers=())
+    return replace(fitted.with_settings(medians), prior=spec, recorded=False, peers=(), sessions=())
 
 
 def _unidentified(

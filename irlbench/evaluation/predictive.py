@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from irlbench.core import Demonstration, PhaseLog, StepLog
+from irlbench.core import Demonstration, Learner, PhaseLog, StepLog
 from irlbench.core.arrays import Floats, padded
+from irlbench.inference.priors import gaussian_summary, theta_prior
 
 AXES = {
     "arm_pulls": ("arm",),
@@ -32,7 +33,7 @@ def replay(
     theta, replays = flat.pop("theta"), []
     for index in np.linspace(0, len(theta) - 1, count).astype(int):
         drawn = demonstration.with_settings({name: float(x[index]) for name, x in flat.items()})
-        log = drawn.learner.replay(drawn, theta[index], rng).log
+        log = _in_its_world(drawn, theta[index]).replay(drawn, theta[index], rng).log
         log = log if demonstration.log.has_decisions else log.pulls_alone()
         own = theta[index, : demonstration.arms.d]
         replays.append(_arrays(log, demonstration) | {"theta": own})
@@ -41,6 +42,16 @@ def replay(
     return data.assign_coords(
         chain=[0], draw=np.arange(count), feature=list(demonstration.features)
     )
+
+
+def _in_its_world(demonstration: Demonstration, theta: Floats) -> Learner:
+    """A drift is measured against the prior, whose scale for a recorded log is about that of θ."""
+    learner: Any = demonstration.learner
+    if not getattr(learner, "drift", 0):
+        return learner
+    spread = gaussian_summary(theta_prior(demonstration.prior, demonstration.arms.d)).spreads
+    scale = np.sqrt(np.mean((theta[: len(spread)] / spread) ** 2)) if demonstration.recorded else 1
+    return learner.drifting_by(scale * spread)
 
 
 def _arrays(log: PhaseLog | StepLog, like: Demonstration) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from irlbench.core import Unsupported
 from irlbench.core.arrays import Floats
-from irlbench.core.noise import BINARY
 from irlbench.estimators.paper import plane_geometry, simplex
 from irlbench.evaluation.bounds import bayes_floor, gram_bound, rounds_bound
 from irlbench.evaluation.scores import top_ten
@@ -47,7 +46,7 @@ def limits(run: Run, is_gaussian: bool, has_default_prior: bool) -> dict[str, fl
     """The columns that say how well anyone could do. The bounds need Gaussian noise."""
     seen = run.demonstration
     columns = {"least_eigenvalue": max(float(np.linalg.eigvalsh(run.gram)[0]), 0.0)}
-    if not is_gaussian or getattr(seen.learner, "rewards", None) == BINARY:
+    if not is_gaussian or getattr(seen.learner, "rewards", "gaussian") != "gaussian":
         return columns
     noise_sd = run.settings.get("noise_sd", seen.noise_sd)
     arm_norm = np.linalg.norm(run.design[0], axis=1).max()

@@ -16,10 +16,10 @@ from scipy.stats import multivariate_t, norm
 from irlbench.core import Demonstration, Estimate, PhaseLog, StepLog, Unsupported, progress
 from irlbench.core.arrays import Floats, Ints
 from irlbench.inference.estimates import approximate_estimate
-from irlbench.inference.local import PRIOR_SCALE
 from irlbench.inference.priors import sample_prior, unscaled
 from irlbench.inference.setting_priors import ScorePrior, unknown_priors
 from irlbench.inference.unknown_scale import UnknownScale
+from irlbench.likelihoods.chain.source import PRIOR_SCALE
 from irlbench.samplers.importance import resample
 
 GENERATIONS = 8

@@ -19,14 +19,14 @@ from irlbench.core import (
 from irlbench.core.arrays import Floats
 from irlbench.core.computing import computing
 from irlbench.core.likelihood import PriorSpec
-from irlbench.inference.candidates import MOST_ROUNDS, Ranked, ranking
+from irlbench.inference.candidates import Ranked, compared_rounds, ranking, with_late_drift
 from irlbench.inference.estimates import Budget, mixed
 from irlbench.inference.fit import fit
 from irlbench.inference.integration import Hint
 
 # The least probable candidates are left out, until they have this probability in all.
 NEGLECTED = 0.05
-MOST_MIXED = 6
+MOST_MIXED, LEAST_SHARE = 6, 0.005
 _likeliest: WeakKeyDictionary[Demonstration, Demonstration] = WeakKeyDictionary()
 
 
@@ -64,25 +64,32 @@ def averaged(
     found = fit(ranks[0].demonstration, assumed, budget, effort, rng)
     fits = [(ranks[0], found)]
     tails = np.cumsum([each.probability for each in ranks][::-1])[::-1]
-    for each in ranks[1 : min(int((tails > NEGLECTED).sum()), MOST_MIXED)]:
-        own = budget.for_share(each.probability)
+    others = ranks[1 : min(int((tails > NEGLECTED).sum()), MOST_MIXED)]
+    if not any("drift" in each.demonstration.unknown for each in others):
+        others += with_late_drift(ranks[0])
+    for each in others:
+        # Independent draws cost next to nothing, and the whole log may yet raise their share.
+        maximises = each.demonstration.learner.maximises
+        own = budget if found.route == "ep" else budget.for_share(each.probability)
         # A candidate that the whole log contradicts has no weight after all.
         try:
-            hint = Hint(each.fitted) if each.demonstration.learner.maximises else None
+            hint = Hint(each.fitted) if maximises else None
             fits.append((each, fit(each.demonstration, assumed, own, effort, rng, hint)))
         except (Mismatch, Unsupported):
             continue
     fits = [(each, estimate) for each, estimate in fits if estimate.status == "ok"]
-    if found.status != "ok" or len(fits) == 1:
-        changes = _described(ranks[0], demonstration)
-        return found.noting(f"the log is taken for {changes}") if changes else found
-    return _mixed(fits, demonstration, rng)
+    return _mixed(fits if found.status == "ok" else [(ranks[0], found)], demonstration, rng)
 
 
 def _mixed(
     fits: list[tuple[Ranked, Estimate]], stated: Demonstration, rng: np.random.Generator
 ) -> Estimate:
-    shares = _shares(fits, stated)
+    shares = _shares(fits, stated) if len(fits) > 1 else np.ones(1)
+    order = [x for x in np.argsort(-shares, kind="stable") if shares[x] > LEAST_SHARE]
+    fits, shares = [fits[x] for x in order], shares[order] / shares[order].sum()
+    if len(fits) == 1:
+        changes, found = _described(fits[0][0], stated), fits[0][1]
+        return found.noting(f"the log is taken for {changes}") if changes else found
     listed = (
         f"{_described(each, stated) or 'the defaults'} ({share:.0%})"
         for (each, _), share in zip(fits, shares, strict=True)
@@ -94,7 +101,9 @@ def _mixed(
 def _shares(fits: list[tuple[Ranked, Estimate]], stated: Demonstration) -> Floats:
     """The ranking saw the first choices alone. All else in the log also weighs the forms of a learner."""
     shares, log = np.array([each.probability for each, _ in fits]), stated.log
-    if isinstance(log, StepLog) and (log.propensities is not None or log.rounds > MOST_ROUNDS):
+    if isinstance(log, StepLog) and (
+        log.propensities is not None or log.rounds > compared_rounds(stated)
+    ):
         names = np.array([each.demonstration.learner.name for each, _ in fits])
         weights = np.array(
             [

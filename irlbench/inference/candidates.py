@@ -27,10 +27,10 @@ from irlbench.inference.compare import (
     probabilities,
 )
 from irlbench.inference.forms import weigh_forms
-from irlbench.inference.local import PRIOR_SCALE
 from irlbench.learners.parts.memory import Ridge
 from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.propensities import check_propensities, exploration
+from irlbench.likelihoods.chain.source import PRIOR_SCALE
 
 Change = tuple[str, object]
 # Models are compared on at most this many rounds.
@@ -38,11 +38,16 @@ MOST_ROUNDS = 5000
 # A named learner's rule settles these, so only `auto` tries them.
 OF_ANY_LEARNER: tuple[Change, ...] = (("rewards", "binary"), ("intercept", True))
 # What suits one learner's memory suits another's, so these are tried on the best learner first.
-OF_MEMORY = ("rewards", "rounds_before", "batch", "baseline", "intercept", "regularization")
+OF_MEMORY = (
+    *("rewards", "rounds_before", "warm_start", "drift"),
+    *("batch", "baseline", "intercept", "regularization"),
+)
 BATCHES = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 40, 50, 64, 100, 128, 200, 250, 256, 500, 1000)
 # In log evidence: the prior odds against each change, how near the best a learner must come for its
 # changes to be tried, and how far behind a changed model is given up.
 PENALTY, NEAR, BEHIND = 2.0, 40.0, 3.0
+# A batch may have any of many sizes, and a warm start is as likely as a late one.
+PENALTIES = {"batch": PENALTY + float(np.log(len(BATCHES))), "warm_start": 0.0}
 
 
 class Ranked(NamedTuple):
@@ -65,7 +70,11 @@ class Variant(NamedTuple):
 
 def ranking(demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranked]:
     """Rank the models, the best first. The list is empty if the statements leave only one."""
-    learner = demonstration.learner
+    learner, given, demonstration = (
+        demonstration.learner,
+        demonstration,
+        demonstration.first_session,
+    )
     has_parts = learner.is_a_list or (demonstration.recorded and isinstance(learner, Maximiser))
     variants = learner.variants(demonstration) if has_parts or not learner.maximises else []
     if learner.is_a_list and not variants:
@@ -88,10 +97,25 @@ def ranking(demonstration: Demonstration, prior: PriorSpec = None) -> list[Ranke
     own = ("learner", "noise_sd", "unknown", "unstated", "prior")
     return [
         each._replace(
-            demonstration=replace(demonstration, **{x: getattr(each.demonstration, x) for x in own})
+            demonstration=replace(given, **{x: getattr(each.demonstration, x) for x in own})
         )
         for each in known
     ]
+
+
+def compared_rounds(demonstration: Demonstration) -> int:
+    """Count the first rounds, on which the models are ranked."""
+    return min(affordable_rounds(demonstration) or MOST_ROUNDS, MOST_ROUNDS)
+
+
+def with_late_drift(best: Ranked) -> list[Ranked]:
+    """Give the best model with a drift too, if that could have come after the rounds that were compared."""
+    own = best.demonstration
+    is_longer = own.learner.maximises and own.log.rounds > compared_rounds(own)
+    if not (is_longer and "drift" in dict(_changes(own))):
+        return []
+    drifting = replace(own.with_settings({"drift": UNKNOWN}), unstated=own.unstated)
+    return [Ranked(drifting, np.nan, best.log_prior - PENALTY, 0.0, best.fitted)]
 
 
 class _Search:
@@ -100,7 +124,7 @@ class _Search:
     def __init__(self, demonstration: Demonstration, prior: PriorSpec):
         self._learner: Any = demonstration.learner
         self._prior, self._rng = prior, stream(0, "learners")
-        self._rounds = min(affordable_rounds(demonstration) or MOST_ROUNDS, MOST_ROUNDS)
+        self._rounds = compared_rounds(demonstration)
         self._may_change = self._learner.is_a_list or affordable_rounds(demonstration) > 0
         self._heads: list[Variant] = []
         self._tried: list[Variant] = []
@@ -167,7 +191,7 @@ class _Search:
             changed = changed.learner.with_log_defaults(changed)
         changed = replace(changed, unstated=old.demonstration.unstated)
         start = old.fitted.candidate if key == "rewards" else self._with_held_scale(old.fitted)
-        penalty = PENALTY + (key == "batch") * float(np.log(len(BATCHES)))
+        penalty = PENALTIES.get(key, PENALTY)
         candidate = start._replace(
             demonstration=choices_alone(changed, self._rounds),
             log_prior=start.log_prior - penalty,
@@ -203,8 +227,8 @@ class _Search:
         """Try each size with the other settings held where they were fitted."""
         fitted = self._heads[index].fitted
         start, values = self._with_held_scale(fitted), fitted.medians
-        values.pop(PRIOR_SCALE, None)
-        held = start.demonstration.with_settings(values)
+        own = start.demonstration
+        held = own.with_settings({key: values[key] for key in own.unknown})
         sizes = [size for size in BATCHES if 3 * size <= held.log.rounds] or [1]
         candidates = [Candidate(held.with_settings({"batch": x}), start.assumed) for x in sizes]
         best = max(compare(candidates, self._rng, 0.0), key=lambda x: x.log_weight, default=fitted)
@@ -233,23 +257,34 @@ def _changes(demonstration: Demonstration, of_any_learner: bool = False) -> Iter
         demonstration.has_plain_arms,
     )
     declared, has_draw = settings_of(learner), bool(getattr(learner, "shared_draw", False))
+    # Each session starts with a blank memory, and has one θ.
+    is_one_run = not demonstration.sessions
+    starts_late = log.numbers is not None and log.numbers[0] > np.diff(log.numbers).max(initial=1)
+    has_earlier_rounds = starts_late or learner.rounds_before
     per_arm = is_plain or (offers is not None and bool(offers.context))
     applies = {
         "rewards": "noise_sd" in demonstration.unknown and (offers is not None or is_plain),
         "intercept": offers is not None and not has_draw,
-        "baseline": offers is not None,
+        # A late start's stand-ins come from the log's own pulls, which a baseline would then explain.
+        "baseline": offers is not None and (learner.warm_start or not has_earlier_rounds),
         "shared_draw": per_arm and not learner.spare_entries(demonstration),
         "explore": of_any_learner and log.propensities is None,
         "width_floor": of_any_learner,
         # No named rule forgets, and a chain that does costs many times as much.
         "discount": False,
-        "batch": log.versions is None,
-        "rounds_before": offers is not None and log.numbers is None and _is_ridge(learner),
+        "batch": is_one_run and log.versions is None,
+        "drift": is_one_run and offers is not None,
+        "rounds_before": is_one_run and offers and log.numbers is None and _is_ridge(learner),
+        "warm_start": has_earlier_rounds,
         # With no counter, a sample looks like less noise and a smaller bonus.
         "sample_rate": False,
     }
     in_use = {"baseline", *learner.values_in_use()}
-    changes: list[Change] = [("batch", UNKNOWN), ("shared_draw", not has_draw)]
+    changes: list[Change] = [
+        ("batch", UNKNOWN),
+        ("shared_draw", not has_draw),
+        ("warm_start", True),
+    ]
     changes += OF_ANY_LEARNER if of_any_learner else ()
     changes += [(key, UNKNOWN) for key, x in declared.items() if x.prior and key in in_use]
     open_keys = demonstration.unstated - demonstration.unknown.keys()
@@ -257,7 +292,7 @@ def _changes(demonstration: Demonstration, of_any_learner: bool = False) -> Iter
 
 
 def _is_ridge(learner: Maximiser) -> bool:
-    return isinstance(learner.make_memory(), Ridge) and learner.forgetting() is None
+    return type(learner.make_memory()) is Ridge and learner.forgetting() is None
 
 
 def _weight(variant: Variant) -> float:

@@ -16,13 +16,16 @@ from irlbench.core.settings import SPARE, SPARE_SPREAD
 from irlbench.inference import estimates, priors
 from irlbench.inference.estimates import Budget
 from irlbench.inference.integration import Hint, Integration
-from irlbench.inference.local import PRIOR_SCALE, LocalLikelihood
+from irlbench.inference.local import LocalLikelihood
 from irlbench.inference.reweighting import Draws, spare_log_prior, under_prior
 from irlbench.inference.setting_priors import ScorePrior, unknown_priors
 from irlbench.inference.unknown_scale import UnknownScale
+from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.likelihoods.chain.explorations import with_drawn_explorations
 from irlbench.likelihoods.chain.filter import ChainLikelihood
+from irlbench.likelihoods.chain.propagation import Propagation, SharedPropagation
 from irlbench.likelihoods.chain.rounds_chain import RoundsChain
+from irlbench.likelihoods.chain.source import BONUS_FACTOR, PRIOR_SCALE
 
 LEAST_EFFECTIVE = 100
 # Hidden explorations are drawn once for so many draws of θ, and at most so often.
@@ -30,6 +33,7 @@ DRAWS_PER_IMPUTATION, IMPUTATIONS = 150, 6
 # The sweeps lose evidence on each pull that may have explored. A fit is given up only if it could
 # not catch up with this much more for each.
 MOST_LOST = 0.2
+ANY_FACTOR = ScorePrior(0.0, 1.0)
 
 
 class ChainModel(NamedTuple):
@@ -45,6 +49,8 @@ class ChainModel(NamedTuple):
         found = unknown_priors(self.demonstration)
         if isinstance(self.prior, UnknownScale):
             found[PRIOR_SCALE] = ScorePrior(*self.prior.log_scale)
+        if self.likelihood.source.has_rough_bonus and "alpha" not in found:
+            found[BONUS_FACTOR] = ANY_FACTOR
         return found | dict(self.extra)
 
     def gaussian_prior(self) -> Gaussian:
@@ -69,7 +75,20 @@ class ChainModel(NamedTuple):
 
     def integrated_under(self, prior: Gaussian, hint: Hint) -> LocalLikelihood:
         """Run expectation propagation with this Gaussian for θ's prior."""
-        return Integration(self.likelihood.source, prior, self.unknown()).run(hint)
+        own = Integration(Propagation(self.likelihood.source), prior, self.unknown())
+        return own.given(self._shared(hint), hint) if self.demonstration.sessions else own.run(hint)
+
+    def _shared(self, hint: Hint) -> LocalLikelihood:
+        """Fit the settings to all the sessions, once for them all."""
+        key = self.demonstration.first_session.content, self.prior, hint.floor, *self.extra.items()
+        if not (known := _remembered_of_sessions(*key)):
+            learner, prior = self.demonstration.learner, self.gaussian_prior()
+            assert isinstance(learner, Maximiser)
+            spread = priors.gaussian_summary(self.prior).spreads
+            chains = [RoundsChain(x, learner, spread) for x in self.demonstration.each_session()]
+            joint = Integration(SharedPropagation(chains), prior, self.unknown())
+            known.append(joint.run(hint._replace(rough=True)))
+        return known[0]
 
     def posterior(self, budget: Budget, hint: Hint | None, rng: np.random.Generator) -> Estimate:
         """Draw from the local likelihood times the prior. Hidden explorations are drawn several times."""
@@ -87,7 +106,8 @@ class ChainModel(NamedTuple):
         if draws.effective < min(LEAST_EFFECTIVE, count / 4):
             failure = f"weighing by the prior left only {draws.effective:.0f} effective draws"
         gain = 0.0
-        if self._lone_pulls and (hint is None or (is_rough and draws.log_evidence > hint.floor)):
+        needs_evidence = hint is None or (is_rough and draws.log_evidence > hint.floor)
+        if self._lone_pulls and needs_evidence and not self.demonstration.sessions:
             # Both lose evidence: the sweeps on lone pulls, and the particles where leaders alternate.
             gain = max(self._explorations(local, rng)[1] - local.log_evidence_at_mode, 0.0)
         evidence = Evidence(draws.log_evidence + gain, self.likelihood.source.choice_count, gain)
@@ -162,7 +182,7 @@ class ChainModel(NamedTuple):
             log_priors[SPARE] = spare_log_prior(draws[SPARE])
         log_priors |= {key: x.log_prob(draws[key]) for key, x in unknown.items()}
         logged = (
-            {k: x for k, x in each.items() if k not in (*self.extra, PRIOR_SCALE)}
+            {k: x for k, x in each.items() if k not in (*self.extra, PRIOR_SCALE, BONUS_FACTOR)}
             for each in (whole, whole_prior)
         )
         likelihood = None if self.extra else replace(self.likelihood, at=local.at)
@@ -185,4 +205,9 @@ def _apart(draws: Mapping[str, Floats], d: int) -> dict[str, Floats]:
 
 @lru_cache(maxsize=1)
 def _remembered(*key: Hashable) -> list[LocalLikelihood]:
+    return []
+
+
+@lru_cache(maxsize=32)
+def _remembered_of_sessions(*key: Hashable) -> list[LocalLikelihood]:
     return []

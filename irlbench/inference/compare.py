@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from irlbench.core import Assumptions, Demonstration, Effort, Estimate, Mismatch, Unsupported
+from irlbench.core import (
+    Assumptions,
+    Demonstration,
+    Effort,
+    Estimate,
+    Mismatch,
+    StepLog,
+    Unsupported,
+)
 from irlbench.core.arrays import Floats
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
@@ -103,6 +111,7 @@ def mixture(draws: list[Floats], chances: Floats, count: int, rng: np.random.Gen
 def affordable_rounds(demonstration: Demonstration) -> int:
     """Count the rounds on which many candidates can be fitted, or give 0 if they are too few."""
     offers, d, rounds = demonstration.offers, demonstration.arms.d, demonstration.log.rounds
+    rounds = max([rounds, *(x.log.rounds for x in demonstration.sessions)])
     slots = len(demonstration.arms) if offers is None else offers.arms.shape[1]
     most = min(int(MOST_WORK / round_work(d, slots, False)), rounds)
     return most if most >= min(rounds, ROUNDS_PER_ENTRY * d) else 0
@@ -110,5 +119,10 @@ def affordable_rounds(demonstration: Demonstration) -> int:
 
 def choices_alone(demonstration: Demonstration, rounds: int) -> Demonstration:
     """Keep the log's first rounds, without their propensities, to which each model gives its own measure."""
-    log = replace(demonstration.step_log.first(rounds), propensities=None)
-    return replace(demonstration, log=log, oracle=None, peers=())
+
+    def start(log: StepLog) -> StepLog:
+        return replace(log.first(rounds), propensities=None)
+
+    sessions = tuple(x._replace(log=start(x.log)) for x in demonstration.sessions)
+    log = start(demonstration.step_log)
+    return replace(demonstration, log=log, oracle=None, peers=(), sessions=sessions)

@@ -41,7 +41,7 @@ class Conditional(NamedTuple):
     @classmethod
     def of(cls, centre: Sweeps, sides: Sequence[Sequence[Sweeps]]) -> "Conditional":
         """A side at which the sweeps broke down counts as the centre."""
-        spreads = np.maximum(np.linalg.norm(centre.prior.factor, axis=1), 1e-150)
+        spreads = np.maximum(centre.prior.spreads, 1e-150)
         own = Shape.of(centre, spreads)
         shapes = [
             [Shape.of(x, spreads) if np.isfinite(x.log_evidence) else own for x in pair]

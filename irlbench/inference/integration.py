@@ -7,6 +7,7 @@ spread on either side. Given the settings, θ's likelihood is Gaussian (see `Loc
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -16,11 +17,11 @@ import numpy as np
 from irlbench.core import Gaussian
 from irlbench.core.arrays import Floats
 from irlbench.inference.conditional import Conditional
-from irlbench.inference.local import PRIOR_SCALE, SIDE, LocalLikelihood, SettingsPosterior
+from irlbench.inference.local import SIDE, LocalLikelihood, SettingsPosterior
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.likelihoods.chain.propagation import Propagation, Sweeps
 from irlbench.likelihoods.chain.response import widened, widening
-from irlbench.likelihoods.chain.source import ChainSource
+from irlbench.likelihoods.chain.source import PRIOR_SCALE
 from irlbench.likelihoods.hidden import REACH
 
 MAX_STEPS, MAX_HALVINGS = 20, 3
@@ -58,8 +59,10 @@ class Point(NamedTuple):
 class Integration:
     """For one chain, a Gaussian `prior` of θ, and a prior for each unknown setting."""
 
-    def __init__(self, source: ChainSource, prior: Gaussian, unknown: Mapping[str, ScorePrior]):
-        self.propagation, self._prior, self._unknown = Propagation(source), prior, unknown
+    def __init__(
+        self, propagation: Propagation, prior: Gaussian, unknown: Mapping[str, ScorePrior]
+    ):
+        self.propagation, self._prior, self._unknown = propagation, prior, unknown
 
     def run(self, hint: Hint) -> LocalLikelihood:
         """Its `failure` says if the search or the sweeps did not settle."""
@@ -70,6 +73,16 @@ class Integration:
         frame, failure = np.zeros((0, 0)), ""
         if self._unknown and np.isfinite(centre.height):
             centre, frame, failure = self._search(centre, hint.floor)
+        return self._around(centre, frame if len(frame) else np.eye(len(start)), hint, failure)
+
+    def given(self, shared: LocalLikelihood, hint: Hint) -> LocalLikelihood:
+        """For one of several sessions, whose `shared` fit has the settings' posterior and the evidence."""
+        centre = self._evaluate(shared.settings.centre, None, FINE)
+        own = self._around(centre, shared.settings.frame, hint, shared.failure)
+        evidence = shared.log_evidence if np.isfinite(centre.height) else -np.inf
+        return replace(own, settings=shared.settings, log_evidence=evidence)
+
+    def _around(self, centre: Point, frame: Floats, hint: Hint, failure: str) -> LocalLikelihood:
         sides = []
         if self._unknown and not failure and np.isfinite(centre.height):
             centre = self._evaluate(centre.scores, centre, FINE)
@@ -82,7 +95,7 @@ class Integration:
             ratio = widening(centre.sweeps, lambda prior: settle(prior, centre.sweeps, FINE))
             centre = centre._replace(sweeps=widened(centre.sweeps, ratio))
             sides = [[x._replace(sweeps=widened(x.sweeps, ratio)) for x in xs] for xs in sides]
-        return self._summary(centre, frame if len(frame) else np.eye(len(start)), sides, failure)
+        return self._summary(centre, frame, sides, failure)
 
     def _side(self, centre: Point, step: Floats, is_rough: bool) -> Point:
         """The centre's sites can hold θ at its length there, so a wider prior also gets a fresh start."""
@@ -97,7 +110,7 @@ class Integration:
         own = zip(self._unknown.items(), scores, strict=True)
         values = {key: float(prior.value(score)) for (key, prior), score in own}
         return values, self._prior._replace(
-            factor=values.pop(PRIOR_SCALE, 1.0) * self._prior.factor
+            factor=values.get(PRIOR_SCALE, 1.0) * self._prior.factor
         )
 
     def _evaluate(
@@ -123,7 +136,7 @@ class Integration:
     def _search(self, centre: Point, floor: float) -> tuple[Point, Floats, str]:
         """Find the mode, and a square root of the covariance there."""
         frame = FIRST_WIDTH * np.eye(len(centre.scores))
-        most_curvature = MOST_INFORMATION * self.propagation.source.rounds
+        most_curvature = MOST_INFORMATION * self.propagation.rounds
         for _ in range(MAX_STEPS):
             gradient, curvature, best = self._differences(centre, frame)
             inverse = np.linalg.inv(frame)

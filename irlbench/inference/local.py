@@ -13,10 +13,8 @@ from irlbench.core.arrays import Array, Floats, Scalar
 from irlbench.core.likelihood import Settings
 from irlbench.inference.conditional import Conditional
 from irlbench.inference.setting_priors import ScorePrior
-from irlbench.likelihoods.chain.source import Linearisation
+from irlbench.likelihoods.chain.source import PRIOR_SCALE, Linearisation
 
-# The unknown by which the spread of θ's prior is multiplied.
-PRIOR_SCALE = "prior_scale"
 # The sides of the settings' posterior are measured this many standard deviations from its mode.
 SIDE = 2.0
 

@@ -46,7 +46,7 @@ def lost_rounds_posterior(
     if learner.shows_pairs and not demonstration.log.has_decisions:
         raise Unsupported("without leaders and challengers, a lost round hides all later ones")
     log = replace(demonstration.step_log, propensities=None)
-    whole = replace(demonstration, log=log, oracle=None)
+    whole = replace(demonstration, log=log, oracle=None, sessions=())
     if rule is not None and not rule.perturbs and "noise_sd" not in whole.unknown:
         lasting = ScorePrior.around(whole.noise_sd, 1.0, NOISE)
         whole = replace(whole, unknown={**whole.unknown, "noise_sd": lasting})

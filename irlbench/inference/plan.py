@@ -110,6 +110,8 @@ def _by_likelihood(demonstration: Demonstration, effort: Effort) -> list[Attempt
 
 
 def _walls_stay_put(demonstration: Demonstration) -> bool:
+    if demonstration.sessions and demonstration.unknown:
+        return False
     return demonstration.unknown.keys() <= {*free_settings(demonstration)}
 
 
@@ -179,7 +181,7 @@ def _chain_likelihood(
     moves_walls = any(not declared[key].scales for key in demonstration.unknown)
     source: ChainSource
     if isinstance(learner, Maximiser) and (moves_walls or not is_relaxed):
-        source, free = RoundsChain(demonstration, learner), tuple(declared)
+        source, free = RoundsChain(demonstration, learner, prior.spreads), tuple(declared)
         is_whole = source.rounds == demonstration.log.rounds
         part = "every round" if is_whole else f"the first {source.rounds:,} rounds"
     else:

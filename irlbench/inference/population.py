@@ -26,9 +26,9 @@ from irlbench.inference.averaging import definite
 from irlbench.inference.checks import check
 from irlbench.inference.estimates import Budget
 from irlbench.inference.fit import fit
-from irlbench.inference.local import PRIOR_SCALE
 from irlbench.inference.observe import observe
 from irlbench.inference.unknown_scale import UnknownScale
+from irlbench.likelihoods.chain.source import PRIOR_SCALE
 
 # Of the groups around the population's θ, over the prior's own spread. Near zero, chains mix slowly.
 SPREAD = (-0.9, 0.6)
@@ -54,6 +54,8 @@ def pooled_posterior(
     demonstration: Demonstration, assumed: Assumptions, budget: Budget, effort: Effort
 ) -> Estimate:
     """This group's part of it, with the `population`'s θ and the groups' `spread`."""
+    if demonstration.sessions:
+        raise Unsupported("pool=true cannot go with sessions, which already share their settings")
     if not 1 < len(demonstration.peers) <= MOST_GROUPS:
         raise Unsupported(
             f"pool=true needs a log with from 2 to {MOST_GROUPS} groups in a column `group`"

@@ -42,8 +42,8 @@ def prior_of(demonstration: Demonstration, assumed: Assumptions) -> dist.Distrib
     if assumed.prior is not None:
         return theta_prior(assumed.prior, d)
     prior = theta_prior(demonstration.prior, d)
-    is_bounded = getattr(demonstration.learner, "rewards", None) == "binary"
-    if not demonstration.recorded or is_bounded or exact_gaussian(prior) is None:
+    has_clicks = getattr(demonstration.learner, "rewards", None) in ("binary", "logistic")
+    if not demonstration.recorded or has_clicks or exact_gaussian(prior) is None:
         return prior
     return _with_unknown_scale(prior)
 

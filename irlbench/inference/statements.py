@@ -22,7 +22,10 @@ DOUBT = 1.2
 # Where a learner is said never to explore, a wider model expects about this much exploration.
 SLIGHT = 0.02
 # These describe the circumstances of a log, and hold for its learner's neighbours too.
-KEPT = ("rounds_before", "sample_rate", "batch", "forced", "intercept", "rewards", "baseline")
+KEPT = (
+    *("rounds_before", "warm_start", "sample_rate", "drift"),
+    *("batch", "forced", "intercept", "rewards", "baseline"),
+)
 BATCH_FACTORS = (0.2, 0.5, 2, 5)
 
 
@@ -58,7 +61,7 @@ class Stated(NamedTuple):
             prior = Spread(0 * theta[0], np.sqrt((theta**2).mean(axis=0)))
         has_prior = given is None or assumed.prior is not None or assumed.model is not None
         if not has_prior and isinstance(own := prior_of(log.demonstration, assumed), UnknownScale):
-            spread = np.linalg.norm(gaussian_summary(own).factor, axis=1)
+            spread = gaussian_summary(own).spreads
             scale = np.median(np.sqrt(((theta / spread) ** 2).mean(axis=1)))
             prior = Spread(0 * spread, scale * spread)
         held = replace(
@@ -74,7 +77,7 @@ class Stated(NamedTuple):
     def anchor(self) -> tuple[str, float] | None:
         """The stated setting that is not doubted, because to multiply it is to divide θ and the noise."""
         learner = self.demonstration.learner
-        if not isinstance(learner, Maximiser) or learner.rewards == "binary":
+        if not isinstance(learner, Maximiser) or learner.has_clicks:
             return None
         values = learner.values_in_use()
         if values.get("baseline") or learner.make_memory().adapts:
@@ -101,7 +104,7 @@ def with_doubted_settings(stated: Stated, seen: Demonstration) -> list[Demonstra
     values = learner.values_in_use() | {"explore": float(learner.make_policy().explore) or SLIGHT}
     # Alone, the noise level would only rescale θ, and no log could reject it.
     has_unit = anchor or learner.make_memory().adapts or isinstance(learner, RidgeLearner)
-    if learner.rewards != "binary" and has_unit:
+    if has_unit and not learner.has_clicks:
         values["noise_sd"] = seen.noise_sd
     if learner.make_policy().floors:
         del values["explore"]

@@ -18,6 +18,7 @@ from irlbench.inference.outline import Log
 from irlbench.inference.priors import PRIOR_DRAWS, summarise
 from irlbench.inference.setting_priors import ScorePrior
 from irlbench.likelihoods.chain.filter import ChainLikelihood
+from irlbench.likelihoods.chain.propagation import Propagation
 from irlbench.samplers.importance import Weighted
 
 DRAWS_CHECKED = 128
@@ -62,7 +63,7 @@ def surrogate(
         key: ScorePrior.like(log.prior[key], declared[key].low, declared[key].high)
         for key in log.observation.sampled
     }
-    local = Integration(likelihood.source, near, unknown).run(Hint())
+    local = Integration(Propagation(likelihood.source), near, unknown).run(Hint())
     return Surrogate(
         original=replace(likelihood, at=local.at),
         local=local,

@@ -11,7 +11,6 @@ from irlbench.core import Assumptions, Demonstration, Effort, Gaussian, Unsuppor
 from irlbench.core.arrays import Floats
 from irlbench.inference.abc import distances
 from irlbench.inference.compare import Candidate, Fitted, affordable_rounds, choices_alone, compare
-from irlbench.inference.local import PRIOR_SCALE
 from irlbench.inference.plan import first_likelihood
 from irlbench.inference.statements import (
     Stated,
@@ -22,7 +21,8 @@ from irlbench.inference.statements import (
 )
 from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.inference.wide_chains import wide_chains
-from irlbench.learners.stepwise.maximiser import Maximiser
+from irlbench.learners.stepwise.maximiser import Maximiser, RewardLearner
+from irlbench.likelihoods.chain.source import PRIOR_SCALE
 from irlbench.likelihoods.hidden import WalledLikelihood
 
 # An explanation with one more culprit needs this much more log evidence.
@@ -83,8 +83,11 @@ def _of_maximiser(stated: Stated, rng: np.random.Generator) -> list[Alternative]
     rounds = forced + max(LEAST_ROUNDS, int(SHARE * (stated.demonstration.log.rounds - forced)))
     seen = choices_alone(stated.demonstration, min(rounds, most_rounds))
     seen = replace(seen, unknown=stated.sampled)
-    others = [*with_doubted_settings(stated, seen), *rearranged(stated, seen)]
-    others += neighbours(seen) if stated.has_learner else []
+    others = []
+    # A learner of no rule is never wrong, though one with the right rule would fit better.
+    if isinstance(own, RewardLearner):
+        others += [*with_doubted_settings(stated, seen), *rearranged(stated, seen)]
+        others += neighbours(seen) if stated.has_learner else []
     return _by_evidence(stated, seen, others, rng)
 
 
@@ -105,7 +108,7 @@ def _by_evidence(
         found.append(Alternative(log_odds, theta, {}, stretch=stated.stretch(theta)))
         # The others have the wide prior too only if it is worth a second culprit.
         best = wide if log_odds > SIMPLER else base
-    candidates = [Candidate(x, best.candidate.assumed, 0.0, _guesses(x, best)) for x in others]
+    candidates = [Candidate(x, best.candidate.assumed, 0.0, best.medians) for x in others]
     progress.report("doubting the settings and the learner")
     for each in compare(candidates, rng, BEHIND, best):
         log_odds = each.log_weight - base.log_weight
@@ -113,10 +116,6 @@ def _by_evidence(
             log_odds = each.log_weight_by_sweeps - base.log_weight_by_sweeps
         found.append(_alternative(stated, each, log_odds))
     return found
-
-
-def _guesses(other: Demonstration, best: Fitted) -> dict[str, float]:
-    return {key: x for key, x in best.medians.items() if key in (*other.unknown, PRIOR_SCALE)}
 
 
 def _alternative(stated: Stated, fitted: Fitted, log_odds: float) -> Alternative:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from irlbench.core import Arms, Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.core.arms import MAX_FIXED_DIMENSION
+from irlbench.core.demonstration import Session
 from irlbench.core.offers import MAX_OFFERS
 from irlbench.core.settings import DEFAULT_NOISE
 from irlbench.io.arms import list_arms, write_arms
@@ -76,7 +78,7 @@ def read_demonstrations(
     for notes, table in _groups(source):
         if changing:
             # A group among many has only the offers that it saw, and not the whole catalogue.
-            few = notes and not source.per_arm and len(ids) > MAX_OFFERS
+            few = notes.keys() == {"group"} and not source.per_arm and len(ids) > MAX_OFFERS
             own_ids, offered = _offered(table, known) if few else (ids, known)
             own, steps = _changing(table, own_ids, source.features, offered, source.per_arm)
             seen = Demonstration(own, steps, learner, noise_sd, recorded=True)
@@ -89,7 +91,8 @@ def read_demonstrations(
                 f"{MAX_FIXED_DIMENSION}; choose with data.features=[...] and data.categories=[...]"
             )
         seen = replace(seen, notes={**notes, **seen.notes}, caveats=source.caveats, reading=reading)
-        found.append(seen.stating_only(stated))
+        found.append(seen)
+    found = [each.stating_only(stated) for each in _with_sessions(found)]
     peers = tuple(found)
     return [replace(each, peers=peers) for each in found] if len(found) > 1 else found
 
@@ -135,13 +138,18 @@ def _changing(
 
 
 def _groups(source: LogTable) -> Iterator[tuple[dict[str, str], Table]]:
-    table, names = source.table, source.groups
-    if "group" not in table:
-        yield {}, table
-        return
-    starts = np.searchsorted(table.arrays["group"], np.arange(len(names) + 1))
-    for code in sorted(range(len(names)), key=names.__getitem__):
-        yield {"group": names[code]}, table.take(slice(*starts[code : code + 2]))
+    table, runs = source.table, source.runs
+    starts = np.searchsorted(table.arrays["group"], np.arange(len(runs) + 1))
+    for code in sorted(range(len(runs)), key=lambda code: runs[code].get("group", "")):
+        yield runs[code], table.take(slice(*starts[code : code + 2]))
+
+
+def _with_sessions(found: list[Demonstration]) -> Iterator[Demonstration]:
+    """Tell each session of its group's others. They get one prior."""
+    for _, runs in groupby(found, lambda each: each.notes.get("group")):
+        own = list(runs)
+        sessions = tuple(Session(x.arms, x.step_log) for x in own if "session" in x.notes)
+        yield from (replace(x, sessions=sessions, prior=own[0].prior) for x in own)
 
 
 def _demonstration(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from irlbench.core import InputError
 from irlbench.core.checks import check_choice, check_flag
@@ -10,6 +11,7 @@ from irlbench.core.checks import check_choice, check_flag
 LOG_COLUMNS = (
     *("arm", "phase", "pulls", "eliminated", "leader", "challenger", "timestamp", "group"),
     *("cut_short", "round", "chosen", "available", "propensity", "model_version", "position"),
+    *("pdrop", "skip_learn"),
 )
 REWARDS = ("reward", "rewards")
 # In a log, these are outcomes too, unless every offer has one.
@@ -24,7 +26,9 @@ class Layout:
     """How to read your files, where they do not say it themselves.
 
     `columns` maps our names to yours, or to None for a column that only has our name. `id` is for
-    an arms' file that differs from the log. `features` and `categories` pick columns of the arms'
+    an arms' file that differs from the log, and `session` may list several columns.
+
+    `features` and `categories` pick columns of the arms'
     file or, if that has no features, of the log. `context` names the log's columns that a learner
     with a model for each arm saw. `order` is `file`, or the column that orders the rows.
 
@@ -32,7 +36,7 @@ class Layout:
     are Vowpal Wabbit's `-q` pairs, such as `UA`.
     """
 
-    columns: Mapping[str, str | None] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
     features: Sequence[str] | None = None
     categories: Sequence[str] = ()
     time_format: str | None = None
@@ -49,8 +53,10 @@ class Layout:
                 "data.columns must map our names to yours, as in data.columns.arm=item"
             )
         for ours in self.columns:
-            check_choice("key of data.columns", ours, ["id", *LOG_COLUMNS])
-        columns = {k: v if v is None else str(v) for k, v in self.columns.items()}
+            check_choice("key of data.columns", ours, ["id", "session", *LOG_COLUMNS])
+        columns: dict[str, Any] = {k: v if v is None else str(v) for k, v in self.columns.items()}
+        if isinstance(names := self.columns.get("session"), list | tuple):
+            columns["session"] = list(map(str, names))
         object.__setattr__(self, "columns", columns)
         for key in ("features", "categories", "context", "interactions"):
             names = getattr(self, key) if key == "features" else getattr(self, key) or ()
@@ -64,7 +70,7 @@ class Layout:
             object.__setattr__(self, "encoding", _encoding(str(self.encoding)))
         if self.time_format:
             _check_time_format(self.time_format)
-        for name in (*columns.values(), *(self.features or ()), *self.categories, self.order):
+        for name in (*self.named, *(self.features or ()), *self.categories, self.order):
             if column_key(str(name)) in REWARDS:
                 raise InputError(f"the column {name!r} holds rewards, which are never used")
         for name in self.context:
@@ -76,6 +82,18 @@ class Layout:
             raise InputError(
                 "data.interactions must be pairs of namespaces' first letters, such as [UA]"
             )
+
+    @property
+    def session_columns(self) -> list[str]:
+        """The columns that tell a group's sessions apart."""
+        names = self.columns.get("session") or []
+        return [names] if isinstance(names, str) else names
+
+    @property
+    def named(self) -> list[str]:
+        """All the user's names in `columns`."""
+        others = (name for key, name in self.columns.items() if name and key != "session")
+        return [*others, *self.session_columns]
 
     def id_names(self, *keys: str) -> list[str]:
         """The names that a column of arms' ids may have, the user's first."""

@@ -9,6 +9,8 @@ from irlbench.core.demonstration import NEEDS_FIXED_ARMS
 from irlbench.io.layout import LOG_COLUMNS, Layout
 from irlbench.io.reading import Reading
 
+# This starts the key of each column that marks sessions.
+SESSION = "session "
 PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore", "action_prob")
 # The columns that each shape of log has, beside `arm` and `group`.
 OF_PHASES = ("phase", "pulls", "eliminated", "cut_short")
@@ -20,7 +22,7 @@ class Columns(NamedTuple):
     """Positions in the file: of our columns, of stated features, and of the columns left over.
 
     If `open`, any of those that holds numbers may be a feature. If `per_arm`, the features are a
-    context, for which each arm has its own θ.
+    context, for which each arm has its own θ. `runs` are those of `ours` that tell groups and sessions apart.
     """
 
     ours: dict[str, int]
@@ -29,6 +31,11 @@ class Columns(NamedTuple):
     others: dict[int, str]
     open: bool
     per_arm: bool
+    has_unordered_slates: bool
+
+    @property
+    def runs(self) -> list[str]:
+        return [key for key in self.ours if key == "group" or key.startswith(SESSION)]
 
 
 def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features: bool) -> Columns:
@@ -56,14 +63,22 @@ def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features
     if offers and "round" not in found:
         raise InputError(f"{label} has a column `chosen`, so it needs a column `round` too")
     if learner.maximises:
-        shape += ("model_version",)
-    if learner.maximises and _has_slates(reading, found):
+        shape += ("model_version", "pdrop", "skip_learn")
+    elif layout.session_columns:
+        raise InputError(
+            f"sessions need a learner that maximises its reward, which {learner.name} does not; "
+            "name the column as data.columns.group"
+        )
+    sessions = {SESSION + name: reading.take([name], "session") for name in layout.session_columns}
+    has_slates = learner.maximises and _has_slates(reading, found, sessions)
+    if has_slates:
         shape = (*(key for key in shape if key not in ("propensity", "pulls")), "position")
     ours = {
         key: reading.take([name], key)
         for key, name in found.items()
         if key in ("arm", "group", *shape)
     }
+    ours |= sessions
     if layout.order not in (None, "file"):
         ours["order"] = reading.take([str(layout.order)], "order")
     named = layout.context or (offers and not has_features and layout.features) or ()
@@ -71,23 +86,29 @@ def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features
     numbers = {name: reading.take([name], use) for name in named if name not in categories}
     levels = {name: reading.take([name], "category") for name in categories}
     is_open = offers and not (has_features or per_arm) and layout.features is None
-    return Columns(ours, numbers, levels, reading.undecided(), is_open, per_arm)
+    is_unordered = has_slates and "position" not in ours
+    return Columns(ours, numbers, levels, reading.undecided(), is_open, per_arm, is_unordered)
 
 
-def _has_slates(reading: Reading, found: dict[str, str]) -> bool:
-    """Whether some early round has several positions. Otherwise that column means nothing special."""
-    if not {"round", "position"} <= set(found):
+def _has_slates(reading: Reading, found: dict[str, str], sessions: dict[str, int]) -> bool:
+    """Whether some early round has several positions or, with none, most have several chosen offers."""
+    if "round" not in found or not {"position", "chosen"} & set(found):
         return False
     keys = [key for key in ("group", "round", "chosen") if key in found]
-    start = reading.start.pick({key: reading.start.names.index(found[key]) for key in keys})
+    places = {key: reading.start.names.index(found[key]) for key in keys} | sessions
+    start = reading.start.pick(places)
     shown = start.flags("chosen", blank="no") if "chosen" in found else np.ones(len(start), bool)
-    codes = np.array([start.coded(key)[0][shown] for key in keys if key != "chosen"])
-    return np.unique(codes, axis=1).shape[1] < codes.shape[1]
+    codes = np.array([start.coded(key)[0] for key in places if key != "chosen"])
+    if "position" in found:
+        return np.unique(codes[:, shown], axis=1).shape[1] < shown.sum()
+    # Rows of one round that lie apart are more likely two runs.
+    stretches = np.cumsum(np.diff(codes, prepend=-1).any(axis=0)) - 1
+    return bool(np.mean(np.bincount(stretches, shown) > 1) > 0.5)
 
 
 def _named(reading: Reading, layout: Layout) -> dict[str, str]:
     """The file's name for each of our columns. One that a key names for another use is not ours."""
-    stated = [*filter(None, layout.columns.values())]
+    stated = layout.named
     features = [*layout.context, *(layout.features or ()), *layout.categories]
     found = {}
     for ours in LOG_COLUMNS:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from irlbench.core import InputError, Learner
 from irlbench.core.offers import MAX_ENTRIES
@@ -33,12 +34,12 @@ SizeCheck = Callable[[int, int, int], None]
 class LogTable(NamedTuple):
     """The rows, by group and then in time. `per_arm` is as in `Columns`.
 
-    The table's arrays are `group`, which indexes `groups`, and, where the log has them, `round`,
-    `chosen`, `propensity` and the matrix `features`.
+    The table's arrays are `group`, which indexes the names of the `runs`, and, where the log has
+    them, `round`, `chosen`, `propensity` and the matrix `features`.
     """
 
     table: Table
-    groups: list[str]
+    runs: list[dict[str, str]]
     features: list[str]
     per_arm: bool
     reading: Reading
@@ -56,16 +57,16 @@ def read_log_table(
     start, parts = open_table(source, "log", layout.id_names("arm"), layout.encoding)
     reading = Reading(start.take(slice(ROWS_SAMPLED)))
     columns = log_columns(reading, layout, learner, bool(listed and listed.arms))
-    if check_size and "chosen" in columns.ours and not {"group", "available"} & set(columns.ours):
+    if (
+        check_size
+        and "chosen" in columns.ours
+        and not (columns.runs or "available" in columns.ours)
+    ):
         parts = _checked(parts, reading, columns, check_size)
     table = available_offers(_whole(reading, columns, parts))
     if listed is None and (columns.per_arm or "chosen" not in table):
         refuse_false_arms(table, start)
-    groups, codes = [""], np.zeros(len(table), np.int8)
-    if "group" in table:
-        codes, groups = coded_ids(table, "group")
-    if len(groups) > MAX_GROUPS:
-        raise InputError(f"{table.label} has {len(groups)} groups; the limit is {MAX_GROUPS:,}")
+    codes, runs = _runs(table, columns)
     table = replace(table, arrays={**table.arrays, "group": codes})
     counts = columns.ours.get("round") != columns.ours.get("timestamp")
     table, by, caveats = in_order(table, layout, counts, columns.per_arm or "chosen" in table)
@@ -80,19 +81,37 @@ def read_log_table(
         )
     if "number" in table.arrays:
         reading.notes.append("lacks rounds, which its column `round` is taken to count")
+    if columns.has_unordered_slates:
+        reading.notes.append("has several chosen offers a round, taken for slates with no order")
+        table = replace(table, arrays={**table.arrays, "unordered": table.arrays["chosen"]})
     if "chosen" in table:
         check_rounds(table)
     arrays, features = read_features(table, reading, columns, layout)
     table = replace(table, arrays={**table.arrays, **arrays})
     table = table.without(*set(table.names) - set(columns.ours))
     caveats += describe_unused(reading, columns, learner)
-    return LogTable(table, groups, features, columns.per_arm, reading, caveats)
+    return LogTable(table, runs, features, columns.per_arm, reading, caveats)
+
+
+def _runs(table: Table, columns: Columns) -> tuple[np.ndarray, list[dict[str, str]]]:
+    """Give each row's run, and each run's `group` and `session`, in the order of their first rows."""
+    if not columns.runs:
+        return np.zeros(len(table), np.int8), [{}]
+    codes, ids = np.zeros(len(table), np.int64), {x: coded_ids(table, x) for x in columns.runs}
+    for own, names in ids.values():
+        codes = pd.factorize(codes * len(names) + own)[0]
+    if (count := codes.max() + 1) > MAX_GROUPS:
+        raise InputError(f"{table.label} has {count} groups; the limit is {MAX_GROUPS:,}")
+    runs = []
+    for row in np.unique(codes, return_index=True)[1]:
+        cells = {key: names[own[row]] for key, (own, names) in ids.items()}
+        runs.append({"group": cells.pop("group", "")})
+        runs[-1] |= {"session": "/".join(cells.values())} if cells else {}
+    return codes, runs
 
 
 def _require_file_order(reading: Reading, columns: Columns, layout: Layout) -> None:
-    start, groups = reading.start, np.zeros(len(reading.start), np.int32)
-    if "group" in columns.ours:
-        groups = start.pick(columns.ours).coded("group")[0]
+    start, groups = reading.start, _runs(reading.start.pick(columns.ours), columns)[0]
     for index, name in enumerate(start.names):
         if index not in reading.taken:
             refuse_another_order(start.pick({name: index}), name, groups, layout)

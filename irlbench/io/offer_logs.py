@@ -10,7 +10,7 @@ import pandas as pd
 from irlbench.core import Arms, InputError, Offers, StepLog
 from irlbench.core.arrays import Floats
 from irlbench.core.offers import check_offers
-from irlbench.io.slates import shown_rows, with_history
+from irlbench.io.slates import has_slates, history_columns, shown_rows, with_history
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_table
 
@@ -35,7 +35,7 @@ def check_rounds(table: Table) -> None:
     """Refuse a log unless each round has one chosen offer or a slate, and some round has another too."""
     rounds, chosen = table.arrays["round"], table.arrays["chosen"]
     picks = np.bincount(rounds, chosen)
-    picks = np.minimum(picks, 1) if "position" in table else picks
+    picks = np.minimum(picks, 1) if has_slates(table) else picks
     if (picks != 1).any():
         number = (picks != 1).argmax()
         own = np.flatnonzero((rounds == number) & (chosen | (picks[number] == 0)))
@@ -46,7 +46,7 @@ def check_rounds(table: Table) -> None:
             "slate needs a column `position`. If the log has several runs, name the column that tells "
             "them apart as data.columns.group",
         )
-    if chosen.all() and "position" not in table:
+    if chosen.all() and not has_slates(table):
         raise InputError(
             f"{table.label}: no round shows a choice, since each has only its chosen offer. Add the "
             "other offers, or write data.columns.chosen=null to read the rows as pulls"
@@ -105,7 +105,7 @@ def read_offer_log(
     offers = Offers(
         vectors, offered, tuple(features) if per_arm else (), chances if complete else None
     )
-    offers = offers.take(rounds[picks]) if "position" in table else offers
+    offers = offers.take(rounds[picks]) if has_slates(table) else offers
     log = StepLog(
         rows[picks], len(ids), None, False, offers, None if logged is None else logged[picks]
     )
@@ -129,6 +129,8 @@ def write_offer_log(path: Path, arms: Arms, log: StepLog) -> None:
     """In the form that is read back: with `data.context`, if each arm has its own model."""
     offers = log.offers
     assert offers is not None
+    if log.positions is not None:
+        offers = offers.of_whole_slates(log.slots, log.positions)
     names = offers.context or arms.features
     chosen = offers.arms == log.pulled[:, None]
     # A slate's first row has all its offers, and takes the choices of the others.
@@ -136,14 +138,16 @@ def write_offer_log(path: Path, arms: Arms, log: StepLog) -> None:
     places = np.zeros(chosen.shape, dtype=int)
     places[heads, log.slots] = 1 + np.arange(log.rounds) - heads
     chosen, is_head = places > 0, (heads == np.arange(log.rounds))[:, None]
-    every_offer = not offers.context or bool((offers.arms < 0).any()) or offers.chances is not None
+    is_uneven = bool((offers.arms < 0).any()) or log.has_unordered_slates
+    every_offer = not offers.context or is_uneven or offers.chances is not None
     rounds, slots = np.nonzero(is_head & (offers.arms >= 0 if every_offer else chosen))
     blocks = offers.vectors.reshape(*chosen.shape, -1, len(names))
     ids = np.array(arms.ids, dtype=object)[offers.arms[rounds, slots]]
     columns = [("round", log.round_numbers[rounds]), ("arm", ids)]
     columns += [("chosen", 1 * chosen[rounds, slots])] if every_offer else []
-    columns += [] if log.positions is None else [("position", places[rounds, slots])]
-    columns += [] if log.versions is None else [("model_version", log.versions[rounds])]
+    if log.positions is not None and not log.has_unordered_slates:
+        columns.append(("position", places[rounds, slots]))
+    columns += [(name, values[rounds]) for name, values in history_columns(log).items()]
     columns += zip(names, blocks[rounds, slots, slots if offers.context else 0].T, strict=True)
     if offers.chances is not None:
         columns.append(("propensity", offers.chances[rounds, slots]))

@@ -86,6 +86,8 @@ def check_count(
         return (), None
     rows = np.lexsort([values, runs]) if back.any() else np.arange(len(values))
     values, first = values[rows], np.diff(runs[rows], prepend=-1) != 0
+    if layout.session_columns:  # Each starts with a blank memory, wherever the count stands.
+        values = values - values[first][np.cumsum(first) - 1] + 1
     steps = np.where(first, values, np.diff(values, prepend=0))  # a count starts at 0 or 1
     longest = rounds.counts("pulls")[rows] if "pulls" in rounds else np.ones(1)
     gaps = steps > np.maximum(longest, np.roll(longest, 1))

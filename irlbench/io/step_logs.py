@@ -7,7 +7,7 @@ import numpy as np
 from irlbench.core import Arms, InputError, StepLog
 from irlbench.core.logs import MAX_ROUNDS, row_type
 from irlbench.io.offer_logs import propensities
-from irlbench.io.slates import shown_rows, with_history
+from irlbench.io.slates import history_columns, shown_rows, with_history
 from irlbench.io.tables import Table
 from irlbench.io.writing import write_table
 
@@ -20,12 +20,12 @@ def write_step_log(path: Path, arms: Arms, log: StepLog) -> None:
     shown = {"arm": log.pulled}
     if log.pairs is not None:
         shown |= {"leader": log.pairs[:, 0], "challenger": log.pairs[:, 1]}
-    versions = {} if log.versions is None else {"model_version": log.versions}
-    changes = [x[1:] != x[:-1] for x in (shown | versions).values()]
+    history = history_columns(log)
+    changes = [x[1:] != x[:-1] for x in (shown | history).values()]
     starts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
     ids = np.array([*arms.ids, ""], dtype=object)
     columns = {name: ids[x[starts]] for name, x in shown.items()}
-    columns |= {name: x[starts] for name, x in versions.items()}
+    columns |= {name: x[starts] for name, x in history.items()}
     columns["pulls"] = np.diff(starts, append=log.rounds)
     if log.cut_short:
         columns["cut_short"] = (starts == starts[-1]).astype(np.int8)

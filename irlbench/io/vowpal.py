@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,10 @@ def read_vowpal(path: Path, layout: Layout) -> tuple[Arms, StepLog, dict[str, An
     notes += [f"{unlabelled} rounds have no label, so VW did not learn from them."] * (
         unlabelled > 0
     )
+    if log.weights is not None and not log.weights.all():
+        notes.append(f"VW did not learn from {(log.weights == 0).sum()} rounds (`_skipLearn`).")
+    if log.weights is not None and log.weights.max() > 1:
+        notes.append("The log is a sample of the events, as `pdrop` says.")
     assert log.offers is not None
     return (
         log.offers.mean_arms([str(slot + 1) for slot in range(width)], names),
@@ -126,4 +131,6 @@ def _log(vectors: np.ndarray, rounds: Sequence[Decision]) -> StepLog:
     logged[offered] = np.concatenate([each.chances for each in rounds])
     complete = logged if np.isfinite(logged[offered]).all() else None
     offers = Offers(vectors, np.where(offered, slots, -1), chances=complete)
-    return StepLog(pulled, len(slots), None, False, offers, logged[np.arange(len(pulled)), pulled])
+    log = StepLog(pulled, len(slots), None, False, offers, logged[np.arange(len(pulled)), pulled])
+    weights = np.array([each.weight for each in rounds])
+    return replace(log, weights=weights) if (weights != 1).any() else log

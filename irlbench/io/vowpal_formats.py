@@ -33,6 +33,8 @@ class Decision(NamedTuple):
     chosen: int | None
     chances: list[float]
     time: str = ""
+    # The rounds that it stands for, which is 0 if VW did not learn from it.
+    weight: float = 1.0
 
 
 class Malformed(ValueError):
@@ -135,10 +137,9 @@ def _json_decision(number: int, event: dict[str, Any]) -> Decision:
     actions = dict(context).get("_multi")
     if "_slots" in dict(context) or "_outcomes" in event:
         raise Malformed(SLOTS)
-    if event.get("_skipLearn"):
-        raise Malformed("VW did not learn from it (`_skipLearn`), which irlbench cannot model")
-    if event.get("pdrop"):
-        raise Malformed("the log is a sample of the events (`pdrop`), which irlbench cannot model")
+    if not 0 <= (dropped := _finite(event.get("pdrop") or 0, "pdrop")) < 1:
+        raise Malformed(f"pdrop must be at least 0, and below 1; got {dropped:g}")
+    weight = 0.0 if event.get("_skipLearn") else 1 / (1 - dropped)
     if not (type(actions) is list and actions and all(isinstance(x, _Object) for x in actions)):
         raise Malformed("it needs the offers as a list of objects under `c` and `_multi`")
     ranked, logged = event.get("a", []), event.get("p", [])
@@ -158,7 +159,9 @@ def _json_decision(number: int, event: dict[str, Any]) -> Decision:
     for action, chance in zip(ranked, logged, strict=False):
         chances[action - 1] = _chance(chance, action == index + 1)
     shared, *offers = (list(_json_features(node, " ")) for node in (context, *actions))
-    return Decision(number, shared, offers, index, chances, str(event.get("Timestamp") or ""))
+    return Decision(
+        number, shared, offers, index, chances, str(event.get("Timestamp") or ""), weight
+    )
 
 
 def _json_features(node: _Object, space: str) -> Iterator[Feature]:

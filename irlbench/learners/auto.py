@@ -13,6 +13,7 @@ from irlbench.learners.gradient import Gradient, VowpalWabbit
 from irlbench.learners.greedy import EpsilonGreedy, Softmax
 from irlbench.learners.lints import LinTS
 from irlbench.learners.linucb import LinUCB
+from irlbench.learners.logistic_ts import LogisticTS
 from irlbench.learners.plain_arms import UCB1, BetaTS
 
 # Each learner, with the settings that it is first tried with.
@@ -51,7 +52,9 @@ class Auto(Learner):
     rewards: str | None = None
     baseline: Value = None
     rounds_before: Value = None
+    warm_start: bool | None = None
     sample_rate: Value = None
+    drift: Value = None
 
     @property
     def declared_settings(self) -> dict[str, Setting]:
@@ -84,8 +87,9 @@ class Auto(Learner):
         if self.rewards == "binary":
             return ["rewards=binary"]
         lacks = self.rounds_before or (self.sample_rate or 1) < 1
-        is_whole = not lacks and demonstration.step_log.numbers is None
-        return super().fixing_scale(demonstration) if is_whole else []
+        if lacks or self.rewards == "logistic" or Softmax().lacks_rounds(demonstration):
+            return []
+        return super().fixing_scale(demonstration)
 
     def with_log_defaults(self, demonstration: Demonstration) -> Demonstration:
         """The features, the prior and the noise level are the same for every learner."""
@@ -98,6 +102,8 @@ class Auto(Learner):
         """List each family that can have the stated settings."""
         families = FAMILIES + (FOR_OFFERS if demonstration.offers is not None else ())
         families += FOR_PLAIN_ARMS if demonstration.has_plain_arms else ()
+        if demonstration.offers is not None and not demonstration.states("noise_sd"):
+            families += ((LogisticTS, {"scale": UNKNOWN}),)
         shared, found = {"forced": None} | self.stated, []
         for kind, settings in families:
             own = {field.name for field in fields(kind)}

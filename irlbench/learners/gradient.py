@@ -7,13 +7,13 @@ from irlbench.core import Demonstration
 from irlbench.core.settings import UNKNOWN, Value
 from irlbench.learners.parts.memory import AdaptiveSteps, DeltaRule
 from irlbench.learners.parts.policy import Policy
-from irlbench.learners.stepwise.maximiser import Maximiser
+from irlbench.learners.stepwise.maximiser import RewardLearner
 
 VW_EXPLORE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gradient(Maximiser):
+class Gradient(RewardLearner):
     """w ← w + `learning_rate` · x (r − x · w), as in Rescorla and Wagner (1972).
 
     It picks by a softmax, or greedily if `temperature` is None. `discount` decays the weights.
@@ -35,7 +35,7 @@ class Gradient(Maximiser):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VowpalWabbit(Maximiser):
+class VowpalWabbit(RewardLearner):
     """`--cb_explore_adf` with its default update. `--softmax --lambda L` is a `temperature` of 1/L.
 
     With neither `explore` nor `temperature`, a log's own is inferred, and a simulation takes ε = 0.05.

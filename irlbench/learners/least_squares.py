@@ -21,3 +21,16 @@ def least_squares(vectors: Floats, counts: Ints, reward_totals: Floats) -> Float
     root = np.sqrt(counts[pulled])
     design, response = vectors[pulled] / units * root[:, None], reward_totals[pulled] / root
     return np.linalg.lstsq(design, response, rcond=RANK_TOLERANCE / root.max())[0] / units
+
+
+def logistic_regression(vectors: Floats, counts: Floats, clicks: Floats, baseline: float) -> Floats:
+    """Fit θ to each row's clicks. A ridge of 1 keeps it finite where they can be told apart perfectly."""
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    def loss(theta: Floats) -> tuple[float, Floats]:
+        odds = baseline + vectors @ theta
+        value = counts @ np.logaddexp(0, odds) - clicks @ odds + theta @ theta / 2
+        return value, (counts * expit(odds) - clicks) @ vectors + theta
+
+    return minimize(loss, np.zeros(vectors.shape[1]), jac=True, options={"maxiter": 1000}).x

@@ -110,7 +110,7 @@ class RiverLinUCB(LinUCB):
         return {"beta": 1} if self.alpha == 1 else {}
 
     def fixing_scale(self, demonstration: Demonstration) -> list[str]:
-        of_widths = demonstration.states("beta") and self.rewards != "binary"
+        of_widths = demonstration.states("beta") and not self.has_clicks
         return super().fixing_scale(demonstration) + [f"beta={self.beta:g}"] * of_widths
 
     def make_memory(self) -> Ridge:

@@ -11,11 +11,11 @@ from irlbench.learners.parts.bonuses import CountBonus
 from irlbench.learners.parts.memory import Ridge
 from irlbench.learners.parts.perturbations import BetaDraw
 from irlbench.learners.parts.policy import Policy
-from irlbench.learners.stepwise.maximiser import Maximiser
+from irlbench.learners.stepwise.maximiser import RewardLearner
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlainMaximiser(Maximiser):
+class PlainMaximiser(RewardLearner):
     """One for which θ is simply each arm's mean."""
 
     takes_offers: ClassVar[bool] = False

@@ -30,9 +30,9 @@ class SimulatedLearner(Learner):
         )
 
     def facing(self, noise: str) -> Self:
-        if self.rewards == BINARY and noise != "gaussian":
+        if self.rewards != "gaussian" and noise != "gaussian":
             raise InputError(
-                f"binary rewards bring their own noise, so they cannot take noise={noise}"
+                f"{self.rewards} rewards bring their own noise, so they cannot take noise={noise}"
             )
         twin = copy(self)
         vars(twin)["_noise"] = noise

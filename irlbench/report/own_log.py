@@ -63,11 +63,10 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
     """The headline and the blocks."""
     rows = results.table[results.table["method"].isin(results.studied)]
     lines: dict[str, list[Mapping[str, Any]]] = {name: [] for name in NOTES}
-    growths = {}
+    growths, told = {}, []
     for (_, row), record in zip(rows.iterrows(), results.records_of(rows), strict=True):
-        place = varying_columns(results, row["cell"]) | (
-            {"group": row["group"]} if "group" in row else {}
-        )
+        place = varying_columns(results, row["cell"])
+        place |= {key: row[key] for key in ("group", "session") if row.get(key)}
         place |= {"estimator": row["method"]} if len(results.studied) > 1 else {}
         values, summary = record.get("estimates", {}), record.get("insight", {})
         if values.get("mean") and record["row"].get("scale_known", True):
@@ -82,9 +81,14 @@ def own_log_findings(results: Results) -> tuple[list[str], list[Table | Picture]
             columns |= _wider(values, f"wider_{lead}")
             if lead == "direction" or has_common_part(values):
                 lines[lead] += [place | line for line in pd.DataFrame(columns).to_dict("records")]
-        for name in ("unidentified", "best_arms", "drivers", "settings"):
+        for name in ("unidentified", "best_arms", "drivers"):
             lines[name] += [place | line for line in summary.get(name, [])]
-        lines["learners"] += [place | line for line in record.get("learners", [])]
+        # A group's sessions share these, so its first session gives them.
+        of_group = {key: value for key, value in place.items() if key != "session"}
+        if of_group not in told and (summary or record.get("learners")):
+            told.append(of_group)
+            lines["settings"] += [of_group | line for line in summary.get("settings", [])]
+            lines["learners"] += [of_group | line for line in record.get("learners", [])]
         shared = {key: value for key, value in place.items() if key != "group"}
         population = [shared | line for line in summary.get("population", [])]
         lines["population"] += [line for line in population if line not in lines["population"]]

@@ -1,6 +1,7 @@
 """Figures of a run's first trials."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from irlbench.report.own_log import has_common_part
 from irlbench.report.style import BAND, COLOURS, literal, look, panels, shared_legend
 from irlbench.store.results import Results
 
-MOST_FEATURES = 6
+MOST_FEATURES, MOST_BELIEFS = 6, 12
 MOST_TRIALS = 30
 NAME_WIDTH, NAME_LINES = 28, 3
 RANK_BINS = 10
@@ -125,6 +126,29 @@ def _scale_errors(axis: Any, own: float, greatest: float) -> None:
     axis.set_xticks([], minor=True)
     axis.set_xlim(-1.3 * max(greatest, sizes[-1]), 1.3 * max(greatest, sizes[-1]))
     axis.set_xlabel(f"{axis.get_xlabel()} (logarithmic beyond ±{sizes[0]:g})")
+
+
+def beliefs_picture(records: Sequence[Mapping[str, Any]]) -> list[Picture]:
+    """The learner's weights over time, if the one record has them."""
+    if not records or "beliefs" not in records[0]:
+        return []
+    beliefs = pd.DataFrame(records[0]["beliefs"])
+    sizes = beliefs["mean"].abs().groupby(beliefs["feature"], sort=False).mean()
+    features = sizes.index[sizes.rank(ascending=False, method="first") <= MOST_BELIEFS]
+    figure, axes = panels(len(features), height=1.4, sharex=True)
+    for feature, axis in zip(features, axes, strict=True):
+        own = beliefs[beliefs["feature"] == feature]
+        axis.fill_between(own["round"], own["low"], own["high"], color=COLOURS[0], alpha=0.25, lw=0)
+        axis.plot(own["round"], own["mean"], color=COLOURS[0])
+        axis.axhline(0, color="grey", linewidth=0.6)
+        axis.set_title(_wrapped(feature))
+        axis.locator_params(nbins=4)
+    figure.supxlabel("round", fontsize=9)
+    subject = "The" if records[0]["row"].get("scale_known") else "The direction of the"
+    note = f"{subject} weights that it acted on, given the whole log, with approximate 90% bands."
+    if len(features) < len(sizes):
+        note += f" These are the {len(features)} largest; beliefs.csv has all."
+    return [Picture("beliefs", "What the learner believed as it went", figure, note)]
 
 
 def chains_picture(path: Path) -> list[Picture]:

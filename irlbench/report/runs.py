@@ -9,11 +9,12 @@ from irlbench.report.comparison import top_ten_table
 from irlbench.report.findings import Findings, Picture, Table
 from irlbench.report.own_log import own_log_findings
 from irlbench.report.run_figures import (
+    beliefs_picture,
     chains_picture,
     estimates_picture,
     learner_picture,
 )
-from irlbench.report.summary import cell_title, learner_summary, varying_columns
+from irlbench.report.summary import cell_title, learner_summary, run_name, varying_columns
 from irlbench.report.sweep_table import sweep_headline
 from irlbench.store.folder import is_whole
 from irlbench.store.results import Results
@@ -35,6 +36,7 @@ def run_findings(results: Results, sweep: Sweep | None = None) -> Findings:
     ]
     details: list[Table | Picture] = [
         *estimates_picture(estimates, studied),
+        *beliefs_picture(results.records_of(rows[rows["method"] == studied][:1])),
         *learner_picture(results, cell),
     ]
     kept = rows[rows["method"] == studied]["posterior"].dropna()
@@ -46,7 +48,7 @@ def run_findings(results: Results, sweep: Sweep | None = None) -> Findings:
     if not is_own:
         details.insert(0, _theta_table(estimates, studied))
     places = [" ".join(f"{k}={v}" for k, v in varying_columns(results, cell).items())]
-    places += [rows["group"].iloc[0]] if "group" in rows else []
+    places.append(run_name(rows.iloc[0]))
     if place := ", ".join(filter(None, places)):
         details = [replace(x, title=f"{x.title} ({place})") for x in details]
     if is_own:

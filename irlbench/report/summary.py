@@ -39,6 +39,14 @@ def varying_columns(results: Results, cell: str) -> dict[str, object]:
     return {key: results.settings(cell).get(key) for key in results.varying}
 
 
+def run_name(row: pd.Series) -> str:
+    """Name a row's group and session, if it has them."""
+    group, session = (
+        x if isinstance(x := row.get(key), str) else "" for key in ("group", "session")
+    )
+    return f"{group} session {session}".strip() if session else group
+
+
 def cell_title(results: Results, cell: str) -> str:
     """The cell's main settings, as on the command line."""
     settings, first = results.settings(cell), results.rows(cell).iloc[0]
@@ -77,7 +85,8 @@ def warnings(results: Results) -> list[str]:
     ):
         where = f"{'trials' if len(rows) > 1 else 'trial'} {_ranges(rows['trial'].tolist())}"
         if "group" in rows and rows["group"].notna().all():
-            where += f" (group {', '.join(rows['group'][:10])}{', …' if len(rows) > 10 else ''})"
+            names = ", ".join(run_name(row) for _, row in rows[:10].iterrows())
+            where += f" (group {names}{', …' if len(rows) > 10 else ''})"
         where += f" at {cell_title(results, cell)}" if results.varying else ""
         methods.setdefault((status, where, reason), []).append(method)
     for (status, where, reason), (method, *others) in methods.items():

@@ -13,7 +13,7 @@ from irlbench.catalog import EXPERIMENTS
 from irlbench.report.findings import Findings
 from irlbench.report.findings import Table as FoundTable
 from irlbench.report.own_log import has_common_part, scale_sentence
-from irlbench.report.summary import cell_title, learner_summary, summarise, warnings
+from irlbench.report.summary import cell_title, learner_summary, run_name, summarise, warnings
 from irlbench.store.results import Results
 
 # θ is printed for this many groups; the files have all.
@@ -102,19 +102,13 @@ def _cells(line: Any) -> list[str]:
 def _show_theta(console: Console, results: Results, cell: str) -> None:
     estimates = results.estimates.dropna(subset="mean")
     estimates = estimates[(estimates["cell"] == cell) & estimates["method"].isin(results.studied)]
-    groups = (
-        results.rows(cell)
-        .reindex(columns=["trial", "group"])
-        .dropna()
-        .groupby("trial")["group"]
-        .first()
-    )
     for (trial, method), rows in estimates[estimates["trial"] < MOST_GROUPS].groupby(
         ["trial", "method"], sort=False
     ):
-        if trial in groups:
-            console.print(f"group {groups[trial]}", style="bold")
-        row = results.records[results.row(trial, method, cell).name]["row"]
+        own = results.row(trial, method, cell)
+        if name := run_name(own):
+            console.print(f"group {name}" if own["group"] else name, style="bold")
+        row = results.records[own.name]["row"]
         names = {"mean": f"θ by {method}"}
         if not row.get("scale_known", True):
             names = {"direction": f"θ's direction by {method}"}

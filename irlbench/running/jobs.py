@@ -44,7 +44,12 @@ ONLINE_KEYS = {
     "demonstrator.rewards": "gaussian",
     "demonstrator.baseline": None,
     "demonstrator.rounds_before": 0,
+    "demonstrator.warm_start": False,
     "demonstrator.sample_rate": 1,
+    "demonstrator.drift": 0,
+    "demonstrator.slate": 1,
+    "demonstrator.versions": 0,
+    "demonstrator.sessions": 1,
     "demonstrator.width_floor": 0,
     "demonstrator.shared_draw": False,
 }
@@ -134,7 +139,7 @@ class Data:
     log: str
     best_arm: str | None = None
     best_mean: float | None = None
-    columns: Mapping[str, str | None] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
     features: Sequence[str] | None = None
     categories: Sequence[str] = ()
     time_format: str | None = None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from irlbench.core import Assumptions, Estimate, InputError, Mismatch, Unsupported
+from irlbench.core import Assumptions, Estimate, InputError, Mismatch, Unsupported, progress
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
 from irlbench.evaluation.held_out import held_out_scores
@@ -74,6 +74,7 @@ def perform(task: Task) -> None:
     """Store a record for every method, whatever goes wrong with one of them."""
     with (
         task.store.as_private(),
+        progress.shown_if_slow(),
         running([x for own in task.cell.choices() for x in own.hashed_code()]),
     ):
         _perform(task)
@@ -103,6 +104,7 @@ def _perform(task: Task) -> None:
             record = make_record(task.cell, trial, sees, estimate)
             record["row"] |= _held_out(task, trial, choice, estimate)
             record |= _extras(task, trial, label, estimate)
+            record |= _beliefs(task, trial, label, estimate)
             groups = _groups(task, trial, estimate)
         except (Exception, SystemExit) as error:
             seconds, groups = time.perf_counter() - started, None
@@ -189,6 +191,20 @@ def _extras(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[st
             lambda part: apply_estimator(estimator, part, trial.oracle, rng),
         )
     return extras | {"insight": found}
+
+
+def _beliefs(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[str, Any]:
+    is_wanted = task.keep and label in task.studied and trial.demonstration.learner.maximises
+    if not (
+        is_wanted and estimate.status == "ok" and estimate.posterior and estimate.posterior.logs
+    ):
+        return {}
+    from irlbench.evaluation.beliefs import beliefs
+
+    try:
+        return {"beliefs": beliefs(trial.demonstration, estimate).to_dict("list")}
+    except InputError:
+        return {}
 
 
 def _sees(choice: Choice | None) -> str:

@@ -167,8 +167,8 @@ def _memory(cell: str) -> list[Demonstration]:
 def _stated_truth(data: Data, demonstration: Demonstration) -> Instance | None:
     if data.truth is None:
         return None
-    group, offers = demonstration.notes.get("group"), demonstration.offers
-    theta = read_truth(Path(data.truth), data.layout(), demonstration.features, group)
+    run, offers = demonstration.notes, demonstration.offers
+    theta = read_truth(Path(data.truth), data.layout(), demonstration.features, run)
     return Instance(demonstration.arms, theta, offers=None if offers is None else lambda _: offers)
 
 

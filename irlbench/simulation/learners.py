@@ -1,14 +1,15 @@
 """Run any learner on an instance."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from irlbench.core import Demonstration, Learner, StepLog
+from irlbench.core import Arms, Demonstration, Gaussian, Learner, Play
 from irlbench.core.checks import check_choice
-from irlbench.core.demonstration import settings_of, unknown_settings
+from irlbench.core.demonstration import Session, settings_of, unknown_settings
 from irlbench.core.noise import BINARY, EVEN_CHANCE, NOISES
 from irlbench.core.settings import NOISE
 from irlbench.simulation.contexts import as_seen_by
@@ -42,23 +43,51 @@ def run_learner(
     player: Any = learner
     player = (replace(player, **own) if own else player).facing(noise)
     level = float(drawn.get("noise_sd", noise_sd))
-    arms = instance.arms
+    if getattr(player, "drift", 0):
+        player = player.drifting_by(_prior(instance)[1].spreads)
     # One thread is faster on matrices this small, and gives the same bits on any number of cores.
     with threadpool_limits(1):
-        if instance.offers is None:
-            play = player.play(arms.vectors, instance.theta, level, rng)
-        else:
-            offers = instance.offers(player.schedule.rounds_played if player.takes_offers else 1)
-            play = player.play_offers(offers, instance.theta, level, rng)
-            arms = offers.mean_arms(arms.ids, arms.features)
+        sessions = list(_sessions(instance, player, level, rng))
+        arms, log, play = sessions[0]
         outcome = player.outcome(arms, instance.means, play)
-    log = play.log
-    if isinstance(log, StepLog) and log.offers is not None and log.rounds > player.horizon:
-        log = log.take(player.schedule.logged_rounds(rng))
     seen = Demonstration(arms, log, learner, noise_sd, prior=instance.prior)  # type: ignore[arg-type]
+    if len(sessions) > 1:
+        seen = replace(seen, sessions=tuple(Session(x[0], x[1]) for x in sessions))
     outcome |= {f"{key}_true": value for key, value in drawn.items()}
     rest = play.forward, play.reward_totals, outcome, play.rewards, drawn
     return Run(seen.seen_as(view), instance, *rest, None if log is play.log else play.log)
+
+
+def _sessions(
+    instance: Instance, player: Any, noise_sd: float, rng: np.random.Generator
+) -> Iterator[tuple[Arms, Any, Play]]:
+    """Give each session's arms, the log that is kept of it, and all its play."""
+    count, arms = player.sessions if player.maximises else 1, instance.arms
+    thetas = [instance.theta]
+    if count > 1:
+        from irlbench.inference.priors import sample_prior
+
+        thetas += list(sample_prior(_prior(instance)[0], rng, count - 1))
+    length = player.schedule.rounds_played if player.takes_offers else 1
+    every = None if instance.offers is None else instance.offers(count * length)
+    for number, theta in enumerate(thetas):
+        if every is None:
+            play = player.play(arms.vectors, theta, noise_sd, rng)
+            yield arms, play.log, play
+            continue
+        offers = every.take(slice(number * length, (number + 1) * length)) if count > 1 else every
+        play = player.play_offers(offers, theta, noise_sd, rng)
+        log = play.log
+        if not player.is_whole:
+            log = log.take(np.isin(log.round_numbers - 1, player.schedule.logged_rounds(rng)))
+        yield offers.mean_arms(arms.ids, arms.features), log, play
+
+
+def _prior(instance: Instance) -> tuple[Any, Gaussian]:
+    from irlbench.inference.priors import gaussian_summary, theta_prior
+
+    prior = theta_prior(instance.prior, instance.arms.d)
+    return prior, gaussian_summary(prior)
 
 
 def _drawn_settings(

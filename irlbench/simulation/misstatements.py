@@ -87,7 +87,7 @@ class Misstated(FromInstance):
 
 def _possible_faults(learner: Learner) -> list[str]:
     """Clicks have no noise level, and a chance cannot be scaled up."""
-    clicks = getattr(learner, "rewards", None) == "binary"
+    clicks = getattr(learner, "rewards", "gaussian") != "gaussian"
     ruled_out = {"noise": clicks, "norm": clicks, "setting": not _settings(learner)}
     return [fault for fault in FAULTS if not ruled_out.get(fault)]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from irlbench.core import Demonstration, PhaseLog, StepLog
 from irlbench.core.arrays import Floats
-from irlbench.learners.least_squares import least_squares
+from irlbench.learners.least_squares import least_squares, logistic_regression
 from irlbench.simulation.instances import Instance
 
 
@@ -49,13 +49,21 @@ class Run:
 
     @property
     def pooled(self) -> Floats:
-        """Least squares on all the rewards."""
+        """Least squares on all the rewards, or logistic regression if they are logistic."""
         totals = self.reward_totals if self.demonstration.offers is None else self.rewards
+        if getattr(learner := self.demonstration.learner, "rewards", None) == "logistic":
+            baseline = self.settings.get("baseline", getattr(learner, "baseline", 0.0)) or 0.0
+            vectors, counts = self.design
+            clicks = np.asarray(totals) + baseline * counts
+            return logistic_regression(vectors, counts, clicks, baseline)
         return least_squares(*self.design, np.asarray(totals))
 
     @property
     def regret(self) -> float:
-        """The expected reward lost, beside always pulling the best arm."""
+        """The expected reward lost, beside always pulling the best arm. NaN for a drift or log odds."""
+        learner = self.demonstration.learner
+        if getattr(learner, "drift", 0) or getattr(learner, "rewards", None) == "logistic":
+            return np.nan
         (vectors, counts), offers = self.design, getattr(self._played, "offers", None)
         means = vectors @ self.instance.theta
         if offers is None:

@@ -23,7 +23,10 @@ FORMAT = 2
 YARDSTICKS = ("forward", "pooled")
 LOCK_SECONDS = 600
 PUBLISHED = "published.json"
-REPORTS = ("results.csv", "estimates.csv", "learners.csv", "report.html", "tables/*", "figures/*")
+REPORTS = (
+    *("results.csv", "estimates.csv", "learners.csv", "beliefs.csv"),
+    *("report.html", "tables/*", "figures/*"),
+)
 
 # Posteriors are replaced whole, so HDF5 needs no lock, which some file systems would refuse it.
 os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")

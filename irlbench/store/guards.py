@@ -10,7 +10,7 @@ from irlbench.core import InputError
 
 # What a run may write beside its tables and figures. Hydra's launchers write the last two.
 WRITTEN = (
-    *("results.csv", "estimates.csv", "learners.csv", "report.html", "irlbench.log"),
+    *("results.csv", "estimates.csv", "learners.csv", "beliefs.csv", "report.html", "irlbench.log"),
     *("records/*/*.json", "trials/[0-9]*/*", "cells/*/trials/*/*", "jobs/[0-9]*", "multirun.yaml"),
 )
 GROUP, OTHERS = stat.S_IRWXG, stat.S_IRWXO

@@ -32,7 +32,7 @@ COLUMNS = (
 MOST_SHOWN = 60
 ESTIMATES = ("feature", "mean", "low", "high", "truth", "sd")
 # The columns of `results.csv` that `estimates.csv` repeats.
-OF_ROW = ("status", "scale_known", "group")
+OF_ROW = ("status", "scale_known", "group", "session")
 WHOLE = ("d", "n_arms", "phases", "rounds")
 MEASURED = (
     "rel_error",
@@ -80,6 +80,17 @@ class Results:
                     line | {key: row[key] for key in ("group", *self.varying) if key in row}
                 )
         return pd.DataFrame(lines).drop_duplicates()
+
+    @property
+    def beliefs(self) -> pd.DataFrame:
+        """What the learner believed as it went, in each kept trial."""
+        parts = []
+        for index, record in enumerate(self.records):
+            if "beliefs" in record:
+                row, keys = self.table.iloc[index], ("cell", "trial", "method", *OF_ROW[1:])
+                labels = {key: row[key] for key in (*keys, *self.varying) if key in row}
+                parts.append(pd.DataFrame(record["beliefs"]).assign(**labels))
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
     def labelled(self) -> "Results":
         """The results as a report shows them: each method under its label, and files by name alone."""
@@ -218,9 +229,10 @@ def load_results(store: Store) -> Results:
 
 
 def merged_files(results: Results) -> dict[str, pd.DataFrame]:
-    """Give `results.csv`, `estimates.csv` and, if learners were compared, `learners.csv`."""
+    """Give `results.csv`, `estimates.csv` and, if they have rows, `learners.csv` and `beliefs.csv`."""
     files = {"results.csv": results.table, "estimates.csv": results.estimates}
-    return files | ({"learners.csv": learners} if len(learners := results.learners) else {})
+    others = {"learners.csv": results.learners, "beliefs.csv": results.beliefs}
+    return files | {name: frame for name, frame in others.items() if len(frame)}
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:

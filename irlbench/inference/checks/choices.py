@@ -7,6 +7,7 @@ inequality the winnings ever reach 1/α with a chance of at most α.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -50,14 +51,17 @@ def check_choices(
     rows = {key: np.array([x]) for key, x in values.items()}
     moments, terms = next(predictions(source, local.mode[None], rows, local.at))
     count = min(
-        source.rounds, MOST_ROUNDS, MOST_ENTRIES // (RIVALS * max(source.laid_out.offers.shape[1:]))
+        len(moments), MOST_ROUNDS, MOST_ENTRIES // (RIVALS * max(source.laid_out.offers.shape[1:]))
     )
     pulls = _pulls_with_rivals(source, local, values, moments[:count], rng)
-    paths = []
-    for trait in _traits(pulls, np.asarray(source.laid_out.offers)):
+    paths, traits, stakes = [], _traits(pulls, np.asarray(source.laid_out.offers)), STAKES
+    if demonstration.step_log.has_unordered_slates:
+        # A pull's rivals are then picked for having lost, so only a bet on surprises is fair.
+        traits, stakes = islice(traits, 1), STAKES[STAKES < 0]
+    for trait in traits:
         trait = (trait - trait[:, :1]).astype(np.float32)
         paths += [
-            -np.log(np.exp(float(x) * trait).mean(axis=1)).cumsum(dtype=float) for x in STAKES
+            -np.log(np.exp(float(x) * trait).mean(axis=1)).cumsum(dtype=float) for x in stakes
         ]
     winnings = np.logaddexp.reduce(paths) - np.log(len(paths))
     bar = -np.log(CHECK_LEVEL)

@@ -36,5 +36,5 @@ class Parts(NamedTuple):
             and policy.temperature is None
             and not policy.explore
             and reward.rewards == "gaussian"
-            and not reward.baseline
+            and not (reward.baseline or reward.drift)
         )

@@ -1,7 +1,7 @@
 """Memories: how a reward r of the features x moves the estimate w.
 
 Each takes a linear step, w ← kept · w + gain · (r − x · w). Neither `kept` nor `gain` depends on the
-rewards, except in the adaptive steps, which use the residual's square.
+rewards, except in the adaptive steps, which use the residual's square, and in logistic regression.
 """
 
 from typing import Any, ClassVar, NamedTuple
@@ -24,7 +24,7 @@ class Pull(NamedTuple):
     squared_residual: Scalar
     # One over the propensity and the number of offers.
     importance: Scalar
-    # The pulls that it stands for, whose mean reward is given. Only a ridge with no discount reads it.
+    # The pulls that it stands for, whose mean reward is given. A discount or a plain delta rule ignores it.
     weight: Scalar = 1.0
 
 
@@ -45,12 +45,26 @@ class Step(NamedTuple):
         return estimate + self.gain * residual
 
 
+def unless_skipped(
+    is_learnt: "Array | None", before: Any, after: Any, step: Step
+) -> tuple[Any, Step]:
+    """Give the memory's state after a round and the step, which do nothing if it was not learnt from."""
+    if is_learnt is None:
+        return after, step
+    idle = jax.tree.map(jnp.zeros_like, step)
+    if step.kept is not None:
+        idle = idle._replace(kept=jnp.eye(len(step.gain)) if step.kept.ndim == 2 else idle.kept + 1)
+    return jax.tree.map(lambda x, y: jnp.where(is_learnt, x, y), (after, step), (before, idle))
+
+
 @part
 class Memory:
     """A way to learn. Its state is a tree of arrays, which holds all that it knows but the estimate."""
 
     # Its steps depend on the residuals and the propensities.
     adapts: ClassVar[bool] = False
+    # Its steps do not depend on the rewards at all.
+    is_linear: ClassVar[bool] = True
 
     discount: "Scalar | None" = setting(
         "Each round shrinks the weight of the older ones by this factor.",
@@ -64,6 +78,13 @@ class Memory:
     def start(self, slots: int, d: int) -> tuple[Any, jax.Array]:
         """Give the state and the estimate before any round."""
         return None, jnp.zeros(d)
+
+    def predict(self, linear: Array) -> tuple[Array, Scalar]:
+        """Give the reward that it expects at this x · w, and the derivative of that.
+
+        The residual is divided by the derivative, and the pull is weighed by it.
+        """
+        return linear, 1.0
 
     def learn(self, state: Any, pull: Pull) -> tuple[Any, Step]:
         """Give the state after this round, and the step that the estimate takes."""
@@ -105,6 +126,25 @@ class Ridge(Memory):
 
 
 @part
+class LogisticRidge(Ridge):
+    """Laplace's approximation to a Bayesian logistic regression, with one Newton step for each click."""
+
+    is_linear: ClassVar[bool] = False
+
+    def predict(self, linear: Array) -> tuple[Array, Scalar]:
+        chance = jax.nn.sigmoid(linear)
+        return chance, jnp.maximum(chance * (1 - chance), 1e-6)
+
+
+@part
+class NoRule(Memory):
+    """It learns nothing from a reward: its estimate is simply θ, as that drifts."""
+
+    def learn(self, state: None, pull: Pull) -> tuple[None, Step]:
+        return None, Step(jnp.zeros_like(pull.features))
+
+
+@part
 class DeltaRule(Memory):
     """A gradient step on the squared error, cut where it would overshoot the reward."""
 
@@ -139,6 +179,7 @@ class AdaptiveSteps(DeltaRule):
     """
 
     adapts: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = False
 
     power_t: Scalar = setting(
         "How fast its steps shrink, as its flag of that name.", high=1.0, end=0.0
@@ -148,17 +189,17 @@ class AdaptiveSteps(DeltaRule):
         return Sums(*jnp.zeros((3, d)), *jnp.zeros(2)), jnp.zeros(d)
 
     def learn(self, state: Sums, pull: Pull) -> tuple[Sums, Step]:  # type: ignore[override]
-        x, power = jnp.asarray(pull.features), self.power_t
+        x, power, weight = jnp.asarray(pull.features), self.power_t, pull.importance * pull.weight
         sizes = jnp.maximum(jnp.maximum(state.sizes, abs(x)), TINY)
-        added = 4 * pull.importance * pull.squared_residual * x**2
+        added = 4 * weight * pull.squared_residual * x**2
         gradients, squares = state.gradients + added, state.squares + added**2
-        importance = state.importance + pull.importance
-        norms = state.norms + pull.importance * dot(x / sizes, x / sizes) + TINY
+        importance = state.importance + weight
+        norms = state.norms + weight * dot(x / sizes, x / sizes) + TINY
         direction = (
             x * (gradients + TINY) ** -power * (sizes**2 * norms / importance) ** (power - 1)
         )
         reach = dot(direction, x) + TINY
-        gain = direction * -jnp.expm1(-2 * self.learning_rate * pull.importance * reach) / reach
+        gain = direction * -jnp.expm1(-2 * self.learning_rate * weight * reach) / reach
         # A weight shrinks when its feature turns out larger than it has been.
         kept = (state.sizes / sizes) ** (2 - 2 * power)
         # The square of a Gaussian residual has twice its squared mean as its variance.

@@ -1,5 +1,7 @@
 """The reward: a pull's mean and variance, given θ."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -10,25 +12,36 @@ from irlbench.learners.parts.base import part
 
 @part
 class Reward:
-    """The mean is `baseline` + x · θ. For binary rewards that is the chance of a 1."""
+    """The mean is `baseline` + x · θ, or the logistic function of that. Of a click, it is the chance."""
 
-    rewards: str = setting("`binary` is for clicks.", choices=("gaussian", "binary"))
+    rewards: str = setting(
+        "`binary` is for clicks whose chance is linear, and `logistic` for those whose log odds are.",
+        choices=("gaussian", "binary", "logistic"),
+    )
     baseline: Scalar = setting(
-        "The mean reward is this plus x · θ.",
-        low=-np.inf,
-        prior="Normal(0, 0.5)",
-        typical=0.0,
-        scales=True,
+        "It is added to x · θ.", low=-np.inf, prior="Normal(0, 0.5)", typical=0.0, scales=True
     )
     noise_sd: Scalar = 1.0
+    drift: Scalar = setting(
+        "How far θ wanders over the whole log, in its prior's spreads. `theta` is its last value.",
+        default=0.0,
+        end=0.0,
+        prior="LogNormal(-0.7, 1)",
+        typical=0.5,
+        keeps_default=True,
+    )
 
-    def moments(self, linear: Array) -> tuple[Array, Scalar]:
-        """Give the mean and the variance, from x · θ."""
+    def moments(self, linear: Array) -> tuple[Array, Scalar, Scalar]:
+        """Give the mean, the variance and the mean's slope, from x · θ."""
         mean = self.baseline + linear
         if self.rewards == "gaussian":
-            return mean, self.noise_sd**2
-        chance = mean.clip(0, 1)
-        return chance, chance * (1 - chance)
+            return mean, self.noise_sd**2, 1.0
+        if self.rewards == "binary":
+            chance = mean.clip(0, 1)
+            return chance, chance * (1 - chance), 1.0
+        xp: Any = mean.__array_namespace__()
+        chance = 1 / (1 + xp.exp(-mean.clip(-30, 30)))
+        return chance, chance * (1 - chance), chance * (1 - chance)
 
     def draw(self, linear: Array, noise: Array) -> Array:
         """Give a reward, from x · θ and a standard normal draw."""

@@ -1,13 +1,34 @@
 """The schedule: which rounds a learner chose, and which rewards it had learnt from at each."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from irlbench.core.arrays import Bools, Ints
+from irlbench.core import StepLog
+from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.core.settings import Value, setting
 
 MAX_HORIZON = 500_000_000
+
+
+class History(NamedTuple):
+    """Each pull's round, from 1, and the rest of what a `StepLog` may say of it."""
+
+    numbers: Ints
+    versions: Ints | None = None
+    positions: Ints | None = None
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, log: StepLog) -> "History":
+        """Take that of a log."""
+        return cls(log.round_numbers, log.versions, log.positions, log.weights)
+
+    def remaining(self, rounds_before: int = 0) -> Floats:
+        """Give the share of the log's time that is left at each pull. So many rounds are no part of it."""
+        first, last = self.numbers[0] + rounds_before, self.numbers[-1]
+        return ((last - self.numbers) / max(last - first, 1)).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -27,8 +48,8 @@ class Schedule:
         "The rounds that it had learnt from before the log's first.",
         default=0.0,
         end=0.0,
-        prior="LogNormal(6.5, 1.5)",
-        typical=1000.0,
+        prior="LogNormal(8, 2)",
+        typical=3000.0,
         keeps_default=True,
     )
     sample_rate: Value = setting(
@@ -40,6 +61,35 @@ class Schedule:
         typical=0.3,
         keeps_default=True,
     )
+    warm_start: bool = setting(
+        "The `rounds_before` were uniform pulls, and not its own choices.", default=False, kind=bool
+    )
+    slate: int = setting(
+        "In a simulation, the arms that it shows in each round.", default=1, kind=int, low=1
+    )
+    versions: int = setting(
+        "In a simulation, it is retrained this often, at random rounds. 0 leaves that to `batch`.",
+        default=0,
+        kind=int,
+    )
+    sessions: int = setting(
+        "In a simulation, its runs. The first is scored, and the others draw θ from the prior.",
+        default=1,
+        kind=int,
+        low=1,
+        high=10_000,
+    )
+
+    def history(self, length: int, rng: np.random.Generator) -> "History":
+        """Draw that of a simulation of so many rounds."""
+        numbers = np.repeat(np.arange(1, length + 1), self.slate)
+        positions = np.tile(np.arange(self.slate), length) if self.slate > 1 else None
+        if not self.versions:
+            return History(numbers, None, positions)
+        # The first model is blank, so it is soon replaced.
+        later = rng.spawn(1)[0].permutation(np.arange(2, length + 1))[: self.versions - 1]
+        ends = np.sort(np.append(max(self.forced or 0, 1), later))
+        return History(numbers, np.searchsorted(ends, numbers), positions)
 
     @property
     def rounds_played(self) -> int:

@@ -4,7 +4,11 @@ Its state is θ and the learner's estimate w, each with d entries. Two kinds of 
 
 A *step* learns from one reward of the features x:
 
-    w ← kept · w + gain · (x · θ + offset + noise − x · w).
+    w ← kept · w + gain · (slope · x · θ + offset + noise − x · w).
+
+If θ drifts, the state also has its current value v, which takes θ's place in that step. θ is then the
+last value, so each step first moves v along a Brownian bridge: v ← k v + (1 − k) θ + noise. For a
+learner with no rule, v is w itself.
 
 A *choice* says that the chosen offer led each of m rivals, where lead j is
 
@@ -18,7 +22,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from irlbench.core.arrays import Ints
+from irlbench.core.arrays import Floats, Ints
 
 # Of NumPy for the sweeps, and traced by JAX for the filter.
 Array: TypeAlias = Any
@@ -38,10 +42,13 @@ class Steps(NamedTuple):
     features: Array  # (P, d)
     gain: Array  # (P, d)
     kept: Array  # (P, d or 1 or 0, d)
+    slope: Array  # (P,)
     offset: Array  # (P,)
     variance: Array  # (P,), of the reward's noise
     # Of further noise in each entry of w, where the gain is known only on average.
     extra_variance: Array  # (P or 0, d)
+    # The bridge's k, and its noise's variance over the square of the chain's `spread`.
+    bridge: Array  # (P or 0, 2)
 
 
 class Choices(NamedTuple):
@@ -69,12 +76,23 @@ class Choices(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """`events` lists choice t as t and step p as −1 − p. `start` is w before any step."""
+    """`events` lists choice t as t and step p as −1 − p. `start` is the state before any step, but θ.
+
+    `spread` is how far each entry of θ drifts over the whole log.
+    """
 
     steps: Steps
     choices: Choices
     events: Array
     start: Array
+    spread: Array  # (d or 0,)
+
+
+def bridge_to_the_end(remaining: Floats) -> Floats:
+    """Give `Steps.bridge`, if this share of the log's time is left at each step."""
+    before = np.append(np.inf, remaining[:-1])
+    kept = np.divide(remaining, before, out=np.zeros(len(before)), where=before > 0)
+    return np.column_stack([kept, remaining * (1 - kept)])
 
 
 def interleaved(steps_before: Ints) -> Ints:

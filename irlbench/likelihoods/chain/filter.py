@@ -12,6 +12,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import block_diag
 
 from irlbench.core import Likelihood
 from irlbench.core.arrays import Array, Floats
@@ -51,10 +52,13 @@ def log_chances(chain: Chain, theta: jax.Array, passes: int) -> jax.Array:
     """Give a term for each choice."""
 
     def learn(belief: Moments, event: jax.Array) -> tuple[Moments, jax.Array]:
+        if len(chain.spread):
+            belief = _after_drift(belief, chain, -1 - event, theta)
         return _after_step(belief, chain.steps, -1 - event, theta), jnp.zeros(())
 
     def choose(belief: Moments, t: jax.Array) -> tuple[Moments, jax.Array]:
         basis = chain.choices.basis[t % len(chain.choices.basis)]
+        basis = jnp.pad(basis, ((0, 0), (len(chain.start) - len(theta), 0)))
         response = _product(basis, belief.covariance)
         point = Moments(dot(basis, belief.mean), _product(response, basis.T))
         update = _update(point, chain.choices, t, passes)
@@ -65,23 +69,36 @@ def log_chances(chain: Chain, theta: jax.Array, passes: int) -> jax.Array:
     def happen(belief: Moments, event: jax.Array) -> tuple[Moments, jax.Array]:
         return jax.lax.cond(event < 0, learn, choose, belief, event)
 
-    start = Moments(chain.start + 0 * theta, jnp.zeros((len(theta), len(theta))))
+    start = Moments(chain.start + 0 * theta[0], jnp.zeros((len(chain.start),) * 2))
     terms = jax.lax.scan(happen, start, chain.events)[1]
     return terms[jnp.flatnonzero(chain.events >= 0, size=len(chain.choices.offsets))]
 
 
+def _after_drift(belief: Moments, chain: Chain, p: jax.Array, theta: jax.Array) -> Moments:
+    (kept, variance), after = chain.steps.bridge[p], (0, len(chain.start) - len(theta))
+    factors = jnp.pad(jnp.full(len(theta), kept), after, constant_values=1.0)
+    noise = jnp.diag(jnp.pad(variance * chain.spread**2, after))
+    mean = factors * belief.mean + jnp.pad((1 - kept) * theta, after)
+    return Moments(mean, factors * belief.covariance * factors[:, None] + noise)
+
+
 def _after_step(belief: Moments, steps: Steps, p: jax.Array, theta: jax.Array) -> Moments:
-    (mean, covariance), x, gain = belief, steps.features[p], steps.gain[p]
-    residual, response = dot(x, theta - mean) + steps.offset[p], dot(covariance, x)
+    """The belief is about w, after v if θ drifts."""
+    (mean, covariance), x, before = belief, steps.features[p], len(belief.mean) - len(theta)
+    gain, expected = jnp.pad(steps.gain[p], (before, 0)), steps.slope[p] * dot(x, theta)
+    if before:
+        x, expected = jnp.append(-steps.slope[p] * x, x), 0.0
+    residual, response = expected + steps.offset[p] - dot(x, mean), dot(covariance, x)
     variance = dot(x, response) + steps.variance[p]
     if steps.kept.shape[1]:
-        kept = steps.kept[p] if steps.kept.shape[1] == len(x) else jnp.diag(steps.kept[p, 0])
+        kept = steps.kept[p] if steps.kept.shape[1] == len(theta) else jnp.diag(steps.kept[p, 0])
+        kept = block_diag(jnp.eye(before), kept) if before else kept
         mean, response = dot(kept, mean), dot(kept, response)
         covariance = _product(kept, _product(covariance, kept.T))
     half = response - gain * variance / 2
     covariance = covariance - gain[:, None] * half - half[:, None] * gain
     if len(steps.extra_variance):
-        covariance += jnp.diag(steps.extra_variance[p])
+        covariance += jnp.diag(jnp.pad(steps.extra_variance[p], (before, 0)))
     return Moments(mean + gain * residual, covariance)
 
 

@@ -98,7 +98,8 @@ def geometry(rounds: Rounds, seen: Observed) -> tuple[Floats, Floats]:
     """Give the `basis` and the `normals` of the choices."""
     offers, (slots, d) = np.asarray(rounds.offers), rounds.offers.shape[1:]
     rows = np.arange(len(seen.slot))[:, None] % len(offers)
-    leads = offers[rows, seen.leader[:, None]] - offers[rows, seen.rivals]
+    leads = offers[rows, seen.rivals]
+    np.subtract(offers[rows, seen.leader[:, None]], leads, out=leads)
     leads[seen.rivals < 0] = 0
     if works_on_leads(slots, d):
         return leads, np.eye(leads.shape[1])[None]

@@ -1,8 +1,8 @@
 """Stand-ins for the rounds that a ridge learner learnt from and that its log lacks.
 
 A ridge estimate depends on some rounds only through their Gram matrix. So the rounds between two rows
-are taken for more pulls like the first, and those before the log for a pull along each axis of the
-log's own Gram matrix. That is approximate.
+are taken for more pulls like those nearby, and those before the log for a pull along each axis of the
+log's own Gram matrix or, after a warm start, of all its offers'. That is approximate.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from irlbench.core import Demonstration, Unsupported
 from irlbench.core.arrays import Array, Floats, Ints, Scalar
@@ -19,10 +20,10 @@ from irlbench.learners.stepwise.maximiser import Maximiser
 from irlbench.learners.stepwise.rounds import Rounds
 from irlbench.likelihoods.chain.arrays import Steps
 
-# The earlier pulls may have been like the log's, or uniform as in a warm start, so half are taken for each.
-EVEN_SHARE = 0.5
 # A choice is not used while the rows so far give the Gram matrix with a greater relative error.
 MOST_ERROR = 0.25
+# The lost rounds are shared among so many rows around them, since they are no more like any one.
+ROWS_SHARING = 41
 
 
 class Weights(NamedTuple):
@@ -36,28 +37,35 @@ class Weights(NamedTuple):
 class StandIns:
     """The log's counter supplies the settings, if it has one.
 
-    `usable` marks the choices that count. `blur` is each one's error, as a share of its leader's bonus.
+    `usable` marks the choices that count.
     """
 
     def __init__(self, demonstration: Demonstration, learner: Maximiser, rounds: Rounds):
         log, self._learner = demonstration.step_log, learner
         self.any, d = learner.lacks_rounds(demonstration), rounds.offers.shape[2]
         self._numbers, self._gaps = log.numbers, np.ones(log.rounds)
+        if log.weights is not None:
+            self._gaps = np.maximum(log.weights, 1)
         self._axes, self._shares, self.levels = np.zeros((0, d)), np.zeros(0), np.zeros(0)
-        self.usable, self.blur = np.ones(log.rounds, dtype=bool), np.zeros(log.rounds)
+        self.usable = np.ones(log.rounds, dtype=bool)
         if not self.any:
             return
-        _require_ridge_on_offers(demonstration, learner)
+        # Vowpal Wabbit learns from a thinned log itself, and weighs each row by what it stands for.
+        # It leaves out the same first choices as other learners, so that their evidences compare.
+        self.any = not (learner.make_memory().adapts and learner.is_whole and log.numbers is None)
+        if self.any:
+            _require_ridge_on_offers(demonstration, learner)
+            self._axes, self._shares, self.levels = _gram_axes(
+                rounds, log.slots, learner.warm_start
+            )
         if log.numbers is not None:
             self._gaps = _gaps(log.numbers)
-        self._axes, self._shares, self.levels = _gram_axes(rounds, log.slots)
         # Each row of a slate is a pull of its own.
         self._shares = self._shares * log.rounds / len(np.unique(log.round_numbers))
         seen = np.arange(1, log.rounds + 1)
         lost = 1 - seen / np.cumsum(self.weights({}).rows)
         # A Gram matrix that is scaled up from n rows is off by about √(d/n).
         self.usable = d * lost / seen < MOST_ERROR**2
-        self.blur = np.sqrt(d * (lost / seen + 1 / log.rounds))
         if self.usable.mean() < 0.5:
             raise Unsupported(
                 f"with {d} entries of θ, a sample needs about {2 * d / MOST_ERROR**2:,.0f} rows to stand "
@@ -75,16 +83,20 @@ class StandIns:
 
     def steps(self, logged: Steps, weights: Weights, gains: Array) -> Steps:
         """Put the steps before the log, which have these gains, in front of its own."""
+        if not self.any:
+            return logged
         is_traced = any(isinstance(x, jax.Array) for x in jax.tree.leaves((logged, weights, gains)))
         joined: Any = jnp.concatenate if is_traced else np.concatenate
-        features, gain, _, offset, variance, extra = logged
+        features, gain, _, slope, offset, variance, extra, bridge = logged
         return Steps(
             joined([weights.axes, features]),
             joined([gains, gain]),
             np.zeros((len(gains) + len(gain), 0, gain.shape[1])),
+            joined([slope.mean() + 0 * self.levels, slope]),
             joined([offset.mean() * self.levels, offset]),
             joined([variance.mean() / weights.earlier, variance / weights.rows]),
             extra,
+            bridge,
         )
 
 
@@ -95,27 +107,26 @@ def _require_ridge_on_offers(demonstration: Demonstration, learner: Maximiser) -
             "on arms that never change, the log cannot stand in for the rounds that it lacks; "
             "estimator=tolerant allows for a late start or a few gaps"
         )
-    if not isinstance(memory, Ridge) or memory.discount is not None:
+    if type(memory) is not Ridge or memory.discount is not None:
         raise Unsupported(
             f"rounds that the log lacks can be modelled only for a ridge learner with no discount, "
             f"and not for this {learner.name}; estimator=logit assumes no learner"
         )
-    if demonstration.step_log.numbers is not None and learner.sample_rate != 1:
-        raise Unsupported("the log's column `round` gives its sample_rate, so state none")
+    log = demonstration.step_log
+    if (log.numbers is not None or log.weights is not None) and learner.sample_rate != 1:
+        raise Unsupported("the log's own `round` or `pdrop` gives its sample_rate, so state none")
 
 
 def _gaps(numbers: Ints) -> Floats:
     distinct, places = np.unique(numbers, return_inverse=True)
-    return np.diff(distinct, append=distinct[-1] + 1)[places].astype(float)
+    gaps = uniform_filter1d(np.diff(distinct).astype(float), ROWS_SHARING)
+    return np.append(gaps, 1.0)[places]
 
 
-def _gram_axes(rounds: Rounds, slots: Ints) -> tuple[Floats, Floats, Floats]:
+def _gram_axes(rounds: Rounds, slots: Ints, is_even: bool) -> tuple[Floats, Floats, Floats]:
     """Give the mean pull's axes, its share of each, and how much of a baseline each would bring."""
     offers, offered = np.asarray(rounds.offers), np.asarray(rounds.offered)
-    pulled, every = offers[np.arange(len(slots)), slots], offers[offered]
-    parts = (1 - EVEN_SHARE, pulled), (EVEN_SHARE, every)
-    gram = sum(share * rows.T @ rows / len(rows) for share, rows in parts)
-    mean = sum(share * rows.mean(axis=0) for share, rows in parts)
-    values, axes = np.linalg.eigh(gram)
+    rows = offers[offered] if is_even else offers[np.arange(len(slots)), slots]
+    mean, (values, axes) = rows.mean(axis=0), np.linalg.eigh(rows.T @ rows / len(rows))
     is_real = values > 1e-12 * values.max()
     return axes.T, values * is_real, mean @ axes / np.where(is_real, values, np.inf)

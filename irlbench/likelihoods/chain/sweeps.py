@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irlbench.core.arrays import Bools, Floats
+from irlbench.core.arrays import Bools, Floats, Ints
 from irlbench.likelihoods.chain.algebra import (
     LEFT,
     NEITHER,
@@ -26,6 +26,7 @@ from irlbench.likelihoods.chain.algebra import (
     transform,
 )
 from irlbench.likelihoods.chain.arrays import Chain, Steps
+from irlbench.likelihoods.chain.limits import refitted_rounds
 from irlbench.likelihoods.chain.tilted import Scratch, tilt
 from irlbench.samplers.native import inner, native
 
@@ -37,14 +38,19 @@ class Workspace(NamedTuple):
     """What the passes leave for each other and for their caller, in the forms of `algebra`.
 
     `state` holds the filter's moments of (θ, w), and after a backward pass the update that all the
-    sites make to the prior.
+    sites make to the prior. Only the first R choices have rows of their own; any later ones share
+    one more, and can only be filtered. Before each event whose mark is not −1, `snapshots` keeps
+    the filter's moments and the later sites' update.
     """
 
     state: Floats  # (n + 1, n)
-    predicted: Floats  # (T, r + 1, r): the moments of z before its own site
-    responses: Floats  # (T, r, n): the covariance of z with the state then
-    updates: Floats  # (T, r + 1, r)
-    has_site: Bools  # (T,)
+    last: Floats  # (n + 1, n): the filter's moments after the last event
+    marks: Ints  # (events + 1 or 0,)
+    snapshots: Floats  # (marks, 2, n + 1, n)
+    predicted: Floats  # (R, r + 1, r): the moments of z before its own site
+    responses: Floats  # (R, r, n): the covariance of z with the state then
+    updates: Floats  # (R, r + 1, r)
+    has_site: Bools  # (R,)
     log_chances: Floats  # (T,), given the earlier choices
     step: LowRank
     choice: LowRank
@@ -56,14 +62,18 @@ class Workspace(NamedTuple):
     def of(cls, chain: Chain, has_theta: bool) -> "Workspace":
         """Make room for a chain of this shape. A known θ is no part of the state, but of the offsets."""
         (count, rivals), (size, d) = chain.choices.offsets.shape, chain.choices.basis.shape[1:]
-        steps, n = chain.steps, 2 * d if has_theta else d
+        steps, n = chain.steps, len(chain.start) + d * has_theta
+        rows = min(count, refitted_rounds(size, n) + 1)
         is_rank_one = steps.kept.shape[1] == 0 and len(steps.extra_variance) == 0
         return cls(
             np.zeros((n + 1, n)),
-            np.zeros((count, size + 1, size)),
-            np.zeros((count, size, n)),
-            np.zeros((count, size + 1, size)),
-            np.zeros(count, dtype=bool),
+            np.zeros((n + 1, n)),
+            np.zeros(0, dtype=np.int64),
+            np.zeros((0, 2, n + 1, n)),
+            np.zeros((rows, size + 1, size)),
+            np.zeros((rows, size, n)),
+            np.zeros((rows, size + 1, size)),
+            np.zeros(rows, dtype=bool),
             np.zeros(count),
             LowRank.zeros(1 if is_rank_one else d + 1, n),
             LowRank.zeros(size, n),
@@ -71,6 +81,11 @@ class Workspace(NamedTuple):
             np.zeros((size, 2 * size + 1)),
             Scratch.zeros(size, rivals),
         )
+
+    @property
+    def refitted(self) -> int:
+        """The number of choices that have rows of their own."""
+        return len(self.predicted) - (len(self.predicted) < len(self.log_chances))
 
 
 @native
@@ -83,7 +98,7 @@ def sweep(
     backward pass. A choice's leads are cut in so many `passes`.
     """
     choices, events, state, step = chain.choices, chain.events, work.state, work.step
-    size, d, n = choices.basis.shape[1], len(chain.start), state.shape[1]
+    (_, size, d), n = choices.basis.shape, state.shape[1]
     matrix, vector = state[:n], state[n:]
     loading, basis, added, half = work.choice
     small, system = work.small, work.system
@@ -92,15 +107,24 @@ def sweep(
     for index in range(2 * len(events) if smooths else len(events)):
         is_forward = index < len(events)
         if index == len(events):
+            combine(work.last, 0.0, 1.0, state)
             clear(state)
-        t = events[index if is_forward else 2 * len(events) - 1 - index]
+        boundary = min(index, 2 * len(events) - index)
+        if len(work.marks) and work.marks[boundary] >= 0:
+            combine(work.snapshots[work.marks[boundary], 1 - is_forward], 0.0, 1.0, state)
+        t = events[boundary if is_forward else boundary - 1]
         if t < 0:
+            if is_forward and len(chain.spread):
+                _drift(chain, -1 - t, state, is_forward)
             _take_step(chain.steps, -1 - t, state, step, is_forward)
+            if not is_forward and len(chain.spread):
+                _drift(chain, -1 - t, state, is_forward)
             continue
         for i in range(size):
             for j in range(d):
                 basis[i, n - d + j] = choices.basis[t % len(choices.basis), i, j]
-        predicted, response, own = work.predicted[t], work.responses[t], work.updates[t]
+        row = min(t, len(work.predicted) - 1)
+        predicted, response, own = work.predicted[row], work.responses[row], work.updates[row]
 
         if is_forward:
             product(
@@ -113,12 +137,12 @@ def sweep(
                 work.log_chances[t] = tilt(
                     own, predicted, choices, t, passes, smooths, work.scratch
                 )
-            work.has_site[t] = _is_informative(own if is_first else sites[t], predicted)
-            if work.has_site[t] and smooths:
+            work.has_site[row] = _is_informative(own if is_first else sites[t], predicted)
+            if work.has_site[row] and smooths:
                 if is_first:
                     convert(sites[t], own, predicted, -1.0, system)
                 log_evidence += convert(own, sites[t], predicted, 1.0, system)
-            if work.has_site[t]:
+            if work.has_site[row]:
                 product(vector, 1.0, 1.0, own[size:], response, NEITHER)
                 product(half, 0.0, 1.0, own[:size], response, NEITHER)
                 product(matrix, 1.0, -1.0, response, half, LEFT)
@@ -173,6 +197,23 @@ def _is_informative(factor: Floats, moments: Floats) -> bool:
 
 
 @inner
+def _drift(chain: Chain, p: int, state: Floats, is_forward: bool) -> None:
+    """Take the moments forward along the bridge, or an update backward. v comes right after θ."""
+    kept, d, n = chain.steps.bridge[p, 0], len(chain.spread), state.shape[1]
+    for side in range(2):
+        for k in range(n + side):
+            for i in range(d):
+                of_theta, of_v = ((k, i), (k, d + i)) if side else ((i, k), (d + i, k))
+                if is_forward:
+                    state[of_v] = kept * state[of_v] + (1 - kept) * state[of_theta]
+                else:
+                    state[of_theta] += (1 - kept) * state[of_v]
+                    state[of_v] *= kept
+    for i in range(d * is_forward):
+        state[d + i, d + i] += chain.steps.bridge[p, 1] * chain.spread[i] ** 2
+
+
+@inner
 def _take_step(steps: Steps, p: int, state: Floats, step: LowRank, is_forward: bool) -> None:
     """Take the moments forward through step p, or an update backward through its transpose."""
     left, right, added, half = step
@@ -180,7 +221,8 @@ def _take_step(steps: Steps, p: int, state: Floats, step: LowRank, is_forward: b
     w = left.shape[1] - d
     clear(added)
     for j in range(d):
-        left[0, j], left[0, w + j] = steps.features[p, j], -steps.features[p, j]
+        left[0, max(w - d, 0) + j] = steps.slope[p] * steps.features[p, j]
+        left[0, w + j] = -steps.features[p, j]
         right[0, w + j] = steps.gain[p, j]
     # The further rows say what is forgotten, and add the extra noise.
     for i in range(rank - 1):

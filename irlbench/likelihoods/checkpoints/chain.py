@@ -39,9 +39,8 @@ class WallsChain(ChainSource):
         (features, gain, events, perturbation), pieces = self._fixed, self._pieces
         noise_sd, unit = values.get("noise_sd", self._points.setup.noise_sd), self.unit(values)
         zeros, ones = np.zeros(len(gain)), np.ones(self.rounds)
-        steps = Steps(
-            features, gain, np.zeros((len(gain), 0, self.d)), zeros, zeros + noise_sd**2, gain[:0]
-        )
+        kept, variance = np.zeros((len(gain), 0, self.d)), zeros + noise_sd**2
+        steps = Steps(features, gain, kept, zeros + 1, zeros, variance, gain[:0], np.zeros((0, 2)))
         is_wall, slips = np.isfinite(pieces.offsets), values.get("slips", LAPSE)
         widths = 0 * ones if self._widths is None else self._widths
         offsets: Array = np.where(is_wall, pieces.offsets, 0.0)
@@ -63,7 +62,7 @@ class WallsChain(ChainSource):
             tie=TIED * noise_sd,
             odds_error=0.0,
         )
-        return Chain(steps, choices, events, np.zeros(self.d))
+        return Chain(steps, choices, events, np.zeros(self.d), ones[:0])
 
     @cached_property
     def _fixed(self) -> tuple[Floats, Floats, Ints, Floats]:

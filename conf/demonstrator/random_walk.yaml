@@ -1,0 +1,5 @@
+# @package _global_
+n_arms: 20
+compare: [logit, late_logit, prior]
+demonstrator:
+  name: random_walk
