@@ -24,7 +24,7 @@ NAMES = (
     "release",
     "smooth",
     "own_models",
-    "contexts",
+    "long_logs",
     "libraries",
 )
 

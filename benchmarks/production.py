@@ -5,6 +5,7 @@ arm. `stated` gives what its owner would know: the noise and `alpha`, or what ki
 """
 
 import sys
+import time
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -176,6 +177,7 @@ def measured(name: str, is_stated: bool, rng: np.random.Generator) -> dict[str, 
 
 def main(logs: str = str(LOGS), seed: str = str(SEED), mode: str = "stated", *kinds: str) -> None:
     for name in kinds or (*KINDS, *OF_CLICKS):
+        started = time.process_time()
         streams = np.random.default_rng(int(seed)).spawn(int(logs))
         with threadpool_limits(1):
             rows = pd.DataFrame([measured(name, mode == "stated", rng) for rng in streams])
@@ -183,7 +185,7 @@ def main(logs: str = str(LOGS), seed: str = str(SEED), mode: str = "stated", *ki
         print(
             f"  {name}, {mode}: the direction's error is {errors}; covers {rows['covered'].mean():.1%} ± "
             f"{rows['covered'].sem():.1%}; of {logs} logs, {rows['far'].sum():.0f} are over 4 sds off "
-            f"and {rows['declined'].sum():.0f} declined",
+            f"and {rows['declined'].sum():.0f} declined; {time.process_time() - started:.0f} s",
             flush=True,
         )
 

@@ -117,6 +117,7 @@ def test_events_that_vw_weighs_or_skips_are_followed_as_vw_learns_from_them(mark
         lines.append(json.dumps(label | {"c": context}))
     (tmp_path / "log.dsjson").write_text("\n".join(lines) + "\n")
     flags = "--cb_explore_adf --dsjson --quiet --noconstant -d log.dsjson --invert_hash weights"
+    flags += " --min_prediction -9 --max_prediction 9"  # or it clips them to the costs so far
     subprocess.run([sys.executable, "-m", "vowpalwabbit", *flags.split()], cwd=tmp_path, check=True)
     rows = [x.split(":") for x in (tmp_path / "weights").read_text().splitlines() if x[:2] == "a^"]
     theirs = [-float(row[2].split()[0]) for row in sorted(rows)]

@@ -20,8 +20,10 @@ Scalar: TypeAlias = "float | Array"
 
 
 def frozen(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
-    """A read-only copy. It lies in `bytes`, so its write flag cannot be set again."""
+    """A read-only copy, or a view of one. It lies in `bytes`, so its write flag cannot be set again."""
     array = np.asarray(values, dtype=dtype)
+    if array.flags.c_contiguous and isinstance(getattr(array.base, "base", None), bytes):
+        return array.view()
     return np.frombuffer(array.tobytes(), dtype=array.dtype).reshape(array.shape)
 
 

@@ -69,16 +69,29 @@ def averaged(
         others += with_late_drift(ranks[0])
     for each in others:
         # Independent draws cost next to nothing, and the whole log may yet raise their share.
-        maximises = each.demonstration.learner.maximises
         own = budget if found.route == "ep" else budget.for_share(each.probability)
         # A candidate that the whole log contradicts has no weight after all.
         try:
-            hint = Hint(each.fitted) if maximises else None
+            hint = _hint(each, ranks[0], found)
             fits.append((each, fit(each.demonstration, assumed, own, effort, rng, hint)))
         except (Mismatch, Unsupported):
             continue
     fits = [(each, estimate) for each, estimate in fits if estimate.status == "ok"]
     return _mixed(fits if found.status == "ok" else [(ranks[0], found)], demonstration, rng)
+
+
+def _hint(candidate: Ranked, best: Ranked, found: Estimate) -> Hint | None:
+    """A further form of the best learner may be given up behind it. One not yet fitted starts there."""
+    learner = candidate.demonstration.learner
+    if not learner.maximises:
+        return None
+    if learner.name != best.demonstration.learner.name or not (found.evidence and found.posterior):
+        return Hint(candidate.fitted)
+    guesses = candidate.fitted or {
+        key: float(np.median(x)) for key, x in found.posterior.draws.items() if x.ndim == 2
+    }
+    level = found.evidence.log - found.evidence.of_particles + best.log_prior - candidate.log_prior
+    return Hint(guesses, level + np.log(LEAST_SHARE))
 
 
 def _mixed(

@@ -38,8 +38,9 @@ MOST_ROUNDS = 5000
 # A named learner's rule settles these, so only `auto` tries them.
 OF_ANY_LEARNER: tuple[Change, ...] = (("rewards", "binary"), ("intercept", True))
 # What suits one learner's memory suits another's, so these are tried on the best learner first.
+# A drift and a late start can pass for each other, so each is tried alone before it is on top.
 OF_MEMORY = (
-    *("rewards", "rounds_before", "warm_start", "drift"),
+    *("rewards", "drift", "rounds_before", "rounds_before", "warm_start", "drift"),
     *("batch", "baseline", "intercept", "regularization"),
 )
 BATCHES = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 40, 50, 64, 100, 128, 200, 250, 256, 500, 1000)
@@ -115,7 +116,7 @@ def with_late_drift(best: Ranked) -> list[Ranked]:
     if not (is_longer and "drift" in dict(_changes(own))):
         return []
     drifting = replace(own.with_settings({"drift": UNKNOWN}), unstated=own.unstated)
-    return [Ranked(drifting, np.nan, best.log_prior - PENALTY, 0.0, best.fitted)]
+    return [Ranked(drifting, np.nan, best.log_prior - PENALTY, 0.0, {})]
 
 
 class _Search:
@@ -171,19 +172,25 @@ class _Search:
         return _weight(self._heads[index]) > max(map(_weight, self._heads)) - NEAR
 
     def _change_memory(self, leader: int) -> None:
+        tried_on: dict[str, Variant] = {}
         for key in OF_MEMORY:
-            changes = dict(_changes(self._heads[leader].demonstration, self._learner.is_a_list))
-            if key not in changes:
+            old = self._heads[leader]
+            if key == "rounds_before" and key not in tried_on:
+                old = tried_on.get("drift", old)
+            changes = dict(_changes(old.demonstration, self._learner.is_a_list))
+            if key not in changes or tried_on.get(key) is old:
                 continue
+            tried_on[key] = old
             change = key, self._likeliest_batch(leader) if key == "batch" else changes[key]
-            if self._try(leader, change):
+            if self._try(leader, change, old):
                 for index, head in enumerate(self._heads):
                     if index != leader and key in dict(_changes(head.demonstration, True)):
                         self._try(index, change)
 
-    def _try(self, index: int, change: Change) -> bool:
-        """Fit a head with this change, and keep whichever is the likelier."""
-        old, (key, value) = self._heads[index], change
+    def _try(self, index: int, change: Change, old: Variant | None = None) -> bool:
+        """Fit a head, or an `old` form of it, with this change, and keep whichever is the likelier."""
+        head, (key, value) = self._heads[index], change
+        old = old or head
         if value == old.demonstration.value_of(key):
             return False
         changed = old.demonstration.with_settings({key: value})
@@ -204,8 +211,8 @@ class _Search:
         if key == "explore":
             found = [x for x in found if x.fitted.log_weight_by_sweeps > _weight(old)]
         self._tried += found
-        self._heads[index] = max([old, *found], key=_weight)
-        return self._heads[index] is not old
+        self._heads[index] = max([head, *found], key=_weight)
+        return self._heads[index] is not head
 
     def _with_held_scale(self, fitted: Fitted) -> Candidate:
         """Hold the prior's scale at its fitted value, which spares each later search a dimension.
@@ -226,11 +233,10 @@ class _Search:
     def _likeliest_batch(self, index: int) -> int:
         """Try each size with the other settings held where they were fitted."""
         fitted = self._heads[index].fitted
-        start, values = self._with_held_scale(fitted), fitted.medians
+        start = self._with_held_scale(fitted)._replace(guesses=fitted.medians, held=True)
         own = start.demonstration
-        held = own.with_settings({key: values[key] for key in own.unknown})
-        sizes = [size for size in BATCHES if 3 * size <= held.log.rounds] or [1]
-        candidates = [Candidate(held.with_settings({"batch": x}), start.assumed) for x in sizes]
+        sizes = [size for size in BATCHES if 3 * size <= own.log.rounds] or [1]
+        candidates = [start._replace(demonstration=own.with_settings({"batch": x})) for x in sizes]
         best = max(compare(candidates, self._rng, 0.0), key=lambda x: x.log_weight, default=fitted)
         return int(best.candidate.demonstration.value_of("batch"))
 

@@ -30,12 +30,16 @@ MOST_WORK, ROUNDS_PER_ENTRY = 2e9, 10
 
 
 class Candidate(NamedTuple):
-    """A model of the log, with its log prior weight. The search for its settings starts at `guesses`."""
+    """A model of the log, with its log prior weight. The search for its settings starts at `guesses`.
+
+    If those are `held`, there is no search, and the evidence compares only with others held alike.
+    """
 
     demonstration: Demonstration
     assumed: Assumptions
     log_prior: float = 0.0
     guesses: Mapping[str, float] = {}
+    held: bool = False
 
 
 class Fitted(NamedTuple):
@@ -84,7 +88,7 @@ def compare(
     found = [] if rival is None else [rival]
     for candidate in candidates:
         best = max((each.log_weight for each in found), default=-np.inf)
-        hint = Hint(candidate.guesses, best - behind - candidate.log_prior, rough)
+        hint = Hint(candidate.guesses, best - behind - candidate.log_prior, rough, candidate.held)
         with suppress(Mismatch, Unsupported):
             estimate = fit(*candidate[:2], BUDGET, Effort(route="ep"), rng, hint)
             if estimate.evidence is not None:

@@ -19,7 +19,7 @@ from irlbench.core.arrays import Floats
 from irlbench.inference.conditional import Conditional
 from irlbench.inference.local import SIDE, LocalLikelihood, SettingsPosterior
 from irlbench.inference.setting_priors import ScorePrior
-from irlbench.likelihoods.chain.propagation import Propagation, Sweeps
+from irlbench.likelihoods.chain.propagation import MAX_SWEEPS, Propagation, Sweeps
 from irlbench.likelihoods.chain.response import widened, widening
 from irlbench.likelihoods.chain.source import PRIOR_SCALE
 from irlbench.likelihoods.hidden import REACH
@@ -33,19 +33,23 @@ FIRST_WIDTH, LONGEST_STEP, WIDEST = 0.3, 1.5, 1.5
 MOST_INFORMATION = 10.0
 # The search ends when a step promises fewer nats than this.
 LEAST_GAIN = 0.15
-# A search is given up if this many times its next step's gain would leave it below its floor.
-HOPE = 4.0
+# A search is given up if this many times its next step's gain would leave it below its floor, or if
+# it is still there after so many sweeps.
+HOPE, PATIENCE = 4.0, 300
+BEHIND = "it was given up, far behind another candidate"
 
 
 class Hint(NamedTuple):
     """The `values` that a search starts from, and the log evidence below which it may give up.
 
-    A `rough` fit is for the evidence, and its posterior may be too narrow.
+    A `rough` fit is for the evidence, and its posterior may be too narrow. One that is `held` stays at
+    those values, and only its evidence means anything.
     """
 
     values: Mapping[str, float] = {}
     floor: float = -np.inf
     rough: bool = False
+    held: bool = False
 
 
 class Point(NamedTuple):
@@ -68,10 +72,14 @@ class Integration:
         """Its `failure` says if the search or the sweeps did not settle."""
         own = self._unknown.items()
         start = np.array([x.score(hint.values[k]) if k in hint.values else 0.0 for k, x in own])
-        floor = -np.inf if self._unknown else hint.floor
-        centre = self._evaluate(start.clip(-4, 4), None, ROUGH if self._unknown else FINE, floor)
+        searches = bool(self._unknown) and not hint.held
+        tolerance, floor = (ROUGH, -np.inf) if searches else (FINE, hint.floor)
+        centre = self._evaluate(start.clip(-4, 4), None, tolerance, floor)
         frame, failure = np.zeros((0, 0)), ""
-        if self._unknown and np.isfinite(centre.height):
+        # Differences between sweeps that do not settle are noise, and would lead the search nowhere.
+        if self.propagation.sweeps >= MAX_SWEEPS and centre.height < hint.floor:
+            failure = BEHIND
+        elif searches and np.isfinite(centre.height):
             centre, frame, failure = self._search(centre, hint.floor)
         return self._around(centre, frame if len(frame) else np.eye(len(start)), hint, failure)
 
@@ -84,7 +92,7 @@ class Integration:
 
     def _around(self, centre: Point, frame: Floats, hint: Hint, failure: str) -> LocalLikelihood:
         sides = []
-        if self._unknown and not failure and np.isfinite(centre.height):
+        if self._unknown and not (failure or hint.held) and np.isfinite(centre.height):
             centre = self._evaluate(centre.scores, centre, FINE)
             steps = [[sign * SIDE * axis for axis in frame.T] for sign in (-1, 1)]
             sides = [[self._side(centre, step, hint.rough) for step in row] for row in steps]
@@ -147,8 +155,9 @@ class Integration:
             rescaled = np.linalg.svd(inverse @ root, compute_uv=False)
             frame = root
             volume = np.linalg.slogdet(frame)[1] + len(frame) * np.log(2 * np.pi) / 2
-            if best.height + volume + HOPE * gain < floor:
-                return best, frame, "it was given up, far behind another candidate"
+            hope = HOPE * gain if self.propagation.sweeps < PATIENCE else 0.0
+            if best.height + volume + hope < floor:
+                return best, frame, BEHIND
             step *= min(1.0, LONGEST_STEP / (np.linalg.norm(step) + 1e-300))
             for halvings in range(MAX_HALVINGS if gain > LEAST_GAIN else 0):
                 tried = self._evaluate(centre.scores + step / 2**halvings, centre, ROUGH)
