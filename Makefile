@@ -9,6 +9,7 @@ demo: $(VENV)/.test
 	$(BIN)/python -m irlbench estimator=bayes d=6
 
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q irlbench baselines
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS)
 
 lint: $(VENV)/.lint

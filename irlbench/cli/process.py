@@ -1,5 +1,6 @@
 """The command as a process: its console, its Ctrl-C and its exit."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from types import FrameType
 from typing import NoReturn
 
 from irlbench.cli.main import INTERRUPTED, main
+from irlbench.core.garbage import collect_seldom
 
 
 def run_process() -> NoReturn:
@@ -19,12 +21,14 @@ def run_process() -> NoReturn:
             stream.reconfigure(errors="replace")
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)
+    collect_seldom()
     try:
         status = main()
     finally:
         # An import that is interrupted may raise something else in its place.
         if signal.signal(signal.SIGINT, signal.SIG_IGN) is _leave:
             _leave()
+    gc.freeze()  # or the exit would first trace every library's objects
     sys.exit(status)
 
 

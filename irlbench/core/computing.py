@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
 import jax
 import numpy as np
 from numba.core.event import install_recorder
-from threadpoolctl import ThreadpoolController
 
 from irlbench.core.errors import InputError
 from irlbench.core.estimate import Estimate
+from irlbench.core.threads import one_thread
 
 MAPPINGS, MOST_MAPPINGS = Path("/proc/self/maps"), 50_000
 
@@ -34,19 +33,13 @@ def computing() -> Iterator[None]:
             "start it with multiprocessing.get_context('spawn')"
         )
     jax.config.update("jax_enable_x64", True)
-    with jax.default_device(jax.devices("cpu")[0]), _libraries().limit(limits=1):
+    with jax.default_device(jax.devices("cpu")[0]), one_thread():
         yield
 
 
 @cache
 def _first_process() -> int:
     return os.getpid()
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import_module("scipy.linalg")  # it has a BLAS of its own, which is found only once loaded
-    return ThreadpoolController()
 
 
 def draw_key(rng: np.random.Generator) -> jax.Array:

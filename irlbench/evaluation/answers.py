@@ -8,8 +8,8 @@ from irlbench.core import Demonstration, Estimate, InputError, Posterior
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_between
 
-# Arms are taken in slices of about this many products with the draws.
-SLICE_ENTRIES = 4_000_000
+# Arms are taken in slices of about this many products with the draws, which stay in the cache.
+SLICE_ENTRIES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,15 @@ def answers(demonstration: Demonstration, estimate: Estimate, level: float = 0.9
     best = np.max([(part @ draws.T).max(axis=0) for part in slices], axis=0)
     tie = 1e-12 * (1 + np.abs(best))
     ties = sum((best - part @ draws.T <= tie).sum(axis=0) for part in slices)
-    columns = []
+    places = (len(draws) - 1) * np.array([1 - level, 1 + level]) / 2
+    below, columns = places.astype(int), []
     for part in slices:
         gaps = best - part @ draws.T
-        interval = np.quantile(gaps, [(1 - level) / 2, (1 + level) / 2], axis=1)
-        columns.append([((gaps <= tie) / ties).mean(axis=1), gaps.mean(axis=1), *interval])
+        chance = (gaps <= tie) @ (1 / ties) / len(draws)
+        # To sort is several times as fast as `np.quantile`.
+        gaps.sort(axis=1)
+        lower, upper = gaps[:, below], gaps[:, np.minimum(below + 1, len(draws) - 1)]
+        columns.append([chance, gaps.mean(axis=1), *(lower + (places - below) * (upper - lower)).T])
     chance, mean, low, high = np.concatenate(columns, axis=1)
     return Answers(demonstration.arms.ids, chance, mean, low, high, information_gain(posterior))
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.stats import binom, chi2, t
 
 from irlbench.core.arrays import Floats
 from irlbench.evaluation.statistics import LEAST_TRIALS
@@ -71,7 +71,7 @@ def error_verdict(errors: ArrayLike, bound: float) -> str:
     """A one-sided t test of the mean error."""
     return _verdict(
         errors,
-        lambda x: t.cdf(
+        lambda x: scipy.stats.t.cdf(
             (x.mean() - bound) * np.sqrt(len(x)) / (x.std(ddof=1) + 1e-12 * bound + 1e-300),
             len(x) - 1,
         ),
@@ -80,12 +80,14 @@ def error_verdict(errors: ArrayLike, bound: float) -> str:
 
 def accuracy_verdict(accuracies: ArrayLike, limit: float) -> str:
     """A binomial test, which is cautious when a trial scores a half."""
-    return _verdict(accuracies, lambda x: binom.sf(np.floor(x.sum()) - 1, len(x), limit))
+    return _verdict(
+        accuracies, lambda x: scipy.stats.binom.sf(np.floor(x.sum()) - 1, len(x), limit)
+    )
 
 
 def floor_verdict(ratios: ArrayLike) -> str:
     """Squared errors over their runs' floors. At worst, each is χ² with one degree of freedom."""
-    return _verdict(ratios, lambda x: chi2.cdf(x.sum(), len(x)))
+    return _verdict(ratios, lambda x: scipy.stats.chi2.cdf(x.sum(), len(x)))
 
 
 def _verdict(values: ArrayLike, chance: Callable[[Floats], float]) -> str:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 
 from irlbench.core import Arms, Posterior
 from irlbench.core.arrays import Floats, Ints
@@ -91,12 +92,10 @@ def assess(records: Sequence[Mapping[str, Any]]) -> Calibration:
 @lru_cache(maxsize=16)
 def simultaneous_band(trials: int, level: float) -> tuple[Ints, Ints]:
     """The narrowest band of equal pointwise tails that uniform ranks leave with at most `level`."""
-    from scipy.stats import binom
-
     shares = np.arange(1, RANK_DRAWS + 1) / (RANK_DRAWS + 1)
 
     def band(tail: float) -> tuple[Ints, Ints]:
-        low = binom.ppf(tail, trials, shares).astype(np.int64)
+        low = scipy.stats.binom.ppf(tail, trials, shares).astype(np.int64)
         return low, trials - low[::-1]
 
     def chance_inside(low: Ints, high: Ints) -> float:
@@ -104,7 +103,9 @@ def simultaneous_band(trials: int, level: float) -> tuple[Ints, Ints]:
         for rank in range(RANK_DRAWS):
             following = np.arange(low[rank], high[rank] + 1)
             share = 1 / (RANK_DRAWS + 1 - rank)
-            chances = binom.pmf(following[:, None] - counts, trials - counts, share) @ chances
+            chances = (
+                scipy.stats.binom.pmf(following[:, None] - counts, trials - counts, share) @ chances
+            )
             counts = following
         return float(chances.sum())
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import bootstrap
 
 from irlbench.core.arrays import Floats
 
@@ -60,7 +59,6 @@ def exponents(sizes: ArrayLike, errors: Sequence[ArrayLike]) -> list[Interval]:
 
 
 def _resampled_means(values: Floats) -> Floats:
-    batch = max(1, 4_000_000 // len(values))
-    return bootstrap(
-        [values], np.mean, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=0
-    ).bootstrap_distribution
+    rng, batch = np.random.default_rng(0), max(1, 4_000_000 // len(values))
+    sizes = np.diff([*range(0, RESAMPLES, batch), RESAMPLES])
+    return np.concatenate([rng.choice(values, (size, len(values))).mean(axis=1) for size in sizes])

@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpyro.distributions import Distribution
 from scipy.special import logsumexp, ndtr
-from scipy.stats import multivariate_t, norm
 
 from irlbench.core import Demonstration, Estimate, PhaseLog, StepLog, Unsupported, progress
 from irlbench.core.arrays import Floats, Ints
@@ -38,13 +38,15 @@ class Proposal(NamedTuple):
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """One draw a row."""
-        steps = multivariate_t.rvs(None, np.eye(len(self.root)), 5, count, rng).reshape(count, -1)
+        steps = scipy.stats.multivariate_t.rvs(None, np.eye(len(self.root)), 5, count, rng).reshape(
+            count, -1
+        )
         return self.centres[np.arange(count) % len(self.centres)] + steps @ self.root.T
 
     def log_density(self, theta: Floats) -> Floats:
         """At each row."""
         steps = (theta[:, None] - self.centres) @ np.linalg.inv(self.root).T
-        densities = multivariate_t(None, np.eye(len(self.root)), df=5).logpdf(steps)
+        densities = scipy.stats.multivariate_t(None, np.eye(len(self.root)), df=5).logpdf(steps)
         volume = np.log(len(self.centres)) + np.log(np.diag(self.root)).sum()
         return logsumexp(densities.reshape(len(theta), -1), axis=1) - volume
 
@@ -95,7 +97,9 @@ def abc_posterior(
         )
         theta, missed = np.vstack([theta, new]), np.append(missed, misses)
         kept = theta[np.argsort(missed)[: max(int(KEPT * len(theta)), 4 * theta.shape[1])]]
-        density = np.asarray(plain.log_prob(kept[:, :d])) + norm.logpdf(kept[:, d:]).sum(axis=1)
+        density = np.asarray(plain.log_prob(kept[:, :d])) + scipy.stats.norm.logpdf(
+            kept[:, d:]
+        ).sum(axis=1)
         log_weights = density - logsumexp(
             [density, *(x.log_density(kept) for x in proposals)], axis=0
         )

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import numpyro.distributions as dist
+import scipy
 from scipy.special import logsumexp
-from scipy.stats import multivariate_t, norm
 
 from irlbench.core import Demonstration, Gaussian
 from irlbench.core.arrays import Array, Floats, Scalar
@@ -107,11 +107,13 @@ def wide_chains(
     draws = chains.run(DRAWS)
     scores, ratios = draws["latent"]["theta"].reshape(-1, d), draws["latent"]["noise_sd"].ravel()
 
-    of_prior = norm.logpdf(scores).sum(axis=1) - multivariate_t(np.zeros(d)).logpdf(scores)
+    of_prior = scipy.stats.norm.logpdf(scores).sum(axis=1) - scipy.stats.multivariate_t(
+        np.zeros(d)
+    ).logpdf(scores)
     # Given the hidden values, the noise level is integrated out on a grid.
     squares, count = draws["chi_squared"][LOG].ravel() * ratios**2, np.sum(likelihood.hidden.real)
     grid = np.linspace(-4, 5, 901)
-    weights = norm.pdf(grid, NOISE_CENTRE, NOISE_SPREAD) * (grid[1] - grid[0])
+    weights = scipy.stats.norm.pdf(grid, NOISE_CENTRE, NOISE_SPREAD) * (grid[1] - grid[0])
     unknown = logsumexp(-count * grid - np.outer(squares, np.exp(-2 * grid)) / 2, axis=1, b=weights)
     return WideDraws(
         prior.centre + prior.spread * scores,

@@ -154,7 +154,6 @@ def beliefs_picture(records: Sequence[Mapping[str, Any]]) -> list[Picture]:
 def chains_picture(path: Path) -> list[Picture]:
     """Of a kept posterior, if it has chains."""
     import xarray as xr
-    from scipy.stats import rankdata
 
     with xr.open_dataset(path, group="posterior", engine="h5netcdf") as posterior:
         theta = posterior["theta"].load()
@@ -162,11 +161,17 @@ def chains_picture(path: Path) -> list[Picture]:
         return []
     features = theta["feature"].values[:MOST_FEATURES]
     figure, axes = panels(2 * len(features), columns=2, height=1.05)
+    # Fixed margins and few ticks, since laying out a dozen panels would take a second.
+    figure.set_layout_engine("none")
+    margin = 0.3 / figure.get_figheight()
+    figure.subplots_adjust(0.15, margin, 0.98, 1 - margin, wspace=0.15, hspace=0.15)
+    for axis in axes[:-2]:
+        axis.set_xticks([])
     for index, (feature, trace, ranks) in enumerate(
         zip(features, axes[::2], axes[1::2], strict=True)
     ):
         draws = theta.values[..., index]
-        shares = rankdata(draws).reshape(draws.shape) / draws.size
+        shares = (draws.ravel().argsort().argsort().reshape(draws.shape) + 0.5) / draws.size
         ranks.axhline(1, color=BAND, linewidth=3)
         for chain, colour in zip(range(len(draws)), COLOURS, strict=False):
             trace.plot(draws[chain], color=colour, linewidth=0.4, alpha=0.8)
@@ -178,7 +183,8 @@ def chains_picture(path: Path) -> list[Picture]:
         trace.set_ylabel(
             literal(feature if len(feature) <= 14 else f"{feature[:6]}…{feature[-7:]}")
         )
-        ranks.set(ylim=(0, 2))
+        trace.locator_params(axis="y", nbins=3)
+        ranks.set(ylim=(0, 2), yticks=[1])
     axes[0].set_title("trace")
     axes[1].set_title("density of each chain's ranks")
     note = "Chains that agree overlap, and have flat ranks."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ttest_1samp
+import scipy
 
 from irlbench.report.axes import Sweep
 from irlbench.report.findings import Table
@@ -120,7 +120,7 @@ def _p_value(differences: pd.Series) -> float:
         return 1.0
     if np.ptp(differences) <= 1e-12 * abs(differences).max():
         return 2.0 ** (1 - len(differences))  # with no spread, only the signs can be tested
-    return float(ttest_1samp(differences, 0).pvalue)
+    return float(scipy.stats.ttest_1samp(differences, 0).pvalue)
 
 
 def _shortfall(point: pd.DataFrame, trials: int) -> str:

@@ -1,5 +1,6 @@
 """Perform tasks in this process or in several."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
+from irlbench.core.garbage import collect_seldom
 from irlbench.running.kernel_cache import keep_kernels
 from irlbench.running.tasks import Task, perform, record_failure
 
@@ -68,7 +70,9 @@ def _in_pool(workers: int, done: Callable[[], None], tasks: list[Task]) -> Remai
     )
     finished, death = set(), None
     try:
-        futures = {pool.submit(perform, task): number for number, task in enumerate(tasks)}
+        futures = {
+            pool.submit(_perform_in_worker, task): number for number, task in enumerate(tasks)
+        }
         for future in as_completed(futures):
             try:
                 future.result()
@@ -83,6 +87,14 @@ def _in_pool(workers: int, done: Callable[[], None], tasks: list[Task]) -> Remai
     return [task for number, task in enumerate(tasks) if number not in finished], death
 
 
+def _perform_in_worker(task: Task) -> None:
+    perform(task)
+    # loky collects garbage every second, and would trace all that the first task imported each time.
+    if not gc.get_freeze_count():
+        gc.freeze()
+
+
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_seldom()
     prepare_process()

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from irlbench.core import Assumptions, Estimate, InputError, Mismatch, Unsupported, progress
 from irlbench.core.estimate import apply_estimator
 from irlbench.core.streams import stream
+from irlbench.core.threads import one_thread
 from irlbench.evaluation.held_out import held_out_scores
 from irlbench.evaluation.learners import learner_table
 from irlbench.evaluation.posterior_summary import growth, summarise_posterior
@@ -139,7 +139,7 @@ def estimate_trial(cell: Cell, number: int, trial: Trial, method: Choice | str) 
         if theta is None:
             return Estimate(None, status="unsupported", detail="the learner returned no estimate")
         return Estimate(np.asarray(theta, dtype=np.float64), rests_on="the rewards")
-    with threadpool_limits(1):
+    with one_thread():
         return trial.checked.estimate(
             method.build(), stream(cell.seed, "estimator", method.name, number)
         )
@@ -159,7 +159,7 @@ def _held_out(task: Task, trial: Trial, choice: Choice | None, whole: Estimate) 
     if choice is None or trial.run is not None or not task.keep or whole.status != "ok":
         return {}
     estimator, rng = choice.build(), stream(task.cell.seed, "held out", task.trial)
-    with threadpool_limits(1):
+    with one_thread():
         return held_out_scores(
             trial.demonstration, lambda start: apply_estimator(estimator, start, trial.oracle, rng)
         )

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from irlbench.core import Arms, Demonstration, Gaussian, Learner, Play
 from irlbench.core.checks import check_choice
 from irlbench.core.demonstration import Session, settings_of, unknown_settings
 from irlbench.core.noise import BINARY, EVEN_CHANCE, NOISES
 from irlbench.core.settings import NOISE
+from irlbench.core.threads import one_thread
 from irlbench.simulation.contexts import as_seen_by
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.run import Run
@@ -45,8 +45,7 @@ def run_learner(
     level = float(drawn.get("noise_sd", noise_sd))
     if getattr(player, "drift", 0):
         player = player.drifting_by(_prior(instance)[1].spreads)
-    # One thread is faster on matrices this small, and gives the same bits on any number of cores.
-    with threadpool_limits(1):
+    with one_thread():
         sessions = list(_sessions(instance, player, level, rng))
         arms, log, play = sessions[0]
         outcome = player.outcome(arms, instance.means, play)

@@ -12,8 +12,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import log_ndtr
-from scipy.stats import norm
 
 from irlbench.core import Gaussian, Likelihood, NoLikelihood
 from irlbench.core.arrays import Floats, Ints
@@ -141,7 +141,7 @@ def _branch(mixture: Mixture, pieces: Unions, allowed: Ints) -> tuple[Ints, Mixt
         depth = np.clip(depths[wall], -FARTHEST, FARTHEST)
         axis = responses[wall] / spreads[wall][:, None]
         inside = log_ndtr(depth)
-        push = np.exp(norm.logpdf(depth) - inside)
+        push = np.exp(scipy.stats.norm.logpdf(depth) - inside)
         cut = np.minimum(push * (push + depth), GREATEST_CUT)
         weights, means = weights * np.exp(inside), means + push[:, None] * axis
         covariances = covariances - cut[:, None, None] * axis[:, :, None] * axis[:, None]
