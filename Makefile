@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs pictures launchers benchmarks
+.PHONY: demo test lint docs pictures keys launchers benchmarks
 
 demo: $(VENV)/.test
 	$(BIN)/python -m irlbench estimator=bayes d=6
@@ -23,6 +23,9 @@ docs: $(VENV)/.docs
 
 pictures: $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python docs/draw.py
+
+keys: $(VENV)/.test
+	$(BIN)/python docs/keys.py
 
 # With these installed, `make test` runs the launchers' tests too.
 launchers: $(VENV)/.joblib $(VENV)/.submitit $(VENV)/.ray

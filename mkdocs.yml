@@ -25,8 +25,8 @@ plugins:
             members_order: source
 nav:
   - index.md
-  - Learn: [tutorial.md, your-study.md, first-model.md, first-audit.md]
-  - Guides: [your-log.md, real-systems.md, python.md, your-model.md, plug-ins.md, sweeps.md]
-  - Reference: [command-line.md, keys.md, api.md, files.md, methods.md]
+  - Guides: [audit.md, numpyro.md, study.md, extend.md]
+  - Concepts: [trust.md, learners.md, routes.md]
+  - Reference: [files.md, keys.md, api.md]
   - Evidence: [results.md, validation.md]
   - Contributing: [architecture.md]

@@ -7,6 +7,7 @@ import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_between
+from irlbench.core.settings import setting
 
 NOTE = "gives θ's direction alone, and takes the learner for a policy that never changes"
 
@@ -34,7 +35,7 @@ class Logit:
 class LateLogit(Logit):
     """On the log's last `share`, where the learner has changed least."""
 
-    share: float = 0.5
+    share: float = setting("The last part of the log that it uses.", 0.5)
 
     def __post_init__(self) -> None:
         check_between("late_logit.share", self.share, 0, 1)

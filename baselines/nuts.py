@@ -8,6 +8,7 @@ import numpy as np
 from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_between, check_draws, check_flag, check_integer
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import setting
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,13 @@ class Nuts:
 
     sees: ClassVar[str] = "behaviour"
 
-    chains: int = 4
-    warmup: int = 500
-    draws: int = 1000
-    width: float = 0.01
-    prune: bool = False
-    guided: bool = True
-    prior: PriorSpec = None
+    chains: int = setting("The chains.", 4)
+    warmup: int = setting("NUTS's tuning steps.", 500)
+    draws: int = setting("Each chain's draws, at least.", 1000)
+    width: float = setting("The sigmoids' width, as a share of ε.", 0.01)
+    prune: bool = setting("Drop distant constraints.", False)
+    guided: bool = setting("Start from the exact sampler's mass matrix.", True)
+    prior: PriorSpec = setting("θ's prior, such as `Laplace(0, 0.3)`.", None)
 
     def __post_init__(self) -> None:
         check_draws("nuts", self.chains, self.draws)

@@ -7,6 +7,7 @@ import numpy as np
 
 from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_draws, check_integer
+from irlbench.core.settings import setting
 
 NOTE = "approximate: takes the learner for a fixed softmax policy, which it is not"
 
@@ -19,9 +20,9 @@ class Softmax:
     handles: ClassVar[tuple[str, ...]] = ("unknowns",)
     assumptions: ClassVar[Assumptions] = Assumptions(ignores_learner=True)
 
-    chains: int = 4
-    warmup: int = 300
-    draws: int = 1000
+    chains: int = setting("The chains.", 4)
+    warmup: int = setting("NUTS's tuning steps.", 300)
+    draws: int = setting("Each chain's draws, at least.", 1000)
 
     def __post_init__(self) -> None:
         check_draws("softmax", self.chains, self.draws)

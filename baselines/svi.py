@@ -8,6 +8,7 @@ import numpy as np
 from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_between, check_draws, check_flag, check_integer
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import setting
 
 # The loss may fall by this many nats between the last two fifths of the steps.
 SETTLED = 0.5
@@ -19,12 +20,12 @@ class Svi:
 
     sees: ClassVar[str] = "behaviour"
 
-    chains: int = 4
-    draws: int = 250
-    steps: int = 4000
-    width: float = 0.01
-    prune: bool = True
-    prior: PriorSpec = None
+    chains: int = setting("The chains.", 4)
+    draws: int = setting("Each chain's draws, at least.", 250)
+    steps: int = setting("The optimiser's steps.", 4000)
+    width: float = setting("The sigmoids' width, as a share of ε.", 0.01)
+    prune: bool = setting("Drop distant constraints.", True)
+    prior: PriorSpec = setting("θ's prior, such as `Laplace(0, 0.3)`.", None)
 
     def __post_init__(self) -> None:
         check_draws("svi", self.chains, self.draws, least_chains=1)

@@ -14,7 +14,7 @@ import irlbench
 from irlbench.core.arrays import Floats
 from irlbench.evaluation.calibration import LEVELS, RANK_DRAWS, assess
 
-PAGE = Path(__file__).parents[1] / "docs" / "your-model.md"
+PAGE = Path(__file__).parents[1] / "docs" / "numpyro.md"
 TRIALS = 100
 Case = tuple[dict[str, Floats], Any]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from helpers import run_examples
 
 DOCS = Path(__file__).parent.absolute()
-PAGES = ("tutorial.md", "your-study.md")
+PAGES = ("index.md", "study.md", "audit.md")
 
 if __name__ == "__main__":
     for page in PAGES:

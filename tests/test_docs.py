@@ -1,6 +1,7 @@
 """The docs' examples run, their links lead somewhere, and they leave out no key and no name."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -19,6 +20,8 @@ from irlbench.cli.planning import plan_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A guide shows these by the functions that return them.
+RESULT_TYPES = {"Answers", "Directions", "Results", "Table"}
 COMMAND = re.compile(r"python -m irlbench ([^`\n]*=[^`\n]*)")
 
 
@@ -93,9 +96,12 @@ def test_the_reference_has_every_key_and_no_other():
     for group, names in CATALOG.items():
         keys |= {f"{group}.{key}" for name in names for key in default_settings(group, name)}
     first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/keys.md").read_text(), re.MULTILINE)
+    assert (ROOT / "docs/keys.md").read_text() == runpy.run_path(ROOT / "docs/keys.py")["page"]()
     assert set(re.findall(r"`(?!hydra)([\w.]+)`", " ".join(first_cells))) == keys
 
 
 def test_the_reference_has_every_public_name():
     listed = set(re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE))
     assert {*irlbench.__all__, "Assumptions", "Play", "RidgeLearner"} <= listed
+    guides = "".join(page.read_text() for page in PAGES if page.name not in ("api.md", "README.md"))
+    assert not [name for name in listed - RESULT_TYPES if name not in guides]

@@ -28,9 +28,9 @@ def test_its_guides_run(tmp_path, monkeypatch):
         x for x in git("ls-tree", "--name-only", RELEASE, "docs/").split() if x.endswith(".md")
     ]
     assert sum(bool(runnable(git("show", f"{RELEASE}:{name}"))) for name in names) >= 10
+    today = {x for page in (CHECKOUT / "docs").glob("*.md") for x in runnable(page.read_text())}
     for number, name in enumerate(names):
-        text, today = git("show", f"{RELEASE}:{name}"), CHECKOUT / name
-        if runnable(text) != runnable(today.read_text() if today.exists() else ""):
+        if not {*runnable(text := git("show", f"{RELEASE}:{name}"))} <= today:
             (folder := tmp_path / str(number)).mkdir()
             monkeypatch.chdir(folder)
             monkeypatch.syspath_prepend(folder)

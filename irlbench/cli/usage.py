@@ -44,6 +44,8 @@ keys:
   data.order=file                what orders a log's rows, where that is in doubt: file, or a column
   demonstrator.alpha=unknown     infer a continuous setting, or noise_sd; a prior will do too
   data.encoding=cp1251           the encoding of your text files; data.decimal=comma, their decimal mark
+  data.columns.session=block     short runs of one learner, which share its settings
+  data.truth=truth.csv           a known θ, by which the estimates from your log are scored
   estimator.doubt=false          skip the wider fit that tests the stated settings on your log
   estimator.route=ep             force an inference: exact, checkpoints, pairs, ep or abc
   estimator.pool=true            one posterior for all the groups of a log

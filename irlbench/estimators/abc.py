@@ -8,6 +8,7 @@ import numpy as np
 from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import check_draws, check_integer
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import setting
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,10 @@ class Abc:
     sees: ClassVar[str] = "behaviour"
     handles: ClassVar[tuple[str, ...]] = ("unknowns",)
 
-    chains: int = 4
-    draws: int = 250
-    simulations: int = 4000
-    prior: PriorSpec = None
+    chains: int = setting("The chains.", 4)
+    draws: int = setting("Each chain's draws, at least.", 250)
+    simulations: int = setting("The runs of the learner.", 4000)
+    prior: PriorSpec = setting("θ's prior, such as `Laplace(0, 0.3)`.", None)
 
     def __post_init__(self) -> None:
         check_draws("abc", self.chains, self.draws, least_chains=1)

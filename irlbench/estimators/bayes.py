@@ -10,6 +10,7 @@ import numpy as np
 from irlbench.core import Assumptions, Demonstration, Effort, Estimate, InputError
 from irlbench.core.checks import MAX_DRAWS, check_choice, check_draws, check_flag, check_integer
 from irlbench.core.likelihood import MOST_EXACT_ROUNDS, ROUTES, PriorSpec
+from irlbench.core.settings import setting
 from irlbench.plugins import load_model
 
 
@@ -29,18 +30,20 @@ class Bayes:
 
     handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
 
-    chains: int = 4
-    draws: int = 250
-    max_draws: int = 8000
-    prior: PriorSpec = None
-    noise_prior: PriorSpec = None
-    oracle: bool = False
-    exact_rounds: int = 300
-    checkpoints: int = 128
-    model: Callable[[Demonstration], object] | str | PathLike[str] | None = None
-    pool: bool = False
-    doubt: bool = True
-    route: str = "auto"
+    chains: int = setting("The chains.", 4)
+    draws: int = setting("Each chain's draws, at least.", 250)
+    max_draws: int = setting("The length at which a chain gives up.", 8000)
+    prior: PriorSpec = setting("θ's prior, such as `Laplace(0, 0.3)`.", None)
+    noise_prior: PriorSpec = setting("A prior under which the noise level is inferred.", None)
+    oracle: bool = setting("Use the best arm and its mean.", False)
+    exact_rounds: int = setting("The most decisions for the exact route.", 300)
+    checkpoints: int = setting("How many of a longer log's decisions are used.", 128)
+    model: Callable[[Demonstration], object] | str | PathLike[str] | None = setting(
+        "A file with your NumPyro model.", None
+    )
+    pool: bool = setting("One posterior for all groups.", False)
+    doubt: bool = setting("Also fit a wider model to a log that was read.", True)
+    route: str = setting("Forces a route: `exact`, `checkpoints`, `pairs`, `ep` or `abc`.", "auto")
 
     def __post_init__(self) -> None:
         check_draws("bayes", self.chains, self.draws)

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from irlbench.core import Demonstration, Estimate, Unsupported
 from irlbench.core.arrays import Floats, Ints
 from irlbench.core.checks import check_between, check_integer
+from irlbench.core.settings import setting
 from irlbench.learners.elimination.family import gap_thresholds
 from irlbench.learners.phased_elimination.rule import elimination_rule
 
@@ -24,9 +25,9 @@ class Paper:
 
     sees: ClassVar[str] = "oracle"
 
-    beta: float | None = None
-    gamma: float | None = None
-    simplices: int = 16
+    beta: float | None = setting("An arm's least angle to the best one.", None)
+    gamma: float | None = setting("An arm's greatest distance to a plane.", None)
+    simplices: int = setting("How many simplices are tried.", 16)
 
     def __post_init__(self) -> None:
         for key, value in (("paper.beta", self.beta), ("paper.gamma", self.gamma)):

@@ -8,6 +8,7 @@ import numpy as np
 from irlbench.core import Assumptions, Demonstration, Estimate
 from irlbench.core.checks import MAX_DRAWS, check_between, check_draws, check_integer
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import setting
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,11 @@ class Tolerant:
     sees: ClassVar[str] = "behaviour"
     handles: ClassVar[tuple[str, ...]] = ("offers", "unknowns")
 
-    chains: int = 4
-    draws: int = 250
-    max_draws: int = 8000
-    prior: PriorSpec = None
-    most_suspect: float = 0.1
+    chains: int = setting("The chains.", 4)
+    draws: int = setting("Each chain's draws, at least.", 250)
+    max_draws: int = setting("The length at which a chain gives up.", 8000)
+    prior: PriorSpec = setting("θ's prior, such as `Laplace(0, 0.3)`.", None)
+    most_suspect: float = setting("The greatest share of the arms that it may set aside.", 0.1)
 
     def __post_init__(self) -> None:
         check_draws("tolerant", self.chains, self.draws)

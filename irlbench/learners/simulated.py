@@ -5,6 +5,13 @@ from typing import Self
 
 from irlbench.core import Demonstration, InputError, Learner
 from irlbench.core.noise import BINARY, EVEN_CHANCE
+from irlbench.core.settings import Setting
+
+# Those of a learner that eliminates or searches.
+REWARDS = Setting(
+    "`binary` is for clicks, whose chance is ½ + x · θ, cut to [0, 1].",
+    choices=("gaussian", "binary"),
+)
 
 
 class SimulatedLearner(Learner):

@@ -11,6 +11,7 @@ from irlbench.core.arms import MAX_ARMS, MAX_DIMENSION, MAX_FIXED_DIMENSION
 from irlbench.core.arrays import Floats, frozen
 from irlbench.core.checks import check_between, check_integer
 from irlbench.core.likelihood import PriorSpec
+from irlbench.core.settings import setting
 from irlbench.core.streams import stream
 from irlbench.learners.phased_elimination.rule import accuracy
 
@@ -113,7 +114,7 @@ class Gaussian:
 class Hard:
     """Xu, Honda and Sugiyama's: the d axes, and an arm at a small `angle` to the first and best."""
 
-    angle: float = 0.01
+    angle: float = setting("Between the best arm and its near-copy.", 0.01)
 
     def __post_init__(self) -> None:
         check_between("instance.angle", self.angle, 0, np.pi)
@@ -129,7 +130,7 @@ class Hard:
 class Canonical:
     """An ordinary bandit: the d axes, of which the first is better by `gap`."""
 
-    gap: float = 0.5
+    gap: float = setting("Δ, the best arm's lead.", 0.5)
 
     def __post_init__(self) -> None:
         check_between("instance.gap", self.gap, 0)
@@ -145,10 +146,10 @@ class Lemma44:
     ε is that of the last of `phases`, β is (3(1 − ι)ε)^(1/ω), and θ is at the angle `kappa`.
     """
 
-    omega: float = 2.0
-    kappa: float = 0.3
-    phases: int = 6
-    iota: float = 0.2
+    omega: float = setting("The exponent ω of the paper's Assumption 4.1.", 2.0)
+    kappa: float = setting("θ's angle.", 0.3)
+    phases: int = setting("The phase for which the arms are placed. It follows the learner's.", 6)
+    iota: float = setting("The ι for which the arms are placed. It follows the learner's.", 0.2)
 
     def __post_init__(self) -> None:
         check_between("instance.omega", self.omega, 1)

@@ -8,7 +8,7 @@ import numpy as np
 from irlbench.core import Demonstration, InputError, Learner, PhaseLog, StepLog
 from irlbench.core.checks import check_choice, check_flag
 from irlbench.core.demonstration import settings_of, unknown_settings
-from irlbench.core.settings import DEFAULT_NOISE
+from irlbench.core.settings import DEFAULT_NOISE, setting
 from irlbench.core.streams import stream
 from irlbench.simulation.instances import Instance
 from irlbench.simulation.learners import run_learner
@@ -47,8 +47,13 @@ class Misstated(FromInstance):
     Unless the settings are `stated`, the observer names the learner and nothing else.
     """
 
-    fault: str = "any"
-    stated: bool = True
+    fault: str = setting(
+        "`noise`, `setting`, `norm`, `learner`, `rows` or `none`. `any` draws one of the five.",
+        "any",
+    )
+    stated: bool = setting(
+        "With `false`, the observer names the learner and states nothing else.", True
+    )
 
     def __post_init__(self) -> None:
         check_choice("truth.fault", self.fault, ["any", "none", *FAULTS])

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from irlbench.core import Arms, InputError
 from irlbench.core.checks import check_between, check_choice, check_flag, check_integer
 from irlbench.core.folders import cache_folder, source_hash
+from irlbench.core.settings import setting
 from irlbench.core.streams import fingerprint, stream
 from irlbench.io.files import file_hash, written_atomically
 from irlbench.io.ratings import find_ratings, read_ratings
@@ -31,13 +32,13 @@ class MovieLens:
     prior's mean square norm of 1. That changes no reward, and so no log of phased elimination.
     """
 
-    path: str | None = None
-    users: int = 6000
-    movies: str = "most_rated"
-    ridge: float = 0.05
-    sweeps: int = 30
-    centre: bool = False
-    rescale: bool = True
+    path: str | None = setting("The ratings.", None)
+    users: int = setting("The most users to factorise.", 6000)
+    movies: str = setting("Or `random`: which `n_arms` movies.", "most_rated")
+    ridge: float = setting("The factorisation's penalty for each rating.", 0.05)
+    sweeps: int = setting("The factorisation's passes.", 30)
+    centre: bool = setting("Subtract the mean rating.", False)
+    rescale: bool = setting("Give θ the default prior's scale.", True)
 
     def __post_init__(self) -> None:
         check_integer("instance.users", self.users, 1)

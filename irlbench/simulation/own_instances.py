@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from irlbench.core import Arms, InputError
+from irlbench.core.settings import setting
 from irlbench.core.streams import stream
 from irlbench.io.arms import read_arms
 from irlbench.io.layout import Layout
@@ -22,12 +23,14 @@ class OwnArms:
 
     any_size: ClassVar[bool] = True
 
-    path: str | None = None
-    columns: Mapping[str, str] | None = None
-    features: Sequence[str] | None = None
-    categories: Sequence[str] | None = None
-    encoding: str | None = None
-    decimal: str | None = None
+    path: str | None = setting(
+        "The file of arms. `data.arms` with no log is short for this instance.", None
+    )
+    columns: Mapping[str, str] | None = setting("As under `data`.", None)
+    features: Sequence[str] | None = setting("As under `data`.", None)
+    categories: Sequence[str] | None = setting("As under `data`.", None)
+    encoding: str | None = setting("As under `data`.", None)
+    decimal: str | None = setting("As under `data`.", None)
 
     @property
     def source(self) -> Path:

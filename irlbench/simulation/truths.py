@@ -10,7 +10,7 @@ from irlbench.core import InputError, Learner
 from irlbench.core.arrays import Floats, array_hash
 from irlbench.core.checks import check_between, check_flag
 from irlbench.core.likelihood import PriorSpec
-from irlbench.core.settings import is_prior
+from irlbench.core.settings import is_prior, setting
 from irlbench.core.streams import stream
 from irlbench.plugins import load_model
 from irlbench.simulation.contexts import as_seen_by
@@ -48,9 +48,13 @@ class FromInstance:
 class FromPrior:
     """The instance's arms, with θ and perhaps the noise level drawn from priors, or from a `model`."""
 
-    prior: PriorSpec = None
-    noise_prior: PriorSpec = None
-    model: str | None = None
+    prior: PriorSpec = setting("What θ is drawn from. It follows the estimator's.", None)
+    noise_prior: PriorSpec = setting(
+        "What the noise level is drawn from. It follows the estimator's.", None
+    )
+    model: str | None = setting(
+        "A NumPyro model that θ is drawn from. It follows the estimator's.", None
+    )
 
     def draw(self, setting: Setting, trial: int) -> tuple[Instance, float]:
         from irlbench.inference import priors
@@ -74,8 +78,11 @@ class Pair:
     no farther than that arm stays the best.
     """
 
-    separation: float = 1.0
-    oracle: bool = False
+    separation: float = setting(
+        "How far θ moves from the first trial's, along the least explored direction, in units of σ/√λ.",
+        1.0,
+    )
+    oracle: bool = setting("Move so that the oracle cannot tell the two apart.", False)
 
     def __post_init__(self) -> None:
         if self.separation != 0:

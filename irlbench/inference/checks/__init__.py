@@ -8,8 +8,7 @@ from irlbench.inference.checks.decisions import check_decisions, check_fixed_pul
 from irlbench.inference.checks.phases import check_phases
 from irlbench.inference.checks.replays import check_replays
 from irlbench.inference.plan import plan
-from irlbench.learners.random_walk import RandomWalk
-from irlbench.learners.stepwise.maximiser import Maximiser
+from irlbench.learners.stepwise.maximiser import Maximiser, RewardLearner
 from irlbench.likelihoods.own import own_likelihood
 
 
@@ -17,7 +16,9 @@ def check(
     demonstration: Demonstration, assumed: Assumptions, rng: np.random.Generator
 ) -> tuple[str, ...]:
     """Raise `Mismatch`, or `Unsupported` if it cannot tell. Return remarks on its reach."""
-    if isinstance(demonstration.learner, RandomWalk):
+    if isinstance(learner := demonstration.learner, Maximiser) and not isinstance(
+        learner, RewardLearner
+    ):
         return ("it describes the choices by a softmax, and assumes no rule that could be checked",)
     route = plan(demonstration, Effort(exact_rounds=0, checking=True))[0].route
     try:

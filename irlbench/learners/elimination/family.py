@@ -11,16 +11,13 @@ from irlbench.core import Demonstration, PhaseLog, Play, Unsupported
 from irlbench.core.arrays import Floats
 from irlbench.core.logs import MAX_LOGGED_PHASES
 from irlbench.core.noise import summed_rewards
-from irlbench.core.settings import Setting, setting
+from irlbench.core.settings import setting
 from irlbench.learners.elimination.criterion import Criterion, survives
-from irlbench.learners.simulated import SimulatedLearner
+from irlbench.learners.simulated import REWARDS, SimulatedLearner
 
 MAX_PHASES = 24
 # Every rule but `gap` has a width for each pair of arms.
 MOST_PAIRED_ARMS = 500
-REWARDS = Setting(
-    "`binary` is for clicks, whose chance is ½ + x · θ.", choices=("gaussian", "binary")
-)
 
 
 @dataclass(frozen=True)

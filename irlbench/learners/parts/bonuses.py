@@ -49,7 +49,11 @@ class Bonus:
     grows: ClassVar[bool] = False
 
     alpha: "Scalar | None" = setting(
-        "The widths' multiplier.", end=0.0, prior="LogNormal(-0.5, 1)", typical=0.6, scales=True
+        "The widths' multiplier. `null` is the textbook's radius.",
+        end=0.0,
+        prior="LogNormal(-0.5, 1)",
+        typical=0.6,
+        scales=True,
     )
 
     def shape(self, setup: Setup, gram: Gram) -> jax.Array:

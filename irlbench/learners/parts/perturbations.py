@@ -16,7 +16,10 @@ class Perturbation:
     """Noise whose covariance has the square root `scale` times `shape`, or `shape` with no `scale`."""
 
     scale: "Scalar | None" = setting(
-        "The spread of its draws.", prior="LogNormal(-0.5, 1)", typical=0.6, scales=True
+        "The spread of its draws. `null` is the textbook's radius.",
+        prior="LogNormal(-0.5, 1)",
+        typical=0.6,
+        scales=True,
     )
 
     def shape(self, setup: Setup, gram: Gram, estimate: jax.Array) -> jax.Array:

@@ -19,7 +19,11 @@ class Reward:
         choices=("gaussian", "binary", "logistic"),
     )
     baseline: Scalar = setting(
-        "It is added to x · θ.", low=-np.inf, prior="Normal(0, 0.5)", typical=0.0, scales=True
+        "It is added to x · θ. `null` is 0, but a click rate is inferred from a log.",
+        low=-np.inf,
+        prior="Normal(0, 0.5)",
+        typical=0.0,
+        scales=True,
     )
     noise_sd: Scalar = 1.0
     drift: Scalar = setting(

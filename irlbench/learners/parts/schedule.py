@@ -53,7 +53,7 @@ class Schedule:
         keeps_default=True,
     )
     sample_rate: Value = setting(
-        "The share of its rounds that the log holds.",
+        "The share of its rounds that the log holds. In a simulation, `horizon` counts those.",
         default=1.0,
         high=1.0,
         end=1.0,

@@ -8,6 +8,7 @@ from irlbench.core import Arms, Play, StepLog
 from irlbench.core.arrays import Floats
 from irlbench.core.checks import check_integer
 from irlbench.core.settings import setting
+from irlbench.learners.simulated import REWARDS
 from irlbench.learners.stepwise.base import StepLearner
 
 # A replay of a learner that stops by itself is cut at this multiple of the log's length.
@@ -30,7 +31,7 @@ class Search(StepLearner):
         typical=0.08,
         scales=True,
     )
-    rewards: str = field(default="gaussian", kw_only=True)
+    rewards: str = field(default="gaussian", kw_only=True, metadata={"setting": REWARDS})
 
     def check_arms(self, arms: Arms) -> None:
         check_integer(f"n_arms of {self.name}", len(arms), 2)
