@@ -113,7 +113,8 @@ def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
         if getattr(longer.learner, "explore", 0) != 0:
             # Any arm may be its favourite, and it pulls the others alike.
             wrong = replace(longer, log=irlbench.StepLog(np.arange(1000) % 20, 20))
-    assert irlbench.check_fit(wrong) is not None
+    # A random walk claims no rule, so no log contradicts it.
+    assert (irlbench.check_fit(wrong) is None) == (name == "random_walk")
 
 
 def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_none(name):
