@@ -80,6 +80,7 @@ def test_an_estimator_gets_no_oracle_unless_it_asks_and_can_alter_nothing():
                 "prior",
                 "caveats",
                 "peers",
+                "sessions",
             }
             for array in (demonstration.arms.vectors, demonstration.log.pulls):
                 with pytest.raises(ValueError, match="WRITEABLE"):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from irlbench.core import Assumptions, Demonstration, Estimate, PhaseLog, Posterior
+from irlbench.core.arrays import Floats
 from irlbench.evaluation.answers import answers, require_posterior
 from irlbench.evaluation.directions import contrast, fitted_log, leads, leads_with_direction, unit
 from irlbench.evaluation.learners import inferred_settings
@@ -68,7 +69,7 @@ def _of_fixed_arms(
     posterior, log, result = require_posterior(estimate), demonstration.log, dict[str, Any]()
     if estimate.rests_on:
         result["unidentified"] = _unidentified(
-            posterior, demonstration.features, assumed.prior is None and demonstration.recorded
+            posterior, demonstration.features, _prior_covariance(demonstration, posterior, assumed)
         )
     else:
         posterior = Posterior({"theta": unit(posterior.draws["theta"] @ contrast(demonstration))})
@@ -147,16 +148,26 @@ def _held(demonstration: Demonstration, whole: Estimate) -> Demonstration:
     return replace(fitted.with_settings(medians), prior=spec, recorded=False, peers=(), sessions=())
 
 
+def _prior_covariance(
+    demonstration: Demonstration, posterior: Posterior, assumed: Assumptions
+) -> Floats:
+    """A prior whose scale is unknown is very wide. What counts is its spread at the posterior's scale."""
+    from irlbench.inference import priors
+
+    d = demonstration.arms.d
+    if assumed.model is None:
+        prior = priors.prior_of(demonstration, assumed)
+        if prior is not priors.unscaled(prior):
+            variances = priors.gaussian_summary(prior).spreads ** 2
+            return np.diag(variances * np.mean(posterior.theta**2 / variances))
+    if "theta" not in posterior.prior:
+        return np.eye(d) / d
+    return np.atleast_2d(np.cov(posterior.prior["theta"].reshape(-1, d).T)) + 1e-12 * np.eye(d)
+
+
 def _unidentified(
-    posterior: Posterior, features: tuple[str, ...], has_unknown_scale: bool
+    posterior: Posterior, features: tuple[str, ...], prior: Floats
 ) -> list[dict[str, Any]]:
-    d = len(features)
-    prior = np.eye(d) / d
-    if "theta" in posterior.prior:
-        prior = np.atleast_2d(np.cov(posterior.prior["theta"].reshape(-1, d).T))
-    # A prior whose scale is unknown is very wide. What counts is its spread at the posterior's scale.
-    scale = np.mean((posterior.theta**2).mean(axis=0) / (np.diag(prior) + 1e-300))
-    prior = prior * (min(scale, 1.0) if has_unknown_scale else 1.0) + 1e-12 * np.eye(d)
     ratios, axes = eigh(np.atleast_2d(np.cov(posterior.theta.T)), prior)
     found = []
     for ratio, axis in zip(np.sqrt(np.maximum(ratios, 0)), axes.T, strict=True):

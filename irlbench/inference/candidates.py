@@ -197,7 +197,9 @@ class _Search:
         if key == "rewards":
             changed = changed.learner.with_log_defaults(changed)
         changed = replace(changed, unstated=old.demonstration.unstated)
-        start = old.fitted.candidate if key == "rewards" else self._with_held_scale(old.fitted)
+        # A fit that was given up has found no scale to hold.
+        holds = key != "rewards" and self._is_near(index)
+        start = self._with_held_scale(old.fitted) if holds else old.fitted.candidate
         penalty = PENALTIES.get(key, PENALTY)
         candidate = start._replace(
             demonstration=choices_alone(changed, self._rounds),

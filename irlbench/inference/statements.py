@@ -80,7 +80,7 @@ class Stated(NamedTuple):
         if not isinstance(learner, Maximiser) or learner.has_clicks:
             return None
         values = learner.values_in_use()
-        if values.get("baseline") or learner.make_memory().adapts:
+        if (values.get("baseline") and self.states("baseline")) or learner.make_memory().adapts:
             return None
         scaling = (key for key, x in values.items() if x and learner.declared_settings[key].scales)
         return next(((key, values[key]) for key in scaling if self.states(key)), None)

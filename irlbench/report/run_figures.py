@@ -160,9 +160,8 @@ def chains_picture(path: Path) -> list[Picture]:
     if len(theta) < 2:  # independent draws, which have no chains to compare
         return []
     features = theta["feature"].values[:MOST_FEATURES]
-    figure, axes = panels(2 * len(features), columns=2, height=1.05)
     # Fixed margins and few ticks, since laying out a dozen panels would take a second.
-    figure.set_layout_engine("none")
+    figure, axes = panels(2 * len(features), columns=2, height=1.05, layout=None)
     margin = 0.3 / figure.get_figheight()
     figure.subplots_adjust(0.15, margin, 0.98, 1 - margin, wspace=0.15, hspace=0.15)
     for axis in axes[:-2]:

@@ -57,14 +57,16 @@ def literal(text: object) -> str:
 
 
 def panels(
-    count: int, columns: int = 3, height: float = 2.4, **shared: Any
+    count: int,
+    columns: int = 3,
+    height: float = 2.4,
+    layout: str | None = "constrained",
+    **shared: Any,
 ) -> tuple[Figure, list[Any]]:
     """A figure, and so many axes in a grid."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = StyledFigure(
-        (max(4.8, min(7.6, 3.2 * columns)), height * rows + 0.5), layout="constrained"
-    )
+    figure = StyledFigure((max(4.8, min(7.6, 3.2 * columns)), height * rows + 0.5), layout=layout)
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
