@@ -9,8 +9,6 @@ from irlbench.cli.advice import next_commands
 from irlbench.cli.launching import launch, uses_launcher
 from irlbench.cli.planning import Command
 from irlbench.core.progress import listener
-from irlbench.experiments.publish import publish
-from irlbench.report.terminal import show_results
 from irlbench.running.manifest import register
 from irlbench.running.pool import perform_all
 from irlbench.running.recomputing import recompute
@@ -51,6 +49,10 @@ def _execute(command: Command, store: Store) -> bool:
         return False
     register(store, command.plan)
     perform(tasks := missing_tasks(store, command.plan.jobs))
+    # Imported only now, so that the workers need not wait for Matplotlib.
+    from irlbench.experiments.publish import publish
+    from irlbench.report.terminal import show_results
+
     results, findings = publish(store)
     show_results(results, findings)
     for advice in next_commands(command.plan, results):

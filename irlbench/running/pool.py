@@ -3,7 +3,7 @@
 import gc
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from functools import partial
 from typing import TypeVar
@@ -16,6 +16,8 @@ from irlbench.running.tasks import Task, perform, record_failure
 
 # A worker spends some seconds on imports, which fewer tasks than this do not repay.
 TASKS_PER_WORKER = 4
+# A task that keeps its posteriors takes several times as long.
+KEPT_TASKS_PER_WORKER = 2
 # A worker that has had nothing to do for this long ends, as it must if its parent was killed.
 IDLE_SECONDS = 5
 
@@ -34,14 +36,23 @@ def prepare_process() -> None:
 def perform_all(tasks: Sequence[Task], workers: int | None, done: Callable[[], None]) -> None:
     """With `workers` None, use every core that has enough to do."""
     prepare_process()
-    workers = min(workers or min(cpu_count(), len(tasks) // TASKS_PER_WORKER), len(tasks))
-    if workers <= 1:
-        for task in tasks:
-            perform(task)
-            done()
-        return
-    for task, error in despite_deaths(partial(_in_pool, workers, done), list(tasks), workers):
+    count = min(workers or min(cpu_count(), len(tasks) // TASKS_PER_WORKER), len(tasks))
+    own: Iterator[Task] = iter(())
+    if count <= 1:
+        # This process has a head start, so it takes the largest share of a short run.
+        kept = sum(task.keep for task in tasks)
+        shares = workers or max(min(cpu_count(), kept // KEPT_TASKS_PER_WORKER), 1)
+        own, count = iter(tasks[::shares]), shares - 1
+        tasks = [task for number, task in enumerate(tasks) if number % shares]
+    for task, error in despite_deaths(partial(_in_pool, count, own, done), list(tasks), count):
         record_failure(task, error)
+        done()
+    _perform_here(own, done)
+
+
+def _perform_here(tasks: Iterator[Task], done: Callable[[], None]) -> None:
+    for task in tasks:
+        perform(task)
         done()
 
 
@@ -64,7 +75,10 @@ def despite_deaths(
     return dead
 
 
-def _in_pool(workers: int, done: Callable[[], None], tasks: list[Task]) -> Remainder[Task]:
+def _in_pool(
+    workers: int, own: Iterator[Task], done: Callable[[], None], tasks: list[Task]
+) -> Remainder[Task]:
+    """Meanwhile, this process performs what is left of its `own` tasks."""
     pool = ProcessPoolExecutor(
         min(workers, len(tasks)), timeout=IDLE_SECONDS, initializer=_start_worker
     )
@@ -73,6 +87,7 @@ def _in_pool(workers: int, done: Callable[[], None], tasks: list[Task]) -> Remai
         futures = {
             pool.submit(_perform_in_worker, task): number for number, task in enumerate(tasks)
         }
+        _perform_here(own, done)
         for future in as_completed(futures):
             try:
                 future.result()
