@@ -2,15 +2,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST = $(BIN)/python -m compileall -q irlbench baselines && $(BIN)/python -m pytest -n 2 $(PYTEST_ARGS)
 
-.PHONY: demo test lint docs pictures keys launchers benchmarks
+.PHONY: demo test test-system test-slow lint docs pictures keys launchers benchmarks
 
 demo: $(VENV)/.test
 	$(BIN)/python -m irlbench estimator=bayes d=6
 
 test: $(VENV)/.test
-	$(BIN)/python -m compileall -q irlbench baselines
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+	$(PYTEST) --dist loadfile -m "not system and not slow"
+
+test-system: $(VENV)/.test
+	$(PYTEST) --dist worksteal -m system
+
+test-slow: $(VENV)/.test
+	$(PYTEST) --dist loadfile -m slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -27,7 +33,7 @@ pictures: $(VENV)/.test
 keys: $(VENV)/.test
 	$(BIN)/python docs/keys.py
 
-# With these installed, `make test` runs the launchers' tests too.
+# With these installed, `make test-system` runs the launchers' tests too.
 launchers: $(VENV)/.joblib $(VENV)/.submitit $(VENV)/.ray
 
 # Open Bandit Pipeline pins versions that no longer install, and runs on newer ones.

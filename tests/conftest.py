@@ -12,15 +12,25 @@ os.environ.setdefault("IRLBENCH_CACHE", str(Path(tempfile.gettempdir()) / "irlbe
 # Most of the tests' time is compilation, which this shortens. XLA aborts on a flag it lacks.
 if version("jaxlib").startswith("0.10."):
     os.environ.setdefault(
-        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
     )
 
 from irlbench.cli.main import main
+from irlbench.core.garbage import collect_seldom
 from irlbench.running.pool import prepare_process
 
+collect_seldom()
 prepare_process()
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        mark = item.get_closest_marker("slow_but")
+        if mark and not item.callspec.id.startswith(mark.args):
+            item.add_marker("slow")
 
 
 class Command:
@@ -61,6 +71,19 @@ def read_log(tmp_path):
 @pytest.fixture
 def cli(tmp_path, capsys):
     return Command(tmp_path / "run", capsys)
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """For tests that look at no figure. To render them takes a third of a small run."""
+    monkeypatch.setattr("irlbench.report.export.rendered", lambda figure, kind: b"")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_compilation():
+    from irlbench.core.compiling import OPTIONS
+
+    OPTIONS["xla_backend_optimization_level"] = 0
 
 
 @pytest.fixture(autouse=True)

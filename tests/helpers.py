@@ -67,7 +67,7 @@ def run_command(words):
     return run_python("-m", "irlbench", *words)
 
 
-def run_examples(text):
+def run_examples(text, run=run_command):
     """Run a page's blocks in order, in the working folder, and return the names that they made."""
     names, blocks = {}, BLOCK.findall(text)
     assert blocks
@@ -80,5 +80,5 @@ def run_examples(text):
             exec(code, names)
         elif language == "bash":
             for line in code.splitlines():
-                run_command(shlex.split(line)[3:])
+                run(shlex.split(line)[3:])
     return names

@@ -13,6 +13,8 @@ from irlbench.evaluation.calibration import (
     simultaneous_band,
 )
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def conjugate_calibration(narrowing=1.0, shift=0.0, trials=400):
     """θ ~ N(0, I) is seen with N(0, I/4) noise, so its posterior has a closed form."""
@@ -67,6 +69,7 @@ def test_the_experiment_rejects_an_estimator_with_another_prior(cli):
     assert "miscalibrated" in cli.out
 
 
+@pytest.mark.slow
 def test_the_truth_follows_the_estimators_priors(cli):
     priors = "estimator.prior=HalfNormal(0.5)", "estimator.noise_prior=LogNormal(0, 0.5)"
     results = cli("experiment=calibration", *SMALL, *priors, "trials=4")
@@ -75,6 +78,7 @@ def test_the_truth_follows_the_estimators_priors(cli):
 
 
 @pytest.mark.parametrize("name", ["nuts", "svi"])
+@pytest.mark.slow_but("nuts")
 def test_approximate_methods_are_labelled_and_near_the_exact_posterior(name):
     demonstration = small_run().demonstration
     exact = irlbench.estimate(demonstration, draws=1000).posterior.theta

@@ -14,6 +14,8 @@ from irlbench.cli.inspecting import job_settings
 from irlbench.cli.planning import plan_command
 from irlbench.running.trials import make_trial
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 @pytest.mark.quick
 def test_the_main_job_writes_every_file(cli):
@@ -45,6 +47,7 @@ def test_the_api_gives_the_command_lines_numbers(cli):
 
 
 @pytest.mark.parametrize("extra", ["view=decisions", "view=actions", "demonstrator.horizon=9000"])
+@pytest.mark.slow_but("view=decisions")
 def test_a_written_log_gives_the_same_posterior(cli, tmp_path, extra):
     cli(*SMALL, "trials=1", "compare=[]", extra)
     simulated = cli.read("estimates.csv").query("estimator == 'bayes'")

@@ -3,19 +3,15 @@
 import re
 import runpy
 import shlex
-import shutil
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 import yaml
-from helpers import BLOCK, CHEAP, run_command, run_examples
+from helpers import BLOCK, run_command, run_examples
 
 import irlbench
 from irlbench.catalog import CATALOG, default_settings
 from irlbench.cli.keys import PLAIN_KEYS
-from irlbench.cli.main import main
 from irlbench.cli.planning import plan_command
 
 ROOT = Path(__file__).parents[1]
@@ -31,16 +27,17 @@ def blocks(page, *languages):
 
 
 GUIDES = [page for page in PAGES if blocks(page, "python", "bash")]
-# Commands in `sh` blocks are of full size. One for a cluster is the launchers' tests' to run.
+# Commands in `sh` blocks are of full size. The tests of the launchers and of the libraries run theirs.
 LONG_COMMANDS = {
     " ".join(shlex.split(line, comments=True)): shlex.split(line, comments=True)
     for page in PAGES
     for line in COMMAND.findall("".join(blocks(page, "sh")))
-    if "hydra/launcher" not in line
+    if "hydra/launcher" not in line and "demonstrator=auto" not in line
 }
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+@pytest.mark.system
 def test_a_guides_examples_run_and_draw_its_pictures(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -52,24 +49,8 @@ def test_a_guides_examples_run_and_draw_its_pictures(page, tmp_path, monkeypatch
 @pytest.mark.parametrize("command", LONG_COMMANDS)
 def test_a_long_command_runs_when_shrunk(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("tests").symlink_to(ROOT / "tests")
-    if "data.arms" in command:
-        assert main([*CHEAP, "trials=1", "workers=1", "hydra.run.dir=made"]) == 0
-        shutil.copytree("made/trials/0", ".", dirs_exist_ok=True)
-    users, movies = np.indices((20, 40)).reshape(2, -1)
-    scores = np.random.default_rng(0).integers(1, 6, len(users))
-    Path("ml-latest-small").mkdir()
-    ratings = pd.DataFrame({"userId": users, "movieId": movies, "rating": scores})
-    ratings.to_csv("ml-latest-small/ratings.csv", index=False)
-
-    smaller = ["keep=0", "compare=[]", "workers=1"]
-    if "data." not in command:
-        smaller += ["trials=1", "d=3"]
-        smaller += [] if "demonstrator=" in command else ["n_arms=40", "demonstrator.phases=3"]
-    run_command([*LONG_COMMANDS[command], *smaller])
-    if "demonstrator=auto" in command:
-        best = pd.read_csv(next(Path().glob("outputs/*/*/learners.csv"))).iloc[0]
-        assert best["learner"] == "linucb" and "batch=50" in best["settings"]
+    smaller = ["keep=0", "compare=[]", "workers=1", "trials=1", "d=3", "n_arms=40"]
+    run_command([*LONG_COMMANDS[command], *smaller, "demonstrator.phases=3"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -84,6 +65,7 @@ def test_links_lead_somewhere_and_commands_compose(page):
     for command in COMMAND.findall(text) if page not in GUIDES else []:
         words = shlex.split(command, comments=True)
         if not re.search(r"data\.|instance\.path|…", command):
+            words += ["d=3"] * command.startswith("experiment=")  # for fewer cells
             assert plan_command([word for word in words if word != "-m"], "-m" in words).plan.jobs
     # A block in any other language would go unrun.
     assert {x for _, x, _ in BLOCK.findall(text)} <= {"python", "bash", "sh", "yaml", "latex"}

@@ -16,6 +16,7 @@ from irlbench.evaluation import doubt
 from irlbench.experiments.misspecification import findings
 from irlbench.io.demonstrations import write_files
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 ARMS = irlbench.make_instance(d=3, n_arms=40).arms
 FEW = irlbench.make_instance(d=3, n_arms=10).arms
 USUAL = "Normal(0, 0.58)"
@@ -48,6 +49,7 @@ def test_understated_noise_is_named_and_the_wider_answer_covers_the_truth():
     assert named > 0
 
 
+@pytest.mark.slow
 def test_a_long_theta_is_found_by_default_and_refutes_a_stated_prior():
     run = irlbench.demonstrate(Instance(ARMS, 15 * THETA), phases=3)
     assert distance(irlbench.estimate(run.demonstration), 15 * THETA) > 10
@@ -77,6 +79,7 @@ def test_a_rejected_setting_is_a_mismatch_with_its_value_and_a_command_that_runs
     assert cli(*shlex.split(command)[3:])["status"].tolist() == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_cycle_and_another_learner_do_not_pass_for_linucb():
     greedy = irlbench.demonstrate(Instance(Arms(np.eye(3)), THETA), "epsilon_greedy", horizon=90)
     # With a far larger bonus, or rewards far below zero, LinUCB would cycle too.
@@ -100,6 +103,7 @@ def test_a_key_turns_the_wider_fit_off_and_a_simulated_log_skips_it(monkeypatch)
     assert irlbench.estimate(run.demonstration).wider is None
 
 
+@pytest.mark.slow
 def test_a_prior_with_two_modes_is_flagged_and_one_with_heavy_tails_is_not():
     seen, weights = small_run().demonstration, dist.Categorical(np.array([0.7, 0.3]))
     apart = dist.Normal(np.array([[0.0, 2, 0], [0, -2, 0]]), 0.5).to_event(1)
@@ -112,6 +116,7 @@ def test_a_prior_with_two_modes_is_flagged_and_one_with_heavy_tails_is_not():
 
 @pytest.mark.parametrize("units", [[1e-6, 1e-6, 1e-6], [1, 1e7, 1], [1e-4, 1, 1e5]], ids=str)
 @pytest.mark.parametrize("estimator", ["lp", "bayes", "tolerant"])
+@pytest.mark.slow_but("bayes-[1e-06")
 def test_the_units_of_the_features_change_nothing(units, estimator):
     log = irlbench.demonstrate(Instance(ARMS, THETA), phases=3).demonstration
     plain, scaled = (
@@ -131,6 +136,7 @@ def test_thompson_sampling_is_fitted_with_a_price_or_a_constant(column):
     assert found.status == "ok" and distance(found, theta) < 3.5
 
 
+@pytest.mark.slow
 def test_the_study_counts_a_far_answer_as_wrong_even_with_a_warning(cli):
     size = "d=3", "n_arms=40", "demonstrator.phases=3", "demonstrator=phased_elimination"
     cli("truth=misstated", "truth.fault=norm", *size, "trials=2", "compare=[]", "keep=0")

@@ -61,6 +61,7 @@ def instance_of(trial, n_arms=100):
 
 @pytest.mark.parametrize(("memory", "ridge"), [("phase", 0.0), ("all", 0.0), ("all", 5.0)])
 @pytest.mark.parametrize("rule", THRESHOLDS)
+@pytest.mark.slow_but("gap", "width-phase", "interval-phase", "leader-phase")
 def test_each_rule_and_memory_matches_rejection_sampling(rule, memory, ridge):
     seen = small_log(rule=rule, memory=memory, regularization=ridge, thresholds=THRESHOLDS[rule])
     # Under `leader` the modes have rough weights, and the answer is labelled approximate.
@@ -69,6 +70,7 @@ def test_each_rule_and_memory_matches_rejection_sampling(rule, memory, ridge):
 
 
 @pytest.mark.parametrize(("rule", "memory"), [("interval", "phase"), ("width", "all")])
+@pytest.mark.slow_but("interval")
 def test_the_comparison_catches_another_rule_or_memory(rule, memory):
     planted = draws_of(small_log(rule=rule, memory=memory, thresholds=THRESHOLDS["width"]))
     with pytest.raises(AssertionError):
@@ -76,6 +78,7 @@ def test_the_comparison_catches_another_rule_or_memory(rule, memory):
 
 
 @pytest.mark.parametrize("rule", ["gap", "width"])
+@pytest.mark.slow_but("gap")
 def test_unknown_thresholds_match_weights_from_a_log_uniform_prior(rule):
     theta, low, high = prior_draws(rule, "phase")
     # The prior is flat below a fifth of the usual threshold.
@@ -86,6 +89,7 @@ def test_unknown_thresholds_match_weights_from_a_log_uniform_prior(rule):
     assert_alike(unit(draws), unit(reference), 0.1, 0.15, 0.15)
 
 
+@pytest.mark.system
 def test_a_log_with_no_learner_named_gives_a_direction_and_says_what_gives_the_length(
     tmp_path, monkeypatch
 ):
@@ -109,6 +113,7 @@ def test_a_log_with_no_learner_named_gives_a_direction_and_says_what_gives_the_l
     assert misses(PhasedElimination(threshold=4)) < 3.5 < misses(PhasedElimination())
 
 
+@pytest.mark.slow
 def test_widths_to_the_leader_alone_find_the_right_one_of_modes_that_walls_part():
     instance = instance_of(22)
     found = irlbench.estimate(read_back("leader/stated", instance, seed=1, trial=22), doubt=False)
@@ -127,6 +132,7 @@ def test_a_log_that_no_rule_gives_is_refused_at_its_first_impossible_phase():
 
 
 @pytest.mark.parametrize("tolerance", [0.01, 0.05])
+@pytest.mark.slow_but("0.01")
 def test_pulls_alone_from_an_ordinary_solver_are_inverted(tolerance):
     for trial in range(3):
         instance, solver = instance_of(trial), OrdinarySolver(phases=5, tolerance=tolerance)
@@ -159,6 +165,7 @@ def test_rage_keeps_its_published_budget_and_stops_at_one_arm():
         assert pulls.sum() == pytest.approx(budget, rel=0.01)
 
 
+@pytest.mark.slow
 def test_rage_works_in_a_users_model_with_arviz_and_lp():
     instance = instance_of(2, n_arms=20)
     seen = irlbench.demonstrate(instance, "rage", noise_sd=1.0, phases=4).demonstration
@@ -191,6 +198,7 @@ def test_the_radius_of_lingapes_authors_gives_their_stop_and_is_inverted_unstate
     assert found.status == "ok" and score(found, instance)["max_z"] < 4
 
 
+@pytest.mark.slow
 def test_every_simulated_row_has_its_bounds_and_a_sweep_its_slopes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     keys = "instance=gaussian d=3 n_arms=20 noise_sd=1 estimator=lp compare=[] trials=8 keep=0"

@@ -26,6 +26,7 @@ TINY = {
 
 
 @pytest.mark.parametrize("name", TINY)
+@pytest.mark.slow_but("table1", "demonstrators", "inference")
 def test_an_experiment_writes_its_tables_and_report(cli, name):
     table, words = TINY[name]
     cli(f"experiment={name}", *words.split())
@@ -50,6 +51,7 @@ def test_the_movielens_experiment_states_its_size(cli, tmp_path):
     assert "most popular" in cli.read("tables/top_ten.csv")
 
 
+@pytest.mark.slow
 def test_an_estimator_that_is_slipped_the_truth_breaks_the_bound(cli, monkeypatch):
     estimate = tasks.estimate_trial
 

@@ -11,6 +11,7 @@ from irlbench.cli.main import main
 from irlbench.cli.overrides import parse
 from irlbench.cli.planning import plan_command
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 GRID = "defaults: [config, _self_]\nhydra:\n  mode: {}\n  sweeper:\n    params:\n      d: 3,4,5\n"
 
 

@@ -200,6 +200,7 @@ def on_line(target, starts, walls=(), exact_walls=True):
     return draws["latent"]["x"], shortfall(diagnostics)
 
 
+@pytest.mark.slow
 def test_a_density_that_only_seems_quadratic_is_still_sampled_exactly():
     draws, reason = on_line(Line(np.zeros(2), bonus=2.0), [0.0] * 4)
     weight = np.exp(2) * norm.sf(1.5)

@@ -14,7 +14,7 @@ import pytest
 from helpers import CHEAP
 from processes import numbers, start, wait_until
 
-pytestmark = pytest.mark.launchers
+pytestmark = pytest.mark.system
 FAULTY = """
 import os, signal
 

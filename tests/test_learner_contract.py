@@ -93,6 +93,7 @@ def test_its_play_follows_the_seed_and_its_log_reads_back(name, tmp_path):
     assert read.features == ("x0", "x1")
 
 
+@pytest.mark.slow_but("phased", "linucb", "softmax", "logistic_ts", "random_walk", "beta_ts")
 def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
     seen = replace(demonstration_of(name), recorded=True)
     found = irlbench.estimate(seen)
@@ -117,6 +118,7 @@ def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
     assert (irlbench.check_fit(wrong) is None) == (name == "random_walk")
 
 
+@pytest.mark.slow_but("phased", "linucb", "xy_static")
 def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_none(name):
     seen = demonstration_of(name)
     with computing():
@@ -139,6 +141,7 @@ def test_its_likelihood_is_smooth_and_prefers_the_truth_or_it_says_that_it_has_n
 
 
 @pytest.mark.parametrize("own", OWN)
+@pytest.mark.slow_but("slow_halving")
 def test_a_variant_in_a_users_file_gets_the_exact_posterior(own, tmp_path):
     (tmp_path / own).write_text(OWN[own])
     assert irlbench.check_plugin(tmp_path / own) == []

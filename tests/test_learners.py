@@ -63,6 +63,7 @@ def test_a_search_names_a_wrong_arm_no_more_often_than_delta(name):
     assert not any(run.outcome["hit_horizon"] for run in runs)
 
 
+@pytest.mark.slow
 def test_a_search_that_is_told_too_low_a_noise_level_errs():
     """The check above can fail: this learner's radius is a thousandth of what it should be."""
 
@@ -85,6 +86,7 @@ def test_the_complexity_of_an_ordinary_bandit_has_its_closed_form():
 
 
 @pytest.mark.parametrize("name", ["lingape", "xy_static", "lints"])
+@pytest.mark.slow_but("lints")
 def test_many_runs_at_once_match_runs_one_by_one(name):
     learner, rng = replace(build("demonstrator", name, {}), horizon=600), np.random.default_rng(0)
     vectors, theta = CANONICAL.arms.vectors, CANONICAL.theta

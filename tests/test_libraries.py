@@ -43,6 +43,7 @@ def distance(seen, found, theta):
         "vw-softmax",
     ],
 )
+@pytest.mark.slow_but("obp", "mabwiser-lints", "river")
 def test_a_preset_inverts_its_librarys_log(kind):
     made = stored(kind)
     seen = read(made, kind, "propensities")
@@ -52,6 +53,7 @@ def test_a_preset_inverts_its_librarys_log(kind):
     assert direction_scores(seen, found, theta)["direction_error"] < 1.2 * logit
 
 
+@pytest.mark.slow
 def test_fresh_logs_of_mabwiser_are_covered_and_a_wrong_rule_is_not():
     kind, covered, wrong = "mabwiser-lints", [], []
     for seed in range(4):
@@ -66,6 +68,7 @@ def test_fresh_logs_of_mabwiser_are_covered_and_a_wrong_rule_is_not():
     assert np.mean(covered) > 0.75 > np.mean(wrong)
 
 
+@pytest.mark.system
 def test_auto_takes_a_librarys_log_to_a_report_in_one_command(cli):
     kind = "mabwiser-linucb-batch"
     results = cli(
@@ -98,6 +101,7 @@ def test_auto_takes_a_librarys_log_to_a_report_in_one_command(cli):
         assert words in page and "cannot show θ" in cli.out
 
 
+@pytest.mark.slow
 def test_contexts_run_in_an_experiment(cli):
     cli(
         "experiment=contexts",

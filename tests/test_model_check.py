@@ -19,6 +19,7 @@ from irlbench import Layout
     ],
     ids=str,
 )
+@pytest.mark.slow_but("('phased_elimination', 'decisions'")
 def test_true_logs_pass_and_wrong_ones_do_not(size):
     for _, fault, demonstration in logs(3, (size,)):
         reason = irlbench.check_fit(demonstration)
@@ -27,6 +28,7 @@ def test_true_logs_pass_and_wrong_ones_do_not(size):
 
 
 @pytest.mark.parametrize("fault", [None, "random", "in turn", "shuffled ids"])
+@pytest.mark.slow_but("None", "random")
 def test_thompson_sampling_is_held_to_its_own_chances(fault):
     instance, rng = irlbench.make_instance(d=3, n_arms=10), np.random.default_rng(0)
     pulled = irlbench.demonstrate(instance, "lints").demonstration.log.pulled
@@ -42,6 +44,7 @@ def test_thompson_sampling_is_held_to_its_own_chances(fault):
     assert reason is None if fault is None else "the pulls up to round" in reason
 
 
+@pytest.mark.slow
 def test_replays_tell_a_learner_of_one_s_own_from_random_pulls(tmp_path):
     learner = tmp_path / "greedy.py"
     learner.write_text(
@@ -84,6 +87,7 @@ def test_the_predictive_check_catches_an_understated_noise_level():
     [(6, 200, 1000, 11, 0), (2, 60, 3000, 12, 5)],
     ids=["slow to solve", "slow to mix"],
 )
+@pytest.mark.slow
 def test_a_true_log_that_is_hard_to_compute_is_not_refused(d, n_arms, horizon, seed, trial):
     instance = irlbench.make_instance("gaussian", d=d, n_arms=n_arms, seed=seed, trial=trial)
     run = irlbench.demonstrate(instance, "linucb", horizon=horizon, seed=seed, trial=trial)
@@ -98,6 +102,7 @@ def test_the_predictive_check_catches_noise_beyond_that_stated_for_linucb():
 
 
 @pytest.mark.parametrize(("share", "decimals"), [(0.02, 17), (0, 2)], ids=["flips", "rounding"])
+@pytest.mark.slow
 def test_the_tolerant_estimator_survives_errors_that_the_exact_one_refuses(share, decimals):
     run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))
     frame, clean = with_flips(run, share, np.random.default_rng(0)), as_frame(run.demonstration.log)

@@ -70,6 +70,7 @@ def case(request):
 
 
 @pytest.mark.quick
+@pytest.mark.slow_but("phases")
 def test_our_kernel_honours_a_hyperprior_an_observed_site_and_a_factor(case):
     found = irlbench.estimate(case[0], model=model, draws=1000)
     assert (found.status, found.approximate, found.warnings) == ("ok", False, ())
@@ -77,6 +78,7 @@ def test_our_kernel_honours_a_hyperprior_an_observed_site_and_a_factor(case):
     assert set(found.posterior.log_likelihoods) == {"survey", "belief"}
 
 
+@pytest.mark.slow_but("phases")
 def test_numpyros_nuts_comes_near(case):
     mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=2000, progress_bar=False)
     mcmc.run(jax.random.key(0), case[0])
@@ -93,6 +95,7 @@ def test_the_comparison_catches_a_lost_factor_and_a_lost_correlation():
             assert_alike(draws, reference, *APPROXIMATE)
 
 
+@pytest.mark.slow
 def test_numpyros_svi_comes_near():
     demonstration, guide = LOGS["phases"]().demonstration, AutoMultivariateNormal(model)
     rate = numpyro.optim.Adam(lambda step: 0.05 * 0.997**step)
@@ -104,6 +107,7 @@ def test_numpyros_svi_comes_near():
 
 
 @pytest.mark.parametrize(("name", "setting"), [("linucb", "alpha"), ("lints", "scale")])
+@pytest.mark.slow
 def test_priors_on_the_noise_and_on_a_setting(name, setting):
     def unsure(demonstration):
         theta = numpyro.sample("theta", dist.Normal(jnp.zeros(2), 0.7).to_event(1))
@@ -125,6 +129,7 @@ def test_priors_on_the_noise_and_on_a_setting(name, setting):
         assert_alike(stacked(mcmc.get_samples(), "noise_sd", setting), reference, *APPROXIMATE)
 
 
+@pytest.mark.slow
 def test_logs_of_different_learners_share_a_theta_that_is_computed_and_constrained():
     first = LOGS["phases"]().demonstration
     second = run_on(ARMS, [0.9, 0.3], "linucb", noise_sd=0.5, horizon=4, alpha=1.0).demonstration
@@ -152,6 +157,7 @@ def test_logs_of_different_learners_share_a_theta_that_is_computed_and_constrain
 
 
 @pytest.mark.quick
+@pytest.mark.slow
 def test_a_models_other_data_are_never_served_from_an_earlier_compilation():
     demonstration = LOGS["phases"]().demonstration
 
@@ -309,6 +315,7 @@ def test_a_survey_that_contradicts_the_log_gets_a_warning():
     )
 
 
+@pytest.mark.slow
 def test_a_models_file_is_hashed_and_gives_the_truth_of_a_calibration(cli, tmp_path):
     path = tmp_path / "my model.py"
     path.write_text(

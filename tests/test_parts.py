@@ -14,6 +14,7 @@ from irlbench.learners.parts.base import Gram, Setup
 from irlbench.learners.parts.memory import Pull
 from irlbench.learners.stepwise.learner import RidgeLearner
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 VARIANCE_BONUS = """
 from dataclasses import dataclass
 
@@ -118,6 +119,7 @@ def test_rivers_alpha_and_beta_are_precisions():
 
 
 @pytest.mark.parametrize("alpha", [0.0, 1.0])
+@pytest.mark.slow
 def test_open_bandit_pipelines_default_of_no_bonus_is_found(alpha):
     """A small bonus looks like none, so a log may prefer either."""
     has_bonus = []

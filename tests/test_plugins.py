@@ -11,6 +11,7 @@ import irlbench
 from irlbench.cli.main import main
 from irlbench.running.jobs import Choice, identity
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 BEST_ARM = Path(__file__).parents[1] / "baselines" / "best_arm.py"
 SCALED = """
 from dataclasses import dataclass

@@ -12,6 +12,7 @@ from irlbench import InputError
 from irlbench.evaluation.directions import direction_scores
 from irlbench.io.demonstrations import write_files
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 STATED = {"noise_sd": 0.3, "alpha": 1.0, "regularization": 1.0, "baseline": 0.0}
 SLATES = "round,position,arm,x\n1,2,a,1\n1,1,b,1\n2,1,c,2\n2,2,a,2\n"
 OFFERED = "round,arm,chosen,position,x\n1,a,1,2,1\n1,b,1,1,2\n1,c,0,,3\n2,a,0,,4\n2,c,1,1,5\n"
@@ -28,6 +29,7 @@ def scored(log, theta, n_arms=4, **settings):
 
 
 @pytest.mark.parametrize("kind", [x for x in KINDS if x != "sessions"])
+@pytest.mark.slow_but("window", "sample", "nightly", "slate")
 def test_each_kind_is_inverted_by_default_and_its_log_is_written_back(kind, tmp_path):
     log, theta, _ = made(kind)
     found, scores = scored(log, theta, KINDS[kind].arms)
@@ -106,6 +108,7 @@ def test_each_history_is_simulated_and_inverted_and_replayed(settings):
     assert "slate" not in settings or (again.pulled[::2] != again.pulled[1::2]).all()
 
 
+@pytest.mark.slow
 def test_a_slate_with_no_order_says_only_that_its_arms_beat_the_rest(tmp_path):
     log, theta, _ = made("slate")
     every = (

@@ -108,6 +108,7 @@ def run_of(name, rounds, **changes):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow_but("linucb")
 def test_the_posterior_and_the_evidence_come_near_brute_force(name, monkeypatch):
     seen = run_of(name, 12).demonstration
     reference, evidence = by_brute_force(name, CASES[name], seen)
@@ -141,6 +142,7 @@ def test_the_posterior_and_the_evidence_come_near_brute_force(name, monkeypatch)
         ("beta_ts", irlbench.make_instance("plain", n_arms=3), {}),
     ],
 )
+@pytest.mark.slow_but("linucb", "softmax-instance2")
 def test_the_sweeps_and_the_filter_in_jax_give_the_same_terms(name, instance, settings):
     run = irlbench.demonstrate(instance, name, noise_sd=NOISE, horizon=150, **settings)
     log = irlbench.estimate(run.demonstration).posterior.logs["log"]
@@ -169,6 +171,7 @@ def test_unknown_settings_are_integrated_as_the_filter_integrates_them():
         ("Normal(0, 1000)", norm(0, 1000)),
     ],
 )
+@pytest.mark.slow_but("Laplace")
 def test_any_prior_is_honoured(prior, same):
     found = irlbench.estimate(run_of("softmax", 150).demonstration, prior=prior, draws=1000)
     filtered, evidence = by_the_filter(found, same)
@@ -205,6 +208,7 @@ def test_a_wall_that_is_met_again_and_again_leaves_the_posterior_as_wide_as_it_i
         assert_alike(planted.posterior.theta, reference, np.inf, 0.2, np.inf)
 
 
+@pytest.mark.slow
 def test_lone_pulls_that_may_have_explored_are_weighed_as_brute_force_weighs_them(monkeypatch):
     pulled = np.zeros(200, dtype=int)
     pulled[[30, 70, 71, 120, 180]] = 1
@@ -268,6 +272,7 @@ def test_a_softmaxs_propensities_tell_as_much_as_the_rewards():
 
 
 @pytest.mark.quick
+@pytest.mark.slow
 def test_with_no_scale_stated_the_direction_is_learnt_and_the_settings_come_back():
     run = irlbench.demonstrate(INSTANCE, "softmax", noise_sd=NOISE, temperature=0.15, horizon=600)
     seen = run.demonstration.with_settings(
@@ -317,6 +322,7 @@ def test_the_check_refuses_choices_that_the_learner_would_not_make(fault):
     assert found.status == "mismatch" and "do not follow the chances" in found.detail
 
 
+@pytest.mark.slow
 def test_fixed_arms_keep_the_exact_route_with_batches_forced_rounds_and_random_ties():
     arms, settings = np.eye(2), {"alpha": 1.0, "batch": 2, "forced": 1, "ties": "random"}
     instance = irlbench.Instance(arms, [0.2, 0.6])
@@ -332,6 +338,7 @@ def test_fixed_arms_keep_the_exact_route_with_batches_forced_rounds_and_random_t
     assert_alike(found.posterior.theta, reference, 0.15, 0.1, 0.1)
 
 
+@pytest.mark.slow
 def test_pooling_finds_the_population_and_helps_a_short_log():
     rng, population = np.random.default_rng(0), np.array([0.8, -0.5])
     thetas, groups = rng.normal(population, 0.15, (5, 2)), {}

@@ -42,6 +42,7 @@ def chains_of(demonstration, **settings):
 
 @pytest.mark.parametrize("view", ["decisions", "actions"])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow_but("circle", "three")
 def test_posterior_matches_rejection_sampling(case, view):
     demonstration = run_on(*CASES[case], view=view, **LEARNER).demonstration
     errors = moment_errors(chains_of(demonstration)["theta"], rejection_sample(demonstration))
@@ -49,6 +50,7 @@ def test_posterior_matches_rejection_sampling(case, view):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow_but("circle")
 def test_posterior_matches_rejection_sampling_through_the_simulator_itself(case):
     # One run at a time is slow, so fewer arms and phases make the log likelier.
     vectors, theta = CASES[case]
@@ -88,6 +90,7 @@ def test_the_comparison_catches_a_model_with_the_wrong_noise():
     ],
 )
 @pytest.mark.quick
+@pytest.mark.slow_but("HalfNormal")
 def test_a_users_prior_gives_the_exact_posterior(prior, draw):
     demonstration = run_on(circle(10, 1), [0.8, 0.05], **LEARNER).demonstration
     reference = rejection_sample(demonstration, draw)

@@ -9,6 +9,7 @@ from helpers import BLOCK, run_examples
 import irlbench
 from benchmarks.release import CHECKOUT, RELEASE
 from irlbench.cli.keys import check_key
+from irlbench.cli.main import main
 
 
 def git(*words):
@@ -18,10 +19,16 @@ def git(*words):
     return done.stdout
 
 
+def run_here(words):
+    assert main(words) == 0, words
+
+
 def runnable(text):
     return [block for block in BLOCK.findall(text) if block[0] or block[1] in ("python", "bash")]
 
 
+@pytest.mark.system
+@pytest.mark.usefixtures("blank_figures")
 def test_its_guides_run(tmp_path, monkeypatch):
     """A guide whose examples are still today's is run by the tests of the docs."""
     names = [
@@ -34,7 +41,7 @@ def test_its_guides_run(tmp_path, monkeypatch):
             (folder := tmp_path / str(number)).mkdir()
             monkeypatch.chdir(folder)
             monkeypatch.syspath_prepend(folder)
-            run_examples(text)
+            run_examples(text, run_here)
 
 
 def test_its_keys_and_names_are_still_known():

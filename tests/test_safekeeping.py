@@ -14,7 +14,7 @@ from irlbench import InputError
 from irlbench.cli.main import main
 from irlbench.running import tasks
 
-pytestmark = pytest.mark.quick
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("blank_figures")]
 PLUGIN = """
 import pathlib, numpy as np
 pathlib.Path(__file__).with_suffix(".ran").touch()

@@ -19,6 +19,7 @@ from irlbench.likelihoods.checkpoints.pieces import Pieces
 from irlbench.likelihoods.checkpoints.selection import checkpoints
 from irlbench.samplers import barrier
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 THETA = [0.9, 0.3]
 NOISE = 0.5
 
@@ -52,6 +53,7 @@ def demonstration_of(case):
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.quick
+@pytest.mark.slow_but("linucb", "lints", "lingape, cut")
 def test_a_short_log_gives_the_exact_posterior(case):
     demonstration = demonstration_of(case)
     found = irlbench.estimate(demonstration, draws=2000)
@@ -99,6 +101,7 @@ def test_pulls_alone_come_near_the_posterior_from_decisions(longer):
 
 
 @pytest.mark.parametrize(("horizon", "tolerance"), [(9, 0.1), (12, 0.25)])
+@pytest.mark.slow_but("9-")
 def test_the_filter_comes_near_the_chances_of_unseen_pairs(monkeypatch, horizon, tolerance):
     run = run_on(ARMS, THETA, "lingape", noise_sd=NOISE, horizon=horizon)
     demonstration = run.demonstration.seen_as("actions")
@@ -145,6 +148,7 @@ def test_expectation_propagation_holds_among_thin_cones(monkeypatch):
     assert distance(demonstration.with_settings({"delta": 0.0500001})) > 4
 
 
+@pytest.mark.slow
 def test_abc_comes_near_the_posterior_given_each_arms_pulls():
     demonstration, rng = demonstration_of("linucb"), np.random.default_rng(0)
     theta = rng.normal(0, 2**-0.5, (40_000, 2))
@@ -188,6 +192,7 @@ def test_a_pull_against_the_rule_names_its_round():
         ("lints", "softmax", 0.4),
     ],
 )
+@pytest.mark.slow_but("lingape", "linucb")
 def test_each_baseline_does_well_under_the_prior_s_error_of_one(learner, estimator, most):
     errors = []
     for trial in range(5):
@@ -209,6 +214,7 @@ def test_an_estimator_that_does_not_apply_says_why(estimator):
 
 
 @pytest.mark.parametrize("learner", ["lingape", "xy_static", "linucb", "lints"])
+@pytest.mark.slow_but("lingape")
 def test_each_learner_runs_from_the_command_line_and_its_log_reads_back(cli, tmp_path, learner):
     common = f"demonstrator={learner}", "replays=2", "demonstrator.horizon=100"
     results = cli(*common, "d=3", "n_arms=10", "trials=1")

@@ -18,6 +18,7 @@ from irlbench.cli.main import main
 from irlbench.running import tasks
 from irlbench.store.folder import FORMAT
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 STORED = Path(__file__).parent / "stored" / "format-1"
 SWEEP = ("-m", *CHEAP, "instance=l1,l2", "compare=[paper,prior]", "trials=40", "keep=0")
 
@@ -107,6 +108,7 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, reference):
     pd.testing.assert_frame_equal(numbers(cli.folder), reference)
 
 
+@pytest.mark.system
 def test_a_sweep_that_is_killed_and_resumed_ends_the_same(tmp_path, reference):
     for stop, records in ((signal.SIGKILL, 20), (signal.SIGINT, 100)):
         process = start(tmp_path, *SWEEP, "workers=2", program=("-c", INTERRUPTIBLE))

@@ -17,7 +17,7 @@ from irlbench.running import tasks
 from irlbench.running.jobs import identity
 from irlbench.running.trials import make_trial
 
-pytestmark = pytest.mark.quick
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("blank_figures")]
 STORED = Path(__file__).parent / "stored"
 # For each named learner: a command, the hash of its cell, and a digest of its first trial's log.
 PINNED = json.loads((STORED / "learners.json").read_text())

@@ -13,6 +13,7 @@ import irlbench
 from irlbench.cli.main import main
 from irlbench.cli.planning import plan_command
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 RING = """
 import numpy as np
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import irlbench
 from benchmarks.model_check import as_frame
@@ -11,6 +12,7 @@ from irlbench.evaluation.directions import direction_scores
 from irlbench.evaluation.scores import score
 from irlbench.io.demonstrations import write_files
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 INSTANCE = irlbench.make_instance(d=3, n_arms=10)
 
 
@@ -19,6 +21,7 @@ def assert_covers(found, instance, error):
     assert found.status == "ok" and scores["max_z"] < 4 and scores["rel_error"] < error, scores
 
 
+@pytest.mark.slow
 def test_a_learner_that_rounds_its_pulls_down_gives_its_direction_by_default():
     instance = irlbench.make_instance(d=3, n_arms=200)
     log = as_frame(with_rounded_down_pulls(instance, 0))

@@ -26,6 +26,7 @@ from irlbench.inference.unknown_scale import UnknownScale
 from irlbench.io.demonstrations import write_files
 from irlbench.running.jobs import identity
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 STORED = Path(__file__).parent / "stored"
 THETA = np.array([2.0, -1.5, 1.0])
 OFFERS = replace(irlbench.make_instance("contextual", d=3, n_arms=4), theta=THETA)
@@ -66,6 +67,7 @@ def test_a_default_temperature_is_no_statement(hot_softmax, tmp_path):
         ("lingape", {"norm_bound": 4.0, "noise_sd": 1.0, "epsilon": 0.4}),
     ],
 )
+@pytest.mark.slow_but("linucb-true0")
 def test_the_textbook_radius_is_no_statement(learner, true, tmp_path):
     seen = read(irlbench.demonstrate(FIXED, learner, **true), tmp_path, learner)
     found = irlbench.estimate(seen)
@@ -148,6 +150,7 @@ def test_learners_that_a_short_log_cannot_tell_apart_are_mixed(monkeypatch, tmp_
 
 
 @pytest.mark.parametrize("trial", range(2))
+@pytest.mark.slow
 def test_auto_finds_no_exploration_in_ucb1(trial):
     instance = irlbench.make_instance("plain", n_arms=5, trial=trial)
     run = irlbench.demonstrate(instance, "ucb1", alpha=0.5, noise_sd=0.3, horizon=400, trial=trial)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import CHEAP, small_run
 
 import irlbench
@@ -51,6 +52,7 @@ def test_a_check_that_ends_before_the_log_says_so(monkeypatch):
     assert "only the first 20 of 30" in found.detail
 
 
+@pytest.mark.slow
 def test_a_subclass_of_bayes_keeps_its_prior_in_the_check():
     @dataclass(frozen=True)
     class Positive(Bayes):
