@@ -78,7 +78,7 @@ def test_the_truth_follows_the_estimators_priors(cli):
 
 
 @pytest.mark.parametrize("name", ["nuts", "svi"])
-@pytest.mark.slow_but("nuts")
+@pytest.mark.slow
 def test_approximate_methods_are_labelled_and_near_the_exact_posterior(name):
     demonstration = small_run().demonstration
     exact = irlbench.estimate(demonstration, draws=1000).posterior.theta

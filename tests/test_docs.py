@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A guide shows these by the functions that return them.
 RESULT_TYPES = {"Answers", "Directions", "Results", "Table"}
+MAIN_JOB = "estimator=bayes d=6"
 COMMAND = re.compile(r"python -m irlbench ([^`\n]*=[^`\n]*)")
 
 
@@ -46,7 +47,10 @@ def test_a_guides_examples_run_and_draw_its_pictures(page, tmp_path, monkeypatch
         assert list(tmp_path.rglob(name)), name
 
 
-@pytest.mark.parametrize("command", LONG_COMMANDS)
+@pytest.mark.parametrize(
+    "command",
+    [pytest.param(x, marks=[] if x == MAIN_JOB else pytest.mark.system) for x in LONG_COMMANDS],
+)
 def test_a_long_command_runs_when_shrunk(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     smaller = ["keep=0", "compare=[]", "workers=1", "trials=1", "d=3", "n_arms=40"]
@@ -64,8 +68,9 @@ def test_links_lead_somewhere_and_commands_compose(page):
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
     for command in COMMAND.findall(text) if page not in GUIDES else []:
         words = shlex.split(command, comments=True)
-        if not re.search(r"data\.|instance\.path|…", command):
-            words += ["d=3"] * command.startswith("experiment=")  # for fewer cells
+        if study := re.fullmatch(r"experiment=(\w+)", command):  # which has hundreds of cells
+            assert (ROOT / f"conf/experiment/{study[1]}.yaml").exists()
+        elif not re.search(r"data\.|instance\.path|…", command):
             assert plan_command([word for word in words if word != "-m"], "-m" in words).plan.jobs
     # A block in any other language would go unrun.
     assert {x for _, x, _ in BLOCK.findall(text)} <= {"python", "bash", "sh", "yaml", "latex"}

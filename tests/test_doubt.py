@@ -116,7 +116,7 @@ def test_a_prior_with_two_modes_is_flagged_and_one_with_heavy_tails_is_not():
 
 @pytest.mark.parametrize("units", [[1e-6, 1e-6, 1e-6], [1, 1e7, 1], [1e-4, 1, 1e5]], ids=str)
 @pytest.mark.parametrize("estimator", ["lp", "bayes", "tolerant"])
-@pytest.mark.slow_but("bayes-[1e-06")
+@pytest.mark.slow
 def test_the_units_of_the_features_change_nothing(units, estimator):
     log = irlbench.demonstrate(Instance(ARMS, THETA), phases=3).demonstration
     plain, scaled = (

@@ -61,7 +61,7 @@ def instance_of(trial, n_arms=100):
 
 @pytest.mark.parametrize(("memory", "ridge"), [("phase", 0.0), ("all", 0.0), ("all", 5.0)])
 @pytest.mark.parametrize("rule", THRESHOLDS)
-@pytest.mark.slow_but("gap", "width-phase", "interval-phase", "leader-phase")
+@pytest.mark.slow_but("gap-phase", "gap-all-5", "width-phase", "interval-phase")
 def test_each_rule_and_memory_matches_rejection_sampling(rule, memory, ridge):
     seen = small_log(rule=rule, memory=memory, regularization=ridge, thresholds=THRESHOLDS[rule])
     # Under `leader` the modes have rough weights, and the answer is labelled approximate.

@@ -26,7 +26,7 @@ TINY = {
 
 
 @pytest.mark.parametrize("name", TINY)
-@pytest.mark.slow_but("table1", "demonstrators", "inference")
+@pytest.mark.slow_but("table1")
 def test_an_experiment_writes_its_tables_and_report(cli, name):
     table, words = TINY[name]
     cli(f"experiment={name}", *words.split())

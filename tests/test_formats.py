@@ -82,6 +82,7 @@ def random_log(rng, shape):
     by_time=st.booleans(),
     renamed=st.booleans(),
 )
+@pytest.mark.system
 def test_a_random_log_reads_back_from_every_format(
     tmp_path_factory, seed, shape, order, by_time, renamed
 ):

@@ -1,6 +1,8 @@
 """Logs that real libraries made. Those under `library_logs` are `make_log(kind, 0)` of the benchmark."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +45,7 @@ def distance(seen, found, theta):
         "vw-softmax",
     ],
 )
-@pytest.mark.slow_but("obp", "mabwiser-lints", "river")
+@pytest.mark.slow_but("obp")
 def test_a_preset_inverts_its_librarys_log(kind):
     made = stored(kind)
     seen = read(made, kind, "propensities")
@@ -69,14 +71,11 @@ def test_fresh_logs_of_mabwiser_are_covered_and_a_wrong_rule_is_not():
 
 
 @pytest.mark.system
-def test_auto_takes_a_librarys_log_to_a_report_in_one_command(cli):
-    kind = "mabwiser-linucb-batch"
-    results = cli(
-        f"data.log={FOLDER / kind}.csv.gz",
-        "data.context=[c0,c1,c2]",
-        "demonstrator=auto",
-        "replays=2",
-    )
+def test_auto_takes_a_librarys_log_to_a_report_in_one_command(cli, monkeypatch):
+    kind, root = "mabwiser-linucb-batch", FOLDER.parents[1]
+    monkeypatch.chdir(root)
+    (command,) = re.findall(r"irlbench (.*demonstrator=auto)", (root / "README.md").read_text())
+    results = cli(*shlex.split(command), "replays=2")
     assert results["estimator"].tolist() == ["bayes", "logit", "late_logit"] and set(
         results["status"]
     ) == {"ok"}

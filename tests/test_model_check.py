@@ -120,6 +120,7 @@ def test_the_tolerant_estimator_survives_errors_that_the_exact_one_refuses(share
         assert irlbench.estimate(seen).status == "mismatch"
 
 
+@pytest.mark.slow
 def test_wrong_survivors_do_not_make_the_tolerant_estimator_refuse_a_named_schedule():
     run = irlbench.demonstrate(irlbench.make_instance(d=3, n_arms=400))
     frame, arm = as_frame(run.demonstration.log), int(abs(run.instance.means).argmin())

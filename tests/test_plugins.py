@@ -201,6 +201,7 @@ def log_likelihood(demonstration, theta, noise_sd):
 """
 
 
+@pytest.mark.slow
 def test_a_loop_with_a_likelihood_gets_its_exact_posterior(write):
     instance = irlbench.Instance([[1.0, 0.5], [0, 1], [1, 0]], [0.3, -0.2])
     seen = irlbench.demonstrate(

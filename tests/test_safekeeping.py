@@ -14,7 +14,7 @@ from irlbench import InputError
 from irlbench.cli.main import main
 from irlbench.running import tasks
 
-pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("blank_figures")]
+pytestmark = pytest.mark.usefixtures("blank_figures")
 PLUGIN = """
 import pathlib, numpy as np
 pathlib.Path(__file__).with_suffix(".ran").touch()
@@ -123,6 +123,7 @@ def test_a_plugin_that_is_edited_during_a_run_stops_it(cli):
 
 
 @pytest.mark.parametrize(("file", "text"), [("mine.py", PLUGIN), ("ring.py", RING)])
+@pytest.mark.system
 def test_two_versions_of_a_plugin_are_never_averaged(cli, file, text):
     Path("mine.py").write_text(PLUGIN.format(1))
     Path("ring.py").write_text(RING.format(1))

@@ -91,6 +91,7 @@ def test_a_changed_input_file_is_refused_on_resume_and_on_replay(cli, tmp_path):
         irlbench.replay(cli.folder)
 
 
+@pytest.mark.system
 def test_a_full_disk_loses_nothing(cli, monkeypatch, reference):
     write, count = Path.write_text, iter(range(10**6))
 

@@ -34,6 +34,7 @@ def pins(words):
 
 
 @pytest.mark.parametrize("name", PINNED)
+@pytest.mark.system
 def test_a_learner_keeps_its_hash_and_its_simulated_log(name):
     assert pins(PINNED[name]["command"]) == PINNED[name]
 

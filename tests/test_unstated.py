@@ -129,6 +129,7 @@ def test_the_prior_of_an_unknown_scale_has_its_density_and_its_draws():
     assert np.log(abs(draws[:, 0])).var() == pytest.approx(1.5**2 + np.pi**2 / 8, rel=0.05)
 
 
+@pytest.mark.slow
 def test_learners_that_a_short_log_cannot_tell_apart_are_mixed(monkeypatch, tmp_path):
     instance = irlbench.make_instance("contextual", d=2, n_arms=3)
     seen = read(irlbench.demonstrate(instance, "softmax", horizon=60), tmp_path, "auto")
