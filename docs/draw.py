@@ -17,5 +17,5 @@ if __name__ == "__main__":
             os.chdir(scratch)
             run_examples((DOCS / page).read_text())
             for name in re.findall(r"\]\(figures/(.+?)\)", (DOCS / page).read_text()):
-                shutil.copy(next(Path().rglob(name)), DOCS / "figures")
+                shutil.copy(min(Path().rglob(name)), DOCS / "figures")
             os.chdir(DOCS)

@@ -135,7 +135,8 @@ def beliefs_picture(records: Sequence[Mapping[str, Any]]) -> list[Picture]:
     beliefs = pd.DataFrame(records[0]["beliefs"])
     sizes = beliefs["mean"].abs().groupby(beliefs["feature"], sort=False).mean()
     features = sizes.index[sizes.rank(ascending=False, method="first") <= MOST_BELIEFS]
-    figure, axes = panels(len(features), height=1.4, sharex=True)
+    has_scale = records[0]["row"].get("scale_known")
+    figure, axes = panels(len(features), height=1.4, sharex=True, sharey=not has_scale)
     for feature, axis in zip(features, axes, strict=True):
         own = beliefs[beliefs["feature"] == feature]
         axis.fill_between(own["round"], own["low"], own["high"], color=COLOURS[0], alpha=0.25, lw=0)
@@ -144,7 +145,7 @@ def beliefs_picture(records: Sequence[Mapping[str, Any]]) -> list[Picture]:
         axis.set_title(_wrapped(feature))
         axis.locator_params(nbins=4)
     figure.supxlabel("round", fontsize=9)
-    subject = "The" if records[0]["row"].get("scale_known") else "The direction of the"
+    subject = "The" if has_scale else "The direction of the"
     note = f"{subject} weights that it acted on, given the whole log, with approximate 90% bands."
     if len(features) < len(sizes):
         note += f" These are the {len(features)} largest; beliefs.csv has all."
