@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import irlbench
 from irlbench.evaluation.directions import direction_scores
 
-LOGS, SEED, NOISE, CONTEXT = 100, 2030, 0.3, ["c0", "c1", "c2"]
+LOGS, SEED, NOISE, CONTEXT = 100, 2032, 0.3, ["c0", "c1", "c2"]
 # Nightly retraining misses the rewards that have not arrived, which take so many rounds on average.
 MEAN_DELAY = 20
 BATCH = 500

@@ -108,6 +108,18 @@ def test_each_history_is_simulated_and_inverted_and_replayed(settings):
     assert "slate" not in settings or (again.pulled[::2] != again.pulled[1::2]).all()
 
 
+@pytest.mark.slow_but("37")
+@pytest.mark.parametrize("number", [37, 28])
+def test_one_sweeps_error_does_not_narrow_the_settings(number):
+    """On these logs, one sweep from a neighbour's sites puts the evidence over 10 nats too high."""
+    made = make_log(KINDS["window"], np.random.default_rng(0).spawn(50)[number])
+    stated = {"warm_start": False, "drift": 0, "batch": 1, "regularization": 1, "baseline": 0}
+    seen = read(made.log, 4, noise_sd=0.3, alpha=1.0, rounds_before="unknown", **stated)
+    found = irlbench.estimate(seen, doubt=False)
+    assert found.status == "ok" and np.log(found.posterior.draws["rounds_before"]).std() > 0.5
+    assert direction_scores(seen, found, made.theta)["direction_z"] < 4
+
+
 @pytest.mark.slow
 def test_a_slate_with_no_order_says_only_that_its_arms_beat_the_rest(tmp_path):
     log, theta, _ = made("slate")

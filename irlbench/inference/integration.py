@@ -25,6 +25,9 @@ from irlbench.likelihoods.chain.source import PRIOR_SCALE
 from irlbench.likelihoods.hidden import REACH
 
 MAX_STEPS, MAX_HALVINGS = 20, 3
+# In so many first steps, each difference gets one sweep, unless the chain has to be linearised anew.
+# A search that takes longer may be misled by that.
+QUICK_STEPS = 3
 # What the last sweep may change, at the mode and on the way there, and the most that is no failure.
 FINE, ROUGH, UNSETTLED = 0.03, 0.5, 0.5
 # In the priors' standard scores: the first differences, the longest step and the widest posterior.
@@ -145,8 +148,11 @@ class Integration:
         """Find the mode, and a square root of the covariance there."""
         frame = FIRST_WIDTH * np.eye(len(centre.scores))
         most_curvature = MOST_INFORMATION * self.propagation.rounds
-        for _ in range(MAX_STEPS):
-            gradient, curvature, best = self._differences(centre, frame)
+        for number in range(MAX_STEPS):
+            is_quick = number < QUICK_STEPS and self.propagation.source.is_linear
+            gradient, curvature, best = self._differences(
+                centre, frame, np.inf if is_quick else ROUGH
+            )
             inverse = np.linalg.inv(frame)
             values, axes = np.linalg.eigh(inverse.T @ curvature @ inverse)
             root = axes / np.sqrt(abs(values).clip(WIDEST**-2, most_curvature))
@@ -172,20 +178,27 @@ class Integration:
                 return centre, frame, ""
         return centre, frame, "the search for the settings did not settle; state more of them"
 
-    def _differences(self, centre: Point, frame: Floats) -> tuple[Floats, Floats, Point]:
+    def _differences(
+        self, centre: Point, frame: Floats, tolerance: float
+    ) -> tuple[Floats, Floats, Point]:
         """Give the gradient and the curvature along the frame's columns, and the best point seen."""
-        # One sweep will do, unless the chain has to be linearised anew.
-        seen, tolerance = [centre], np.inf if self.propagation.source.is_linear else ROUGH
-
-        def rise(step: Floats) -> float:
-            seen.append(self._evaluate(centre.scores + step, centre, tolerance))
-            return max(seen[-1].height - centre.height, -1e4)
-
-        down, up = (np.array([rise(sign * axis) for axis in frame.T]) for sign in (-1, 1))
+        size = len(frame)
+        pairs = list(combinations(range(size), 2))
+        steps = [*-frame.T, *frame.T, *(frame[:, i] + frame[:, j] for i, j in pairs)]
+        points = [self._evaluate(centre.scores + step, centre, tolerance) for step in steps]
+        heights, best = np.array([point.height for point in points]), centre
+        # One sweep can put the evidence far too high, so a point that beats the best is settled.
+        for index in np.argsort(-heights):
+            if heights[index] > best.height + LEAST_GAIN:
+                point = points[index]
+                point = point if tolerance == ROUGH else self._evaluate(point.scores, point, ROUGH)
+                heights[index] = min(heights[index], point.height)
+                best = max(best, point, key=lambda x: x.height)
+        down, up, both = np.split(np.maximum(heights - centre.height, -1e4), [size, 2 * size])
         curvature = np.diag(-up - down)
-        for i, j in combinations(range(len(frame)), 2):
-            curvature[i, j] = curvature[j, i] = up[i] + up[j] - rise(frame[:, i] + frame[:, j])
-        return (up - down) / 2, curvature, max(seen, key=lambda point: point.height)
+        for (i, j), rise in zip(pairs, both, strict=True):
+            curvature[i, j] = curvature[j, i] = up[i] + up[j] - rise
+        return (up - down) / 2, curvature, best
 
     def _summary(
         self, centre: Point, frame: Floats, sides: list[list[Point]], failure: str

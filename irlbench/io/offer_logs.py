@@ -40,11 +40,11 @@ def check_rounds(table: Table) -> None:
         number = (picks != 1).argmax()
         own = np.flatnonzero((rounds == number) & (chosen | (picks[number] == 0)))
         row, fault = (own[1], "a second") if picks[number] else (own[0], "no")
+        slates = "Rare slates need a column `position`. " if picks[number] else ""
         raise table.error(
             row,
-            f"round {table.cell('round', row)} has {fault} chosen offer, and needs exactly one. A "
-            "slate needs a column `position`. If the log has several runs, name the column that tells "
-            "them apart as data.columns.group",
+            f"round {table.cell('round', row)} has {fault} chosen offer. {slates}If the log has "
+            "several runs, name the column that tells them apart as data.columns.group",
         )
     if chosen.all() and not has_slates(table):
         raise InputError(

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -60,7 +60,7 @@ def panels(
     count: int,
     columns: int = 3,
     height: float = 2.4,
-    layout: str | None = "constrained",
+    layout: Literal["constrained"] | None = "constrained",
     **shared: Any,
 ) -> tuple[Figure, list[Any]]:
     """A figure, and so many axes in a grid."""
