@@ -126,7 +126,7 @@ def read_demonstration(
     """As `read_demonstrations`, for a log of one run."""
     found = read_demonstrations(arms, log, demonstrator, **options)
     if len(found) > 1:
-        raise InputError(f"the log has {len(found)} groups; use read_demonstrations")
+        raise InputError(f"the log has {len(found)} groups or sessions; use read_demonstrations")
     return next(iter(found.values()))
 
 
@@ -150,11 +150,23 @@ def _source(table: Any) -> Any:
 def estimate_groups(
     demonstrations: Mapping[Any, Demonstration], estimator: Any = "bayes", **options: Any
 ) -> dict[Any, Estimate]:
-    """`estimate` for each group. With `pool=True`, they share one posterior, with a site `population`."""
-    peers = tuple(
-        replace(each, notes={**each.notes, **({} if each.sessions else {"group": name})}, peers=())
-        for name, each in demonstrations.items()
-    )
+    """`estimate` for each group. With `pool=True`, they share one posterior, with a site `population`.
+
+    A session that is left out of the mapping has no part in its group's settings.
+    """
+    given = {
+        (x.notes.get("group"), x.step_log.pulled.tobytes())
+        for x in demonstrations.values()
+        if x.sessions
+    }
+
+    def as_given(name: Any, each: Demonstration) -> Demonstration:
+        if "session" not in each.notes:
+            return replace(each, notes={**each.notes, "group": name}, peers=())
+        own = (x for x in each.sessions if (each.notes["group"], x.log.pulled.tobytes()) in given)
+        return replace(each, sessions=tuple(own), peers=())
+
+    peers = tuple(as_given(name, each) for name, each in demonstrations.items())
     return {
         name: estimate(replace(each, peers=peers), estimator, trial=number, **options)
         for number, (name, each) in enumerate(zip(demonstrations, peers, strict=True))

@@ -28,12 +28,12 @@ def blocks(page, *languages):
 
 
 GUIDES = [page for page in PAGES if blocks(page, "python", "bash")]
-# Commands in `sh` blocks are of full size. The tests of the launchers and of the libraries run theirs.
+# Commands in `sh` blocks are of full size. Those with a launcher or a log have tests of their own.
 LONG_COMMANDS = {
     " ".join(shlex.split(line, comments=True)): shlex.split(line, comments=True)
     for page in PAGES
     for line in COMMAND.findall("".join(blocks(page, "sh")))
-    if "hydra/launcher" not in line and "demonstrator=auto" not in line
+    if not re.search(r"hydra/launcher|data\.log", line)
 }
 
 

@@ -30,6 +30,8 @@ def test_the_shared_setting_has_the_posterior_that_the_sessions_evidences_give_i
     drawn = np.log(found.posterior.draws["temperature"])
     assert abs(drawn.mean() - mean) < 0.3 * spread and drawn.std() == pytest.approx(spread, rel=0.2)
     assert found.evidence.log == pytest.approx(logsumexp(weights), abs=0.3)
+    with pytest.raises(InputError, match="of another log"):
+        irlbench.beliefs(replace(seen, log=seen.log.first(9)), found)
     alone = irlbench.estimate(replace(unknown, sessions=())).posterior.draws["temperature"]
     assert np.log(alone).std() > 1.5 * spread
 
@@ -42,6 +44,44 @@ def test_several_columns_mark_sessions_and_the_count_may_run_on(read_log):
     assert (
         found["p", "x/2"].log.pulled.tolist() == [1, 1] and "explore" in found["p", "x/1"].unknown
     )
+
+
+def test_sessions_that_all_start_late_lack_rounds(read_log):
+    with pytest.raises(InputError, match="rounds are missing before round 31"):
+        read_log("block,round,arm\n1,31,a\n1,32,b\n2,31,b\n2,32,a\n", columns={"session": "block"})
+
+
+def test_a_session_that_is_left_out_has_no_part_in_the_others(read_log, monkeypatch):
+    found = read_log(BLOCKS, columns={"group": "who", "session": "block"})
+    del found["p", "2"]
+    monkeypatch.setattr("irlbench.api.estimate", lambda seen, *_, **__: seen.sessions)
+    (kept,) = irlbench.estimate_groups(found)["p", "1"]
+    assert kept.log.pulled.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (
+            "round,user,arm,chosen,x\n"
+            + "".join(
+                f"{t},{u},{u}{a},{a},{t + a}\n" for t in (1, 2, 3) for u in "uv" for a in (0, 1)
+            ),
+            "one for each value of user",
+        ),
+        (
+            "round,arm,chosen,x,pdrop\n1,a,0,1,0.9\n1,b,1,2,\n",
+            "line 3: pdrop must be on the chosen",
+        ),
+        (
+            "round,position,arm,model_version\n1,1,a,v1\n1,2,b,v2\n2,1,c,v2\n2,2,b,v2\n",
+            "line 3: the model_version changes within",
+        ),
+    ],
+)
+def test_rows_that_do_not_make_one_learners_rounds_are_refused(read_log, log, cause):
+    with pytest.raises(InputError, match=cause):
+        read_log(log)
 
 
 def test_a_column_that_is_only_called_session_marks_none(read_log):

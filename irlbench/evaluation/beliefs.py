@@ -32,6 +32,8 @@ def beliefs(demonstration: Demonstration, estimate: Estimate, level: float = 0.9
         raise InputError(
             "beliefs need an estimate by bayes, of a learner that maximises its reward"
         )
+    if not np.array_equal(logs[0].demonstration.log.counts, demonstration.log.counts):
+        raise InputError("the estimate is of another log than this demonstration's")
     try:
         with computing():
             rows, draws = _draws(logs[0], learner)

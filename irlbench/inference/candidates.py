@@ -140,7 +140,7 @@ class _Search:
             self._heads += self._fitted(each, candidate, 0.0, NEAR)
         self._tried += self._heads
         if not self._heads:
-            if len(variants) == 1:  # Its own fit will say what is wrong.
+            if variants:  # Its own fit will say what is wrong.
                 return [Ranked(variants[0], np.nan, 0.0, 1.0, {})]
             raise Unsupported("no learner fits both the stated settings and the propensities")
         # The best of the plain learners may be the wrong one, so the one that overtakes it is changed too.

@@ -87,6 +87,8 @@ def log_columns(reading: Reading, layout: Layout, learner: Learner, has_features
     levels = {name: reading.take([name], "category") for name in categories}
     is_open = offers and not (has_features or per_arm) and layout.features is None
     is_unordered = has_slates and "position" not in ours
+    if is_unordered:
+        _refuse_runs_as_slates(reading, ours)
     return Columns(ours, numbers, levels, reading.undecided(), is_open, per_arm, is_unordered)
 
 
@@ -104,6 +106,23 @@ def _has_slates(reading: Reading, found: dict[str, str], sessions: dict[str, int
     # Rows of one round that lie apart are more likely two runs.
     stretches = np.cumsum(np.diff(codes, prepend=-1).any(axis=0)) - 1
     return bool(np.mean(np.bincount(stretches, shown) > 1) > 0.5)
+
+
+def _refuse_runs_as_slates(reading: Reading, ours: dict[str, int]) -> None:
+    """Several learners' rows, sorted by round, also have several chosen offers in each."""
+    start = reading.start.pick(ours)
+    chosen, rounds = start.flags("chosen", blank="no"), start.coded("round")[0]
+    for index, name in reading.undecided().items():
+        values = reading.start.pick({name: index}).coded(name)[0]
+        # The sample may end inside a round.
+        parts = np.unique([rounds, values], axis=1, return_inverse=True)[1].ravel()
+        if (
+            np.bincount(parts, chosen)[parts[rounds != rounds[-1]]] == 1
+        ).all() and not chosen.all():
+            raise InputError(
+                f"{start.label} has several chosen offers a round, but one for each value of {name}. "
+                "Name that column as data.columns.group or, if these are slates, add a column `position`"
+            )
 
 
 def _named(reading: Reading, layout: Layout) -> dict[str, str]:

@@ -40,12 +40,18 @@ def check_rounds(table: Table) -> None:
         number = (picks != 1).argmax()
         own = np.flatnonzero((rounds == number) & (chosen | (picks[number] == 0)))
         row, fault = (own[1], "a second") if picks[number] else (own[0], "no")
-        slates = "Rare slates need a column `position`. " if picks[number] else ""
+        slates = "Slates must show in the first rows, by `position` or in most rounds. " * bool(
+            picks[number]
+        )
         raise table.error(
             row,
             f"round {table.cell('round', row)} has {fault} chosen offer. {slates}If the log has "
             "several runs, name the column that tells them apart as data.columns.group",
         )
+    for key in (key for key in ("pdrop", "skip_learn") if key in table):
+        is_blank = table.parsed(key, lambda cell: not cell, bool)
+        if (lost := chosen & is_blank & np.isin(rounds, rounds[~chosen & ~is_blank])).any():
+            raise table.error(lost.argmax(), f"{key} must be on the chosen offer's row too")
     if chosen.all() and not has_slates(table):
         raise InputError(
             f"{table.label}: no round shows a choice, since each has only its chosen offer. Add the "

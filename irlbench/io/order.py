@@ -127,7 +127,7 @@ def _refuse_two_runs(rounds: Table, name: str, values: np.ndarray, layout: Layou
         raise rounds.error(
             np.argsort(groups, kind="stable")[back[0] + 1],
             f"{name} starts anew. {AS_IT_IS}; if these are separate runs, name the column that "
-            "tells them apart as data.columns.group",
+            "tells them apart as data.columns.group or data.columns.session",
         )
 
 

@@ -13,7 +13,10 @@ from irlbench.io.threads import cast
 from irlbench.io.timestamps import read_numbers
 
 GAPS = "the log lacks rounds, the first of them before {}"
-NO_COUNT = "If the column does not count the learner's rounds, name it as data.columns.timestamp"
+NO_COUNT = (
+    "If the column does not count the learner's rounds, as when it counts missed trials, name it as "
+    "data.columns.timestamp"
+)
 # Numbers in this range are dates, such as 20240131.
 FIRST_DAY, LAST_DAY = 1970_01_01, 2099_12_31
 
@@ -77,7 +80,7 @@ def check_count(
         raise rounds.error(
             twice.argmax(),
             f"{problem}. Remove a row that is there twice, or name the column that tells runs apart "
-            f"as data.columns.group. {NO_COUNT}",
+            f"as data.columns.group or data.columns.session. {NO_COUNT}",
         )
     # Numbers too large to count any log's rounds are ids or times.
     if numbers is None or values.min() > MAX_ROUNDS or (back.any() and _are_ids(values)):
@@ -86,7 +89,8 @@ def check_count(
         return (), None
     rows = np.lexsort([values, runs]) if back.any() else np.arange(len(values))
     values, first = values[rows], np.diff(runs[rows], prepend=-1) != 0
-    if layout.session_columns:  # Each starts with a blank memory, wherever the count stands.
+    # A count may run on from one session into the next, which still starts with a blank memory.
+    if layout.session_columns and values[first].max() > values[np.roll(first, -1)].min():
         values = values - values[first][np.cumsum(first) - 1] + 1
     steps = np.where(first, values, np.diff(values, prepend=0))  # a count starts at 0 or 1
     longest = rounds.counts("pulls")[rows] if "pulls" in rounds else np.ones(1)

@@ -50,6 +50,8 @@ def with_history(log: StepLog, shown: Table, arms: Arms | None = None) -> StepLo
         return log
     rounds = shown.arrays["round"]
     positions = np.arange(len(rounds)) - np.searchsorted(rounds, rounds)
+    if log.versions is not None and (torn := positions * np.diff(log.versions, prepend=0)).any():
+        raise shown.error((torn != 0).argmax(), "the model_version changes within a slate")
     offers = log.offers or _in_every_round(arms, log.rounds)
     offers = offers.left_to(log.pulled, positions, "position" in shown)
     return replace(log, offers=offers, positions=positions)

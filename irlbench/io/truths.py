@@ -33,7 +33,9 @@ def read_truth(
         is_own &= table.parsed(key, lambda cell, key=key: cell == run.get(key), bool)  # type: ignore[misc]
     for row in np.flatnonzero(is_own):
         if (name := table.cell("feature", row)) in found or name not in features:
-            fault = "comes twice" if name in found else f"is not one of {', '.join(features)[:200]}"
+            fault = f"is not one of {', '.join(features)[:200]}"
+            if name in found:
+                fault = "comes twice; only columns named `group` and `session` tell runs apart"
             raise table.error(row, f"the feature {name!r} {fault}")
         found[name] = values[row]
     if missing := [name for name in features if name not in found]:

@@ -203,7 +203,7 @@ def _beliefs(task: Task, trial: Trial, label: str, estimate: Estimate) -> dict[s
 
     try:
         return {"beliefs": beliefs(trial.demonstration, estimate).to_dict("list")}
-    except InputError:
+    except (InputError, np.linalg.LinAlgError):
         return {}
 
 

@@ -19,7 +19,7 @@ class Reward:
         choices=("gaussian", "binary", "logistic"),
     )
     baseline: Scalar = setting(
-        "It is added to x · θ. `null` is 0, but a click rate is inferred from a log.",
+        "It is added to x · θ. With `null` it is 0, or inferred for a log of clicks.",
         low=-np.inf,
         prior="Normal(0, 0.5)",
         typical=0.0,
@@ -27,7 +27,7 @@ class Reward:
     )
     noise_sd: Scalar = 1.0
     drift: Scalar = setting(
-        "How far θ wanders over the whole log, in its prior's spreads. `theta` is its last value.",
+        "How far θ wanders over the whole log, in prior standard deviations. `theta` is its last value.",
         default=0.0,
         end=0.0,
         prior="LogNormal(-0.7, 1)",

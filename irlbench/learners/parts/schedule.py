@@ -68,7 +68,7 @@ class Schedule:
         "In a simulation, the arms that it shows in each round.", default=1, kind=int, low=1
     )
     versions: int = setting(
-        "In a simulation, it is retrained this often, at random rounds. 0 leaves that to `batch`.",
+        "In a simulation, it is retrained so many times, at random rounds. 0 leaves that to `batch`.",
         default=0,
         kind=int,
     )
