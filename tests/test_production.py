@@ -111,7 +111,7 @@ def test_each_history_is_simulated_and_inverted_and_replayed(settings):
 @pytest.mark.slow_but("37")
 @pytest.mark.parametrize("number", [37, 28])
 def test_one_sweeps_error_does_not_narrow_the_settings(number):
-    """On these logs, one sweep from a neighbour's sites puts the evidence over 10 nats too high."""
+    """On these logs, one sweep from a neighbour's sites can put the evidence over 10 nats too high."""
     made = make_log(KINDS["window"], np.random.default_rng(0).spawn(50)[number])
     stated = {"warm_start": False, "drift": 0, "batch": 1, "regularization": 1, "baseline": 0}
     seen = read(made.log, 4, noise_sd=0.3, alpha=1.0, rounds_before="unknown", **stated)

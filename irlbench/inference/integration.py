@@ -73,8 +73,8 @@ class Integration:
 
     def run(self, hint: Hint) -> LocalLikelihood:
         """Its `failure` says if the search or the sweeps did not settle."""
-        own = self._unknown.items()
-        start = np.array([x.score(hint.values[k]) if k in hint.values else 0.0 for k, x in own])
+        own, guesses = self._unknown.items(), {PRIOR_SCALE: 1.0, **hint.values}
+        start = np.array([x.score(guesses[k]) if k in guesses else 0.0 for k, x in own])
         searches = bool(self._unknown) and not hint.held
         tolerance, floor = (ROUGH, -np.inf) if searches else (FINE, hint.floor)
         centre = self._evaluate(start.clip(-4, 4), None, tolerance, floor)

@@ -16,7 +16,7 @@ from irlbench.core.checks import suggestion
 from irlbench.core.computing import computing, draw_key
 from irlbench.core.likelihood import PriorSpec
 from irlbench.core.settings import NOISE, Setting
-from irlbench.inference.unknown_scale import UnknownScale
+from irlbench.inference.unknown_scale import LOG_SCALE, LOG_SCALE_IF_LATE, UnknownScale
 
 PRIOR_DRAWS = 1000
 SUMMARY_DRAWS = 4000
@@ -45,13 +45,14 @@ def prior_of(demonstration: Demonstration, assumed: Assumptions) -> dist.Distrib
     has_clicks = getattr(demonstration.learner, "rewards", None) in ("binary", "logistic")
     if not demonstration.recorded or has_clicks or exact_gaussian(prior) is None:
         return prior
-    return _with_unknown_scale(prior)
+    is_late = "rounds_before" in demonstration.unknown
+    return _with_unknown_scale(prior, LOG_SCALE_IF_LATE if is_late else LOG_SCALE)
 
 
 @lru_cache(maxsize=32)
-def _with_unknown_scale(prior: dist.Distribution) -> UnknownScale:
+def _with_unknown_scale(prior: dist.Distribution, log_scale: tuple[float, float]) -> UnknownScale:
     """One object for each prior, since compilations are kept by its identity."""
-    return UnknownScale(prior)
+    return UnknownScale(prior, log_scale)
 
 
 def unscaled(prior: dist.Distribution) -> dist.Distribution:

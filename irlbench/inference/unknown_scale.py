@@ -14,6 +14,10 @@ from irlbench.core.arrays import Array
 
 # The mean and the standard deviation of log s.
 LOG_SCALE = (0.0, 1.5)
+# After a start of unknown length, the learner's own error in θ's direction goes as 1/s, and the log
+# bounds it only from above. So the prior is weighed by 1/s, which makes it flat in that error and not in
+# its logarithm, as is usual for a standard deviation that may be near zero (Gelman 2006).
+LOG_SCALE_IF_LATE = (LOG_SCALE[0] - LOG_SCALE[1] ** 2, LOG_SCALE[1])
 # s is integrated out on these standard scores of its logarithm.
 SCORES = np.linspace(-7, 7, 211)
 LOG_WEIGHTS = -(SCORES**2) / 2 - np.log(np.exp(-(SCORES**2) / 2).sum())
