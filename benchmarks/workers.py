@@ -9,7 +9,7 @@ import time
 SWEEP = ("-m", "instance=l1,l2,l5", "d=6", "keep=0")
 
 
-def seconds(workers: int, trials: int = 200) -> float:
+def seconds(workers: int, trials: int = 120) -> float:
     cores = sorted(os.sched_getaffinity(0))[:workers]
     with tempfile.TemporaryDirectory() as folder:
         words = [*SWEEP, f"trials={trials}", f"workers={workers}", f"hydra.sweep.dir={folder}"]

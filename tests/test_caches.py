@@ -55,7 +55,7 @@ def test_a_second_fit_on_other_data_of_one_shape_is_its_own():
         assert float(found.posterior["mean"].mean()) == pytest.approx(ratings.mean(), abs=0.03)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_second_process_does_not_get_the_first_ones_data():
     for truth in ("2", "3"):
         assert abs(float(run_python("-c", FIT, truth, cwd=Path(__file__).parent))) < 0.03

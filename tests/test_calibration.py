@@ -51,6 +51,7 @@ def test_uniform_ranks_leave_the_band_as_often_as_it_says():
     assert ((ecdf < low) | (ecdf > high)).any(axis=1).mean() == pytest.approx(0.05, abs=0.007)
 
 
+@pytest.mark.slow
 def test_the_experiment_checks_any_estimator_with_draws(cli):
     cli("experiment=calibration", *SMALL, "estimator=prior", "compare=[lp]", "trials=100")
     assert cli.read("tables/calibration.csv")["verdict"].tolist() == ["calibrated", "not checked"]

@@ -64,7 +64,7 @@ def run_of(name, rounds, **changes):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.slow_but("softmax", "logistic_ts")
+@pytest.mark.slow_but("softmax")
 def test_the_posterior_the_evidence_and_the_beliefs_come_near_brute_force(name, monkeypatch):
     seen = run_of(name, 10).demonstration
     theta, halfway, evidence = brute_force(name, seen)

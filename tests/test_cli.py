@@ -68,7 +68,6 @@ def test_a_written_log_gives_the_same_posterior(cli, tmp_path, extra):
     assert "90% interval" in cli.out
 
 
-@pytest.mark.quick
 def test_a_sweep_is_merged_with_no_row_twice(cli):
     results = cli("-m", *CHEAP, "trials=2", "estimator=paper,lp", "demonstrator.iota=0.5,0.8")
     assert len(results) == 2 * 2 * 4
@@ -117,7 +116,6 @@ def test_a_swept_setting_of_an_estimator_gets_a_column(cli):
         ("instance=movielens", "grouplens.org"),
     ],
 )
-@pytest.mark.quick
 def test_bad_input_ends_before_anything_is_written(cli, words, cause):
     cli(*words.split(), status=2)
     assert cause in cli.err
@@ -148,6 +146,7 @@ def test_help_lists_the_choices_without_loading_jax():
     assert "irlbench" in done.stderr and "jax" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_setting_that_follows_a_swept_one_gets_its_own_cell(cli):
     results = cli(
         "-m",

@@ -95,6 +95,7 @@ def test_ignored_contexts_are_flagged_with_their_key():
     assert "data.context" in irlbench.estimate(seen, "logit").warnings[0]
 
 
+@pytest.mark.slow
 def test_a_key_turns_the_wider_fit_off_and_a_simulated_log_skips_it(monkeypatch):
     run = small_run()
     assert irlbench.estimate(stated_as(run)).wider is not None

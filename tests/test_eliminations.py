@@ -89,7 +89,7 @@ def test_unknown_thresholds_match_weights_from_a_log_uniform_prior(rule):
     assert_alike(unit(draws), unit(reference), 0.1, 0.15, 0.15)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_log_with_no_learner_named_gives_a_direction_and_says_what_gives_the_length(
     tmp_path, monkeypatch
 ):
@@ -132,7 +132,7 @@ def test_a_log_that_no_rule_gives_is_refused_at_its_first_impossible_phase():
 
 
 @pytest.mark.parametrize("tolerance", [0.01, 0.05])
-@pytest.mark.slow_but("0.01")
+@pytest.mark.slow
 def test_pulls_alone_from_an_ordinary_solver_are_inverted(tolerance):
     for trial in range(3):
         instance, solver = instance_of(trial), OrdinarySolver(phases=5, tolerance=tolerance)

@@ -93,7 +93,7 @@ def test_its_play_follows_the_seed_and_its_log_reads_back(name, tmp_path):
     assert read.features == ("x0", "x1")
 
 
-@pytest.mark.slow_but("phased", "linucb", "logistic_ts", "random_walk")
+@pytest.mark.slow_but("linucb", "logistic_ts", "random_walk")
 def test_its_check_passes_its_own_log_and_not_one_of_other_arms(name):
     seen = replace(demonstration_of(name), recorded=True)
     found = irlbench.estimate(seen)

@@ -70,7 +70,7 @@ def test_fresh_logs_of_mabwiser_are_covered_and_a_wrong_rule_is_not():
     assert np.mean(covered) > 0.75 > np.mean(wrong)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_auto_takes_a_librarys_log_to_a_report_in_one_command(cli, monkeypatch):
     kind, root = "mabwiser-linucb-batch", FOLDER.parents[1]
     monkeypatch.chdir(root)

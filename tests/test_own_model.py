@@ -78,7 +78,7 @@ def test_our_kernel_honours_a_hyperprior_an_observed_site_and_a_factor(case):
     assert set(found.posterior.log_likelihoods) == {"survey", "belief"}
 
 
-@pytest.mark.slow_but("phases")
+@pytest.mark.slow
 def test_numpyros_nuts_comes_near(case):
     mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=2000, progress_bar=False)
     mcmc.run(jax.random.key(0), case[0])
@@ -305,6 +305,7 @@ def test_a_masked_prior_is_flat_and_gives_no_prior_draws():
     assert irlbench.relative_error(found.theta, np.array([0.7, -0.5])) < 0.4
 
 
+@pytest.mark.slow
 def test_a_survey_that_contradicts_the_log_gets_a_warning():
     survey = observing(
         lambda theta: numpyro.sample("survey", dist.Normal(theta[0], 0.01), obs=-1.0)

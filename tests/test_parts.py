@@ -34,6 +34,7 @@ def distance(found, theta):
     return (abs(found.theta - theta) / found.posterior.theta.std(axis=0)).max()
 
 
+@pytest.mark.slow
 def test_a_new_policy_gets_contexts_batches_and_unknown_settings(tmp_path):
     (path := tmp_path / "curious.py").write_text(VARIANCE_BONUS)
     instance = irlbench.make_instance("per_arm", d=2, n_arms=3)

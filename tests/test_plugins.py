@@ -46,7 +46,6 @@ def write(tmp_path):
     return written
 
 
-@pytest.mark.quick
 def test_a_copy_of_a_baseline_runs_and_appears_in_the_report(cli, tmp_path):
     (tmp_path / "my methods (é)").mkdir()
     copy = shutil.copy(BEST_ARM, tmp_path / "my methods (é)")
@@ -127,6 +126,7 @@ def test_changed_code_is_never_served_old_results(cli, write):
     assert "mine.py) has changed" in cli.err
 
 
+@pytest.mark.slow
 def test_a_learner_of_ones_own_is_inverted_by_simulation(cli, write):
     path = write("switcher.py", ROUND_ROBIN)
     assert irlbench.check_plugin(path) == []

@@ -128,7 +128,6 @@ def test_a_second_interrupt_ends_the_process_at_once(tmp_path):
     assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 130
 
 
-@pytest.mark.quick
 def test_every_documented_module_can_be_the_first_import():
     pages = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
     modules = re.findall(r"^::: ([\w.]+)\.\w+$|^from (irlbench[\w.]*) import", pages, re.MULTILINE)

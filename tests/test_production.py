@@ -29,7 +29,7 @@ def scored(log, theta, n_arms=4, **settings):
 
 
 @pytest.mark.parametrize("kind", [x for x in KINDS if x != "sessions"])
-@pytest.mark.slow_but("window", "slate")
+@pytest.mark.slow_but("window")
 def test_each_kind_is_inverted_by_default_and_its_log_is_written_back(kind, tmp_path):
     log, theta, _ = made(kind)
     found, scores = scored(log, theta, KINDS[kind].arms)

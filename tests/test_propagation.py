@@ -233,7 +233,6 @@ def test_a_deterministic_learner_makes_the_plain_loops_choices(name):
     assert residuals.std() == pytest.approx(NOISE, rel=0.1)
 
 
-@pytest.mark.quick
 def test_a_softmaxs_propensities_tell_as_much_as_the_rewards():
     run = run_of("softmax", 200)
     log, (design, _) = run.demonstration.log, run.design

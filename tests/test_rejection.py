@@ -75,7 +75,6 @@ def test_posterior_matches_rejection_sampling_through_the_simulator_itself(case)
     assert moment_errors(chains_of(demonstration)["theta"], np.array(accepted)).max() < LIMIT
 
 
-@pytest.mark.quick
 def test_the_comparison_catches_a_model_with_the_wrong_noise():
     demonstration = run_on(*CASES["circle"], **LEARNER).demonstration
     planted = chains_of(replace(demonstration, noise_sd=0.75))["theta"]
@@ -89,7 +88,6 @@ def test_the_comparison_catches_a_model_with_the_wrong_noise():
         ("HalfNormal(1)", lambda rng, shape: abs(rng.normal(size=shape))),
     ],
 )
-@pytest.mark.quick
 @pytest.mark.slow_but("HalfNormal")
 def test_a_users_prior_gives_the_exact_posterior(prior, draw):
     demonstration = run_on(circle(10, 1), [0.8, 0.05], **LEARNER).demonstration
@@ -98,7 +96,6 @@ def test_a_users_prior_gives_the_exact_posterior(prior, draw):
     assert moment_errors(chains_of(demonstration)["theta"], reference).max() > LIMIT
 
 
-@pytest.mark.quick
 def test_an_unknown_noise_level_gives_the_exact_posterior():
     demonstration = run_on(*CASES["circle"], **LEARNER).demonstration
     rng = np.random.default_rng(0)

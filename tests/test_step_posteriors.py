@@ -214,7 +214,7 @@ def test_an_estimator_that_does_not_apply_says_why(estimator):
 
 
 @pytest.mark.parametrize("learner", ["lingape", "xy_static", "linucb", "lints"])
-@pytest.mark.slow_but("lingape")
+@pytest.mark.slow
 def test_each_learner_runs_from_the_command_line_and_its_log_reads_back(cli, tmp_path, learner):
     common = f"demonstrator={learner}", "replays=2", "demonstrator.horizon=100"
     results = cli(*common, "d=3", "n_arms=10", "trials=1")

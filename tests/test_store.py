@@ -42,7 +42,6 @@ def reference(tmp_path_factory):
     return numbers(folder)
 
 
-@pytest.mark.quick
 def test_only_what_is_missing_is_computed(cli, computed):
     first = cli(*CHEAP, "trials=2")
     computed.clear()
@@ -109,7 +108,7 @@ def test_a_full_disk_loses_nothing(cli, monkeypatch, reference):
     pd.testing.assert_frame_equal(numbers(cli.folder), reference)
 
 
-@pytest.mark.system
+@pytest.mark.slow
 def test_a_sweep_that_is_killed_and_resumed_ends_the_same(tmp_path, reference):
     for stop, records in ((signal.SIGKILL, 20), (signal.SIGINT, 100)):
         process = start(tmp_path, *SWEEP, "workers=2", program=("-c", INTERRUPTIBLE))

@@ -59,6 +59,7 @@ def test_a_late_start_is_named_and_widens_the_intervals():
     assert score(found, INSTANCE)["max_z"] < 4
 
 
+@pytest.mark.slow
 def test_random_pulls_are_refused_by_the_tolerant_estimator_too():
     pulled = np.random.default_rng(0).integers(10, size=300)
     seen = irlbench.read_demonstration(INSTANCE.arms, pulled, "linucb", alpha=1.0)

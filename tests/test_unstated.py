@@ -44,6 +44,7 @@ def hot_softmax():
     return irlbench.demonstrate(OFFERS, "softmax", temperature=0.5, horizon=300)
 
 
+@pytest.mark.slow
 def test_a_default_temperature_is_no_statement(hot_softmax, tmp_path):
     seen = read(hot_softmax, tmp_path, "softmax")
     found = irlbench.estimate(seen)
@@ -95,6 +96,7 @@ def test_nothing_fixes_the_scale_of_a_learner_that_is_only_named(learner, inferr
     assert seen.learner.fixing_scale(seen) == ["noise_sd=0.2"]
 
 
+@pytest.mark.slow
 def test_arms_that_differ_little_do_not_pin_their_level_near_zero():
     instance = irlbench.Instance(np.eye(4), [0.85, 0.9, 0.95, 0.88])
     run = irlbench.demonstrate(instance, "ucb1", horizon=400)
