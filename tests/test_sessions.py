@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 import irlbench
+from benchmarks.people import RADIAL
 from benchmarks.production import Kind, make_log
 from irlbench import InputError
 
@@ -115,3 +116,13 @@ def test_each_session_has_its_rows_and_its_truth_and_lapses_are_inferred(cli, tm
     assert estimates.query("session == 2")["truth"].to_numpy() == pytest.approx(runs[2].theta)
     assert set(cli.read("beliefs.csv")["session"]) == {0}
     assert (cli.folder / "figures/beliefs.png").exists()
+
+
+def test_lapses_among_many_like_offers_do_not_break_the_sweeps():
+    """A site with negative precision breaks the sweeps down, and rivals that move together invite one."""
+    for rng in map(np.random.default_rng, range(4)):
+        lapses, anywhere = rng.random(20) < 0.2, rng.integers(64, size=20)
+        log = np.where(lapses, anywhere, 27 + rng.choice([0, 0, 1, 8, -1], 20))
+        stated = {"noise_sd": 0.6, "scale": 0.35, "explore": 0.05, "forced": 1}
+        seen = irlbench.read_demonstration(RADIAL, log, "lints", **stated)
+        assert irlbench.estimate(seen, doubt=False).status == "ok"

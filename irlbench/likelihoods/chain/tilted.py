@@ -149,7 +149,6 @@ def _highest(
     log_chance, reach, ties = 0.0, 0.0, 0.0
     noise = choices.blur[t] ** 2
     for number in range(passes):
-        reach = 0.0
         for j in range(len(normals)):
             if number == 0:
                 sites[j, 0] = sites[j, 1] = sites[j, 2] = sites[j, 3] = 0.0
@@ -185,11 +184,29 @@ def _highest(
             change = sites[j, 0] - precision
             gain = 1 + variance * change
             shift = sites[j, 1] - natural_mean - change * mean
-            _add(update, vectors, shift / gain, change / gain)
-            reach += gradient**2 / max(curvature, 1e-300)
+            reach += _add(update, vectors, shift / gain, change / gain)
     if passes > 1:
+        reach = _joint_reach(update, point, normals, choices.offsets[t], scratch)
         log_chance += _skew_correction(update, point, normals, scratch)
     return log_chance - math.log1p(ties), reach
+
+
+@inner
+def _joint_reach(
+    update: Floats, point: Floats, normals: Floats, offsets: Floats, scratch: Scratch
+) -> float:
+    """Bound gᵀC⁻¹g from the leads' last sites. A cut that replaces a site has no part of its own in it."""
+    vectors, sites, size, reach = scratch.vectors, scratch.lead_sites, update.shape[1], 0.0
+    for i in range(size):
+        for j in range(size):
+            reach += update[size, i] * point[i, j] * update[size, j]
+    for j in range(len(normals)):
+        if sites[j, 0] > 0:
+            for i in range(size):
+                vectors[NORMAL, i] = normals[j, i]
+            mean = _look(update, point, vectors)[0] + offsets[j]
+            reach += (sites[j, 1] - sites[j, 0] * mean) ** 2 / sites[j, 0]
+    return reach
 
 
 @inner
