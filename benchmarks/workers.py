@@ -1,4 +1,4 @@
-"""A sweep of a few minutes on two workers, beside one worker held to a single core (Linux)."""
+"""A short and a longer sweep on two workers, beside one worker held to a single core (Linux)."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ import time
 SWEEP = ("-m", "instance=l1,l2,l5", "d=6", "keep=0")
 
 
-def seconds(workers: int, trials: int = 120) -> float:
+def seconds(workers: int, trials: int) -> float:
     cores = sorted(os.sched_getaffinity(0))[:workers]
     with tempfile.TemporaryDirectory() as folder:
         words = [*SWEEP, f"trials={trials}", f"workers={workers}", f"hydra.sweep.dir={folder}"]
@@ -25,8 +25,11 @@ def seconds(workers: int, trials: int = 120) -> float:
 
 def main() -> None:
     seconds(1, trials=1)  # so that both find the kernels compiled
-    one, two = seconds(1), seconds(2)
-    print(f"  one worker {one:.0f} s, two workers {two:.0f} s: {one / two:.2f} times as fast")
+    for trials in (120, 400):
+        one, two = seconds(1, trials), seconds(2, trials)
+        print(
+            f"  {trials} trials a cell: {two:.0f} s against {one:.0f} s, {one / two:.2f} times as fast"
+        )
 
 
 if __name__ == "__main__":
